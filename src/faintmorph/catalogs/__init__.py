@@ -1,0 +1,1 @@
+"""Tables in and out, column names, selection, matching and sky masks."""

@@ -1,0 +1,162 @@
+"""`match`: two catalogues joined by position (section 3.2.1)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from scipy.spatial import KDTree
+
+from faintmorph.catalogs.arrow import described, to_astropy
+from faintmorph.catalogs.columns import find_column, numbers
+from faintmorph.catalogs.positions import Positions, chord, unit_vectors
+from faintmorph.catalogs.source import BATCH_ROWS, Source
+from faintmorph.catalogs.tables import TableLike, open_table
+from faintmorph.catalogs.writing import claim_table, write_table
+from faintmorph.errors import InputError, SettingError
+from faintmorph.outputs import PathLike, as_list
+from faintmorph.progress import say
+
+MAX_RADIUS_ARCSEC = 3600.0
+
+_SIEVE_BITS = 27
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Rows that are each other's only neighbour, in the first table's order, and how many of its rows had more."""
+
+    first: np.ndarray
+    second: np.ndarray
+    separation_arcsec: np.ndarray
+    ambiguous: int
+
+
+def read_positions(source: Source, ra: str | None = None, dec: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+    positions = Positions(source, ra, dec)
+    ras, decs = zip(*map(positions, source.batches(positions.columns)), strict=True)
+    return np.concatenate(ras), np.concatenate(decs)
+
+
+def _cells(points: np.ndarray, size: float) -> np.ndarray:
+    """A hash of the cube that each point lies in."""
+    x, y, z = np.floor(points / size).astype(np.int64).T
+    return (x * 73856093 + y * 19349663 + z * 83492791) & (2**_SIEVE_BITS - 1)
+
+
+def unique_pairs(
+    first: tuple[np.ndarray, np.ndarray], second: tuple[np.ndarray, np.ndarray], radius_arcsec: float
+) -> Pairs:
+    """Pair (RA, Dec) positions within the radius, dropping every row that has two neighbours or shares its one.
+
+    The shorter list goes into a tree. The longer passes through a sieve of hashed cells first, so that only the few of
+    its positions that might have a neighbour cost a search.
+    """
+    if not 0 < radius_arcsec <= MAX_RADIUS_ARCSEC:
+        raise SettingError(f"the radius must be above 0 and at most {MAX_RADIUS_ARCSEC:g} arcsec, not {radius_arcsec}")
+    swapped = len(first[0]) > len(second[0])
+    short, long = (second, first) if swapped else (first, second)
+    reach = float(chord(radius_arcsec / 3600))
+    rows = np.flatnonzero(np.isfinite(short[0]))
+    points = unit_vectors(short[0][rows], short[1][rows])
+    tree = KDTree(points, balanced_tree=False, compact_nodes=False)
+    sieve = np.zeros(2**_SIEVE_BITS, bool)
+    for start, corner in product(range(0, len(points), BATCH_ROWS), product((-reach, reach), repeat=3)):
+        sieve[_cells(points[start : start + BATCH_ROWS] + corner, 4 * reach)] = True
+
+    found = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for start in range(0, len(long[0]) * bool(len(points)), BATCH_ROWS):
+        at = start + np.flatnonzero(np.isfinite(long[0][start : start + BATCH_ROWS]))
+        others = unit_vectors(long[0][at], long[1][at])
+        near = sieve[_cells(others, 4 * reach)]
+        at, others, wanted = at[near], others[near], 2
+        while at.size:  # every neighbour counts, so ask again, for more, wherever the list came back full
+            distance, index = tree.query(others, wanted, distance_upper_bound=reach, workers=-1)
+            full = np.isfinite(distance[:, -1])
+            hit = np.isfinite(distance) & ~full[:, None]
+            found.append((rows[index[hit]], at[np.nonzero(hit)[0]], distance[hit]))
+            at, others, wanted = at[full], others[full], 4 * wanted
+    one, other, distance = map(np.concatenate, zip(*found, strict=True))
+    one, other = (other, one) if swapped else (one, other)
+    alone = (np.bincount(one)[one] == 1) & (np.bincount(other)[other] == 1)
+    order = np.flatnonzero(alone)[np.argsort(one[alone])]
+    separation = np.degrees(2 * np.arcsin(distance[order] / 2)) * 3600
+    return Pairs(one[order], other[order], separation, len(np.unique(one[~alone])))
+
+
+def take_rows(source: Source, rows: np.ndarray, columns: list[str] | None = None) -> pa.Table:
+    """These rows, in this order, without holding the others."""
+    order = np.argsort(rows)
+    wanted, parts, start = rows[order], [], 0
+    for batch in source.batches(columns):
+        low, high = np.searchsorted(wanted, [start, start + len(batch)])
+        parts.append(batch.take(wanted[low:high] - start))
+        start += len(batch)
+    return pa.concat_tables(parts).take(np.argsort(order))
+
+
+def redshifts_agree(photometric: np.ndarray, spectroscopic: np.ndarray, tolerance: float = 0.05) -> np.ndarray:
+    """The paper's test: |z_photo - z_spec| / (1 + z_spec) below the tolerance. A missing redshift fails it."""
+    return (np.abs(photometric - spectroscopic) < tolerance * (1 + spectroscopic)) & (spectroscopic > -1)
+
+
+def match(
+    first: TableLike,
+    second: TableLike,
+    output: PathLike | None = None,
+    *,
+    radius_arcsec: float = 2.0,
+    flag: str | list[str] | tuple[str, ...] = (),
+    z_photo: str | None = None,
+    z_spec: str | None = None,
+    z_tolerance: float = 0.05,
+    overwrite: bool = False,
+    progress: bool = False,
+    load: bool = True,
+) -> Any:
+    """Join rows that are each other's only neighbour within the radius, in the first table's order.
+
+    A column of the second table whose name the first has too gets "_2". Each `flag` column, such as SDSS's ZWARNING,
+    must be 0, and `z_photo` and `z_spec` must agree. Returns an astropy table; with `load=False`, its header alone.
+    """
+    if bool(z_photo) != bool(z_spec):
+        raise SettingError("--z-photo and --z-spec go together")
+    target = claim_table(output, overwrite=overwrite) if output is not None else None
+    sources = open_table(first), open_table(second)
+    pairs = unique_pairs(read_positions(sources[0]), read_positions(sources[1]), radius_arcsec)
+    table, right = take_rows(sources[0], pairs.first), take_rows(sources[1], pairs.second)
+    right = right.append_column(
+        described("SEPARATION", pa.float64(), "arcsec", "Between the two positions"), [pairs.separation_arcsec]
+    )
+    for field, column in zip(right.schema, right.columns, strict=True):
+        name = field.name
+        while name.upper() in map(str.upper, table.column_names):
+            name += "_2"
+        table = table.append_column(field.with_name(name), column)
+    joined = Source(f"{sources[0].name} and {sources[1].name}", list(table.schema))
+
+    def values(chosen: str) -> np.ndarray:
+        name = find_column(joined, [], chosen)
+        if name is None:
+            raise InputError(joined.name, f"has no column {chosen}")
+        return numbers(table[name], name, joined)
+
+    meta: dict[str, Any] = {"RADIUS": radius_arcsec, "NPAIRS": len(table), "NMULTI": pairs.ambiguous}
+    lines = [f'{len(table):,} pairs within {radius_arcsec:g}"; {pairs.ambiguous:,} dropped as multiple identifications']
+    for name in as_list(flag, split=True):
+        before, table = len(table), table.filter(values(name) == 0)
+        lines.append(f"{before - len(table):,} removed by {name} = 0")
+    if z_photo and z_spec:
+        before, table = len(table), table.filter(redshifts_agree(values(z_photo), values(z_spec), z_tolerance))
+        lines.append(f"{before - len(table):,} removed by |{z_photo} - {z_spec}| / (1 + {z_spec}) < {z_tolerance:g}")
+    meta["NROWS"] = len(table)
+
+    def batches() -> Iterator[pa.Table]:
+        return (table.slice(start, BATCH_ROWS) for start in range(0, max(len(table), 1), BATCH_ROWS))
+
+    if target:
+        write_table(batches, target, meta)
+    say(progress, *lines, f"{len(table):,} kept" + (f", in {target}" if target else ""))
+    return to_astropy(table if load else pa.table({}), meta)
