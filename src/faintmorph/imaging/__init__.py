@@ -1,0 +1,1 @@
+"""Survey profiles, which file covers what, pixels, measuring, stamps and network input."""

@@ -1,0 +1,114 @@
+"""A plane's pixels, as float32, with NaN wherever they are masked, weightless or uncovered."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from astropy.io import fits
+
+from faintmorph.imaging.headers import read_headers, reading
+from faintmorph.imaging.stamps import Pixels
+from faintmorph.imaging.tiles import Layer, Plane
+
+_PATCH = np.ones((3, 3), np.uint8)
+
+
+def blank_patches(values: np.ndarray) -> np.ndarray:
+    """Where exact zeros form patches, which is how most surveys mark a lack of data. A lone zero is a measurement."""
+    zeros = values == 0
+    if not zeros.any():
+        return zeros
+    return cv2.morphologyEx(zeros.view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
+
+
+class PlanePixels:
+    """Slices like an array. Every slice is a new array, so that none keeps the tile alive."""
+
+    def __init__(self, plane: Plane, science: Pixels, weight: Pixels | None, mask: Pixels | None) -> None:
+        self.shape = plane.shape
+        self._plane, self._science, self._weight, self._mask = plane, science, weight, mask
+
+    def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
+        try:
+            return self._read(box)
+        except Exception:
+            with reading(self._plane.science.path):  # entered only now, because it is slow beside a small read
+                raise
+
+    def _read(self, box: tuple[slice, slice]) -> np.ndarray:
+        plane = self._plane
+        values = np.array(self._science[box], np.float32)
+        if not values.size:
+            return values
+        bad = values == 0 if plane.zeros_mark_gaps else blank_patches(values)
+        if plane.asinh:
+            values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
+        if self._mask is not None:
+            flags = self._mask[box]
+            if flags.any():
+                bad |= (
+                    flags != 0
+                    if plane.mask_bits == -1
+                    else np.nan_to_num(flags).astype(np.int64) & plane.mask_bits != 0
+                )
+        if self._weight is not None and not self._weights_add_nothing(box, self._weight):
+            weight = self._weight[box]
+            bad |= ~(np.isfinite(weight) & (weight > 0))
+        values[bad] = np.nan
+        return values
+
+    def _weights_add_nothing(self, box: tuple[slice, slice], weight: Pixels) -> bool:
+        """Where a survey's zeros mark its gaps, the weights are read only if the box's middle row has a gap in them."""
+        top, bottom, _ = box[0].indices(self.shape[0])
+        middle = (top + bottom) // 2
+        small = bottom - top < 500
+        return self._plane.zeros_mark_gaps and small and bool(weight[middle : middle + 1, box[1]].min() > 0)
+
+
+class _Files:
+    """Opens each file once."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._open: dict[tuple[str, bool], Any] = {}
+
+    def hdu(self, layer: Layer, *, raw: bool = False) -> Any:
+        if (layer.path, raw) not in self._open:
+            opened = fits.open(layer.path, disable_image_compression=raw, ignore_missing_end=True)
+            self._open[layer.path, raw] = self._stack.enter_context(opened)
+        return self._open[layer.path, raw][layer.hdu]
+
+    def pixels(self, layer: Layer) -> Pixels:
+        if not layer.compressed:
+            data = self.hdu(layer, raw=True).data
+            return data if layer.plane is None else data.reshape(-1, *data.shape[-2:])[layer.plane]
+        from faintmorph.imaging.compressed import RiceRows, SectionRows
+
+        image = self.hdu(layer)
+        general = SectionRows(image, () if layer.plane is None else (0,) * (len(image.shape) - 3) + (layer.plane,))
+        if Path(layer.path).suffix.lower() in (".gz", ".bz2"):
+            return general
+        header = read_headers(Path(layer.path))[layer.hdu]
+        return (
+            RiceRows(layer.path, header, self.hdu(layer, raw=True).data, general) if RiceRows.reads(header) else general
+        )
+
+
+@contextmanager
+def open_plane(plane: Plane) -> Iterator[PlanePixels]:
+    """Open a plane for slicing. Damage that comes to light while it is open is reported as an `InputError`."""
+    with ExitStack() as stack:
+        with reading(plane.science.path):
+            files = _Files(stack)
+            weight, mask = (files.pixels(layer) if layer else None for layer in (plane.weight, plane.mask))
+            pixels = PlanePixels(plane, files.pixels(plane.science), weight, mask)
+        yield pixels
+
+
+def read_plane(plane: Plane) -> np.ndarray:
+    """A whole plane."""
+    with open_plane(plane) as pixels:
+        return np.concatenate([pixels[top : top + 512, :] for top in range(0, plane.shape[0], 512)])
