@@ -1,0 +1,30 @@
+"""Magnitudes and sizes like those of DES galaxies, for sources that have no redshift or calibration.
+
+Nothing here knows a galaxy's class, so neither size nor brightness can give it away.
+"""
+
+import numpy as np
+
+DES_PIXEL_SCALE = 0.263
+DES_ZERO_POINT = 30.0
+TYPICAL_COLOURS = {"u": 2.0, "g": 1.0, "r": 0.0, "i": -0.4, "z": -0.65, "y": -0.75}  #: each band less r
+
+
+def counts(magnitude: np.ndarray | float, zero_point: float = DES_ZERO_POINT) -> np.ndarray:
+    """The total counts of a source of this magnitude."""
+    return 10 ** (-0.4 * (np.asarray(magnitude) - zero_point))
+
+
+def draw_radii(magnitudes: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
+    """Half-light radii in arcseconds, before seeing: 0.8 at r = 21.5, and twice that 2.5 mag brighter.
+
+    They scatter by 0.17 dex, or with no `rng` not at all.
+    """
+    return 0.8 * 10 ** (0.12 * (21.5 - magnitudes) + (rng.normal(0, 0.17, np.shape(magnitudes)) if rng else 0))
+
+
+def draw_magnitudes(
+    count: int, bright: float, faint: float, rng: np.random.Generator, slope: float = 0.35
+) -> np.ndarray:
+    """Magnitudes whose numbers rise by `slope` dex a magnitude."""
+    return np.log10(rng.uniform(10 ** (slope * bright), 10 ** (slope * faint), count)) / slope
