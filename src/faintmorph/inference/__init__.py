@@ -1,0 +1,1 @@
+"""The model folder, the ONNX ensemble, flags and status bits."""

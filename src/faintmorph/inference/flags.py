@@ -1,0 +1,47 @@
+"""From the members' probabilities to the median and the flags of Table 6."""
+
+import numpy as np
+
+from faintmorph.errors import SettingError
+
+SECURE_SPREAD = 0.3
+ROBUST_BELOW, ROBUST_ABOVE = 0.3, 0.7
+UNCLASSIFIED = -1
+
+
+def require_share(etg_share: float) -> float:
+    if not 0 < etg_share < 1:
+        raise SettingError(f"the share of early types must lie between 0 and 1, not {etg_share}")
+    return etg_share
+
+
+def reweight(p_ltg: np.ndarray, etg_share: float) -> np.ndarray:
+    """Probabilities of being late type, moved from equal classes to a population with this share of early types."""
+    if require_share(etg_share) == 0.5:
+        return p_ltg
+    late = p_ltg * (1 - etg_share)
+    return np.asarray(late / (late + (1 - p_ltg) * etg_share), p_ltg.dtype)
+
+
+def grade(members: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For probabilities (n, member): the median; whether the class is the positive one; and 0, 1 secure or 2 robust.
+
+    Robust settles the class, whatever the threshold.
+    """
+    ordered = np.sort(members, axis=1)
+    count = members.shape[1]
+    median = (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2
+    low, high = ordered[:, 0].astype(float), ordered[:, -1].astype(float)
+    below, above = high < ROBUST_BELOW, low > ROBUST_ABOVE
+    positive = ((median > np.float64(threshold)) & ~below) | above
+    return median, positive, np.where(below | above, 2, high - low < SECURE_SPREAD).astype(np.int16)
+
+
+def ltg_flags(positive: np.ndarray, level: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """0, 2, 4 for ETG, secure, robust; 1, 3, 5 for LTG."""
+    return np.where(trusted, 2 * level + positive, UNCLASSIFIED).astype(np.int16)
+
+
+def edge_on_flags(positive: np.ndarray, level: np.ndarray, trusted: np.ndarray) -> np.ndarray:
+    """0 for not edge-on; 1, 2, 3 for edge-on, secure, robust."""
+    return np.where(trusted, positive * (level + 1), UNCLASSIFIED).astype(np.int16)

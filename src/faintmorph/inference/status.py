@@ -1,0 +1,50 @@
+"""The bits of the STATUS column. This registry also writes their table in the docs."""
+
+from enum import IntFlag
+
+
+class Status(IntFlag):
+    """The values are part of the catalogue format: add new bits, and never renumber."""
+
+    OFF_IMAGE = 1
+    BAD_POSITION = 2
+    BAD_RADIUS = 4
+    UNREADABLE = 8
+    CENTRE_MASKED = 16
+    BLANK_SKY = 32
+    NOT_A_GALAXY = 64
+    OUT_OF_RANGE = 128
+    CLIPPED = 256
+    NEIGHBOUR = 512
+    MISSING_BAND = 1024
+    MASKED_PIXELS = 2048
+    NOT_RUN = 4096
+    CROWDED = 8192
+
+
+MEANINGS = {
+    Status.OFF_IMAGE: "The position lies on none of the images",
+    Status.BAD_POSITION: "The position is missing or impossible",
+    Status.BAD_RADIUS: "The radius is missing, absurd, or several times off the size of the light",
+    Status.UNREADABLE: "The stamp's file could not be read",
+    Status.CENTRE_MASKED: "The centre is masked or uncovered in every band",
+    Status.BLANK_SKY: "Nothing stands 5 sigma above the sky at the position",
+    Status.NOT_A_GALAXY: "A point source or an artefact",
+    Status.OUT_OF_RANGE: "Smaller or of lower S/N than the model's valid range",
+    Status.CLIPPED: "The stamp runs off its image",
+    Status.NEIGHBOUR: "A source of comparable brightness lies within 3.5 half-light radii",
+    Status.MISSING_BAND: "A band is absent or masked at the centre; the others were used",
+    Status.MASKED_PIXELS: "Masked pixels in the stamp were filled in",
+    Status.NOT_RUN: "The tile is missing or failed, and an incomplete catalogue was asked for",
+    Status.CROWDED: "With `--detect`: part of a star cluster, or a blend of stars",
+}
+
+#: Bits that leave the class standing. Any other sets both flags to -1.
+LESSER = Status.CLIPPED | Status.NEIGHBOUR | Status.MISSING_BAND | Status.MASKED_PIXELS
+FATAL = ~LESSER
+
+
+def status_table() -> str:
+    """The registry as a Markdown table."""
+    rows = (f"| {bit.value} | `{bit.name}` | {'-1' if bit & FATAL else 'kept'} | {MEANINGS[bit]} |" for bit in Status)
+    return "\n".join(["| Value | Name | Flags | Meaning |", "|---|---|---|---|", *rows])

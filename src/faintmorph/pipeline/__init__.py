@@ -1,0 +1,1 @@
+"""Plan, one task per tile, merge: on any executor."""

@@ -1,0 +1,132 @@
+"""The user's catalogue, reduced to what classification needs."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from faintmorph.catalogs import columns
+from faintmorph.catalogs.arrow import described, is_number, note, to_floats
+from faintmorph.catalogs.delimited import Delimited
+from faintmorph.catalogs.positions import Positions
+from faintmorph.catalogs.source import Source
+from faintmorph.catalogs.tables import TableLike, open_table
+from faintmorph.imaging.surveys import Survey, built_in
+
+DES_NAMES = ("COADD_OBJECT_ID", "MAG_AUTO_R", "FLUX_RADIUS_R")
+
+
+@dataclass(frozen=True)
+class ColumnChoices:
+    """Names that the user gave. `keep` lists further columns to copy to the output; "all" takes every one."""
+
+    ra: str | None = None
+    dec: str | None = None
+    id: str | None = None
+    magnitude: str | None = None
+    radius: str | None = None
+    radius_unit: str | None = None
+    keep: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Galaxies:
+    """`copied` holds the columns that go to the output; `id`, `magnitude` and `radius` name them, if they exist."""
+
+    name: str
+    ra: np.ndarray
+    dec: np.ndarray
+    copied: pa.Table
+    id: str | None
+    magnitude: str | None
+    radius: str | None
+    radius_arcsec: float | None  #: arcseconds in one unit of the radius; None for the image's pixels
+    tile_hint: pa.ChunkedArray | None
+
+    def __len__(self) -> int:
+        return len(self.ra)
+
+    @cached_property
+    def radii(self) -> np.ndarray | None:
+        """In the catalogue's own unit."""
+        return to_floats(self.copied[self.radius]) if self.radius else None
+
+    def radii_in_pixels(self, rows: np.ndarray, pixel_scale_arcsec: float | None) -> np.ndarray | None:
+        if self.radii is None:
+            return None
+        return self.radii[rows] * (self.radius_arcsec / (pixel_scale_arcsec or 1) if self.radius_arcsec else 1)
+
+    def digest(self) -> str:
+        """Changes if anything that the verdicts depend on does."""
+        digest = hashlib.sha256(f"{self.radius_arcsec} {self.magnitude is None}".encode())
+        for values in (self.ra, self.dec, self.radii):
+            digest.update(b"" if values is None else np.ascontiguousarray(values).data)
+        return digest.hexdigest()[:16]
+
+
+def _kept(source: Source, wanted: Sequence[str]) -> list[str]:
+    if list(wanted) == ["all"]:
+        return list(source.fields)
+    return [name for each in wanted if (name := columns.find_column(source, [], each))]
+
+
+def read_galaxies(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> Galaxies:
+    """Read the columns that are needed, in batches. `survey` is that of the images, and suggests column names."""
+    source = open_table(catalog)
+    own = survey.columns
+    positions = Positions(source, choices.ra, choices.dec)
+    id_name = columns.find_column(source, [columns.IDS[0], *filter(None, [own.get("id")]), *columns.IDS], choices.id)
+    magnitude = columns.find_column(
+        source, [*filter(None, [own.get("magnitude")]), *columns.MAGNITUDES], choices.magnitude
+    )
+    aliases = {own["radius"]: own.get("radius_unit", "")} if "radius" in own else {}
+    radius = columns.radius_column(source, aliases | columns.RADII, choices.radius, choices.radius_unit)
+    hint = columns.find_column(source, ["TILENAME", "brickname"])
+    main = {"id": id_name, "magnitude": magnitude, "radius": radius.name if radius else None}
+    copied = list(dict.fromkeys([*filter(None, main.values()), *_kept(source, choices.keep)]))
+    copied = [name for name in copied if name not in ("RA", "DEC")]
+
+    from_text = isinstance(source, Delimited)
+    parts, angles, hints = [], [], []
+    for batch in source.batches([*positions.columns, *copied, *filter(None, [hint])], [id_name] if id_name else []):
+        angles.append(positions(batch))
+        parts.append(batch.select(copied))
+        if hint:
+            hints += batch[hint].cast(pa.string()).dictionary_encode().chunks
+    table = pa.concat_tables(parts)
+    ra, dec = (np.concatenate(each) for each in zip(*angles, strict=True))
+
+    meanings = {"id": "Identifier", "magnitude": "Magnitude", "radius": "Half-light radius"}
+    for role, name in main.items():
+        if name is None:
+            continue
+        column, field = table[name], table.field(name)
+        if role == "id":
+            column = columns.exact_ids(column, name, source, from_text=from_text)
+        elif pa.types.is_nested(column.type) and not getattr(choices, role):
+            main[role] = None  # SExtractor's vector of radii does not say which is the half-light one
+            table = table.drop_columns(name)
+            continue
+        elif not is_number(column.type):
+            column = pa.array(columns.numbers(column, name, source))
+        unit = {"id": "", "magnitude": "mag", "radius": "" if radius and radius.arcsec else "pix"}[role]
+        if role == "radius" and radius and radius.arcsec:
+            unit = {1.0: "arcsec", 60.0: "arcmin", 3600.0: "deg", 1e-3: "mas"}[radius.arcsec]
+        main[role] = name.upper() if name.upper() in DES_NAMES else name
+        about = note(field, "description") or f"{meanings[role]}, from the input catalogue"
+        renamed = described(str(main[role]), column.type, unit, about)
+        table = table.set_column(table.schema.get_field_index(name), renamed, column)
+
+    arcsec = radius.arcsec if radius else None
+    if (
+        radius
+        and arcsec is None
+        and main["id"] == DES_NAMES[0]
+        and survey.name in built_in().keys() - {"des", "generic"}
+    ):
+        arcsec = built_in()["des"].pixel_scale_arcsec  # a DES catalogue's pixels are DES's, whatever the images
+    tile_hint = pa.chunked_array(hints, pa.dictionary(pa.int32(), pa.string())) if hint else None
+    return Galaxies(source.name, ra, dec, table, main["id"], main["magnitude"], main["radius"], arcsec, tile_hint)
