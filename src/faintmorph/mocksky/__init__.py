@@ -1,0 +1,1 @@
+"""A synthetic sky with known truth. Needs the `mock` extra."""

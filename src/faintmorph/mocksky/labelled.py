@@ -1,0 +1,39 @@
+"""A folder of bright mock galaxies in linear flux, with a label table that `train` and `evaluate` take."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import galsim
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+
+from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
+from faintmorph.redshifting.fourier import noise_field
+from faintmorph.redshifting.noise import Noise
+from faintmorph.redshifting.population import DES_PIXEL_SCALE, DES_ZERO_POINT, counts
+
+
+def write_labelled(folder: Path, count: int, seed: int, advance: Callable[[float], None]) -> None:
+    """Write images/*.fits and labels.csv, with as many early as late types."""
+    (folder / "images").mkdir(parents=True)
+    rng = np.random.default_rng([seed, 1])
+    header = fits.Header(
+        {"BAND": "r", "MAGZERO": DES_ZERO_POINT, "PIXSCALE": DES_PIXEL_SCALE, "ORIGIN": "faintmorph mock"}
+    )
+    rows = []
+    for number in range(count):
+        galaxy = draw_galaxy(bool(number % 2), rng)
+        radius = rng.uniform(8, 13)
+        seen = galsim.Convolve(galaxy.profile.dilate(radius), moffat(rng.uniform(2.2, 3.4), rng.choice([3.0, 4.0])))
+        side = int(14 * radius)
+        image = render(seen, side) * counts(rng.uniform(14.5, 17))
+        image += noise_field(Noise(3.0, rng.uniform(0, 0.2)), (1, side, side), rng)[0]
+        name = f"mock-{seed}-{number}"
+        fits.writeto(folder / "images" / f"{name}.fits", image.astype(np.float32), header)
+        rows.append((f"images/{name}.fits", name, galaxy.ltg, galaxy.edge_on, 1, galaxy.kind, galaxy.sersic_index))
+        advance(1)
+    table = Table(rows=rows, names=("file", "id", "ltg", "edge_on", "mock", "kind", "sersic_index"), masked=True)
+    for name in ("edge_on", "sersic_index"):
+        table[name].mask = np.isnan(table[name])
+    table.write(folder / "labels.csv")
