@@ -1,0 +1,1 @@
+"""Samples, networks, recipes and export. The only importer of torch."""

@@ -1,0 +1,72 @@
+"""The networks: our small many-headed member, and the paper's."""
+
+import torch
+from torch import nn
+
+HEADS = ("ltg", "edge_on", "impostor", "ttype")
+
+
+def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, kernel, stride, 1, bias=False), nn.BatchNorm2d(outputs))
+
+
+class _Stage(nn.Module):
+    """Halves the resolution, then refines with one residual convolution."""
+
+    def __init__(self, inputs: int, outputs: int, kernel: int) -> None:
+        super().__init__()
+        self.down = _convolution(inputs, outputs, kernel, 2)
+        self.refine = _convolution(outputs, outputs)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = torch.relu_(self.down(x))
+        return torch.relu_(x + self.refine(x))
+
+
+class Member(nn.Sequential):
+    """Five planes of 32 x 32 to one logit for each of `HEADS`, in 4.1 million multiply-adds.
+
+    The galaxy is centred and aligned, so position matters, and the last feature map is flattened, not pooled.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(
+            _Stage(5, 24, 4),
+            _Stage(24, 40, 3),
+            _Stage(40, 56, 3),
+            nn.Flatten(),
+            nn.Linear(56 * 16, 48, bias=False),
+            nn.BatchNorm1d(48),
+            nn.ReLU(),
+            nn.Linear(48, len(HEADS)),
+        )
+
+
+class PaperNetwork(nn.Sequential):
+    """Figure 2: three bands of 64 x 64 to one logit, in 297 million multiply-adds."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            *(nn.ZeroPad2d((2, 3, 2, 3)), nn.Conv2d(3, 32, 6), nn.ReLU(), nn.Dropout(0.5)),
+            *(nn.Conv2d(32, 64, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.25)),
+            *(nn.ZeroPad2d((0, 1, 0, 1)), nn.Conv2d(64, 128, 2), nn.ReLU(), nn.MaxPool2d(2), nn.Dropout(0.25)),
+            *(nn.Conv2d(128, 128, 3, padding=1), nn.ReLU(), nn.Dropout(0.25)),
+            *(nn.Flatten(), nn.Linear(128 * 16 * 16, 64), nn.ReLU(), nn.Dropout(0.5), nn.Linear(64, 1)),
+        )
+        for layer in self:
+            if isinstance(layer, nn.Conv2d | nn.Linear):  # Keras's defaults
+                nn.init.xavier_uniform_(layer.weight)
+                nn.init.zeros_(layer.bias)
+
+
+class Ensemble(nn.Module):
+    """Images to logits (n, member, head). Each member is a list of networks whose outputs are its heads."""
+
+    def __init__(self, members: list[list[nn.Module]], heads: int) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(nn.ModuleList(networks) for networks in members)
+        self.heads = heads
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        rows = [torch.cat([network(images) for network in networks], 1)[:, : self.heads] for networks in self.members]
+        return torch.stack(rows, 1)
