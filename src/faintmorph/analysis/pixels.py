@@ -1,0 +1,275 @@
+"""What a report learns from the images themselves: galleries, measured structure, and injected galaxies."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+from astropy.table import Table
+from matplotlib.figure import Figure
+
+from faintmorph.analysis import metrics, plots
+from faintmorph.analysis.page import Gallery, Thumbnail, rows_table
+from faintmorph.analysis.results import Results
+from faintmorph.analysis.thumbnails import centred_picture
+from faintmorph.catalogs.matching import take_rows
+from faintmorph.errors import InputError
+from faintmorph.imaging.centred import Centred, load_file, load_tile
+from faintmorph.imaging.files import find_groups
+from faintmorph.imaging.grid import Grid
+from faintmorph.imaging.headers import band_list
+from faintmorph.imaging.measure import Measurement, measure_galaxy
+from faintmorph.imaging.stamps import Pixels
+from faintmorph.imaging.structure import measure_structure
+from faintmorph.imaging.surveys import Survey
+from faintmorph.imaging.tiles import Tile, describe
+from faintmorph.inference.judge import StampJudge
+from faintmorph.inference.model import Model
+from faintmorph.outputs import PathLike
+from faintmorph.pipeline.catalogue import class_columns
+from faintmorph.pipeline.cutouts import read_box
+from faintmorph.pipeline.index import build_index
+from faintmorph.pipeline.plan import assign, rows_by_tile
+from faintmorph.pipeline.tasks import open_tile
+from faintmorph.redshifting import sources
+from faintmorph.redshifting.fourier import Camera, transform
+from faintmorph.redshifting.population import TYPICAL_COLOURS, counts, draw_radii
+from faintmorph.redshifting.psf import Moffat
+
+_TILES, _MEASURED, _INJECTED, _INJECTED_PER_TILE = 4, 800, 600, 300
+_INJECTION_BINS = (18, 19, 20, 21, 21.5, 22)
+_INJECTION_SIDE, _MAX_BOX = 96, 1500
+_LEAST_SECURE = 14
+_KNOWN = Path(__file__).parents[1] / "data" / "known_galaxies.npz"
+
+
+class Images:
+    """The images that a catalogue was made from. `rows` are the classified galaxies that a sample may be drawn from."""
+
+    def __init__(
+        self, results: Results, paths: Sequence[PathLike], survey: Survey | None, rng: np.random.Generator
+    ) -> None:
+        self._results, self._survey, self._bands = results, survey, band_list(results.options.get("bands"))
+        self.rows = np.flatnonzero(results.classified)
+        self.tiles: list[Tile] = []
+        if "FILE" in results.source.fields:
+            self._groups = {str(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
+            self._groups |= {Path(path).name: group for path, group in self._groups.items()}
+            return
+        # Reading a tile costs far more than cutting from it, so a few tiles give all the galaxies.
+        index = build_index(paths, survey, self._bands, None)
+        filled = np.bincount(results.tile[self.rows], minlength=len(results.tile_names))
+        names = {placed.tile.name for placed in index.tiles}
+        present = [at for at in rng.permutation(len(filled)) if filled[at] and results.tile_names[at] in names]
+        enough = max(_TILES, int(np.searchsorted(np.cumsum(filled[present]), _MEASURED)) + 1)
+        self.rows = self.rows[np.isin(results.tile[self.rows], present[:enough])] if present else self.rows
+        chosen = assign(index.tiles, results.ra[self.rows], results.dec[self.rows])
+        self._plan = [(index.tiles[number].tile, self.rows[rows]) for number, rows in rows_by_tile(chosen).items()]
+        self.tiles, self.rows = [tile for tile, _ in self._plan], self.rows[chosen >= 0]
+        if results.classified.any() and not self.rows.size:
+            raise InputError(
+                ", ".join(map(str, paths)), f"cover none of the classified galaxies of {results.source.name}"
+            )
+
+    def _from_files(self, rows: np.ndarray) -> Iterator[tuple[int, Centred, Measurement]]:
+        files = take_rows(self._results.source, rows, ["FILE"])["FILE"].to_pylist()
+        for row, file in zip(rows, files, strict=True):
+            group = self._groups.get(str(Path(file).absolute())) or self._groups.get(Path(file).name)
+            if group is None:
+                raise InputError(file, "is in the catalogue, but not among the images given")
+            if group.files[0].is_picture:
+                galaxy = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
+            else:
+                galaxy = load_tile(describe(group, self._survey)[0], self._bands)
+            yield row, galaxy, galaxy.measure()
+
+    def galaxies(self, rows: np.ndarray) -> Iterator[tuple[int, Centred, Measurement]]:
+        """Each of these rows as a measured stamp, in whatever order reads fastest."""
+        if not self.tiles:
+            yield from self._from_files(rows)
+            return
+        results = self._results
+        unit = {"arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0}.get(results.radius_unit)
+        for tile, own in self._plan:
+            some = np.intersect1d(own, rows)
+            with open_tile(tile, results.ra[some], results.dec[some]) as opened:
+                for at in np.argsort(opened.y):
+                    radius = results.radius[some[at]] * (unit / (tile.reference.pixel_scale_arcsec or 1) if unit else 1)
+                    galaxy, x, y = _box(
+                        tile, opened.places(at), int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
+                    )
+                    yield some[at], galaxy, measure_galaxy(galaxy.bands[galaxy.reference], (x, y))
+
+
+def _box(tile: Tile, places: list[tuple[Pixels, float, float, float]], side: int) -> tuple[Centred, float, float]:
+    """The bands that share the reference's pixels, about a position, and that position in the box."""
+    kept = [at for at, plane in enumerate(tile.planes) if plane.same_grid(tile.reference)]
+    boxes = [read_box(image, x, y, side) for image, x, y, _ in map(places.__getitem__, kept)]
+    _, x, y, _ = places[kept[0]]
+    galaxy = Centred(tuple(box for box, _, _ in boxes), Tile(tile.name, tuple(tile.planes[at] for at in kept)))
+    return galaxy, x - boxes[0][1], y - boxes[0][2]
+
+
+@dataclass(frozen=True)
+class Looked:
+    """Figure 16, the least secure galaxies, and the structure of a random sample, whose rows are `rows`."""
+
+    classes: Gallery
+    least_secure: Gallery
+    rows: np.ndarray
+    concentration: np.ndarray
+    ellipticity: np.ndarray
+
+
+def _gallery_rows(
+    results: Results, rows: np.ndarray, rng: np.random.Generator
+) -> tuple[dict[str, list[int | None]], list[str]]:
+    some = results[rows]
+    ltg, edge_on = some.ltg, some.edge_on
+    classes = {
+        "Robust ETG": (ltg == 4) & (edge_on == 0),
+        "Secure, intermediate": (ltg == 2) | (ltg == 3),
+        "Robust LTG": (ltg == 5) & (edge_on == 0),
+        "Robust edge-on": (edge_on == 3) & some.late,
+        "Robust edge-on ETG": (edge_on == 3) & some.early,
+    }
+    by_magnitude = len(some) > 0 and np.isfinite(some.magnitude).mean() > 0.8
+    measure, form = (some.magnitude, "mag {:.1f} to {:.1f}") if by_magnitude else (-some.snr, "S/N {:.0f} to {:.0f}")
+    edges = np.nanquantile(measure, [0, 0.06, 0.16, 0.32, 0.52, 0.76, 1]) if len(some) else np.empty(0)
+    bins = [(measure >= low) & (measure <= high) for low, high in pairwise(edges)]
+    picks = {
+        name: [int(rng.choice(rows[both])) if (both := marks & each).any() else None for each in bins]
+        for name, marks in classes.items()
+    }
+    return picks, [form.format(abs(low), abs(high)) for low, high in pairwise(edges)]
+
+
+def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
+    """One pass over the images, for the galleries and the measurements."""
+    picks, titles = _gallery_rows(results, images.rows, rng)
+    doubt = np.abs(results.p_ltg[images.rows] - 0.5) + results.secure[images.rows]
+    doubtful = images.rows[np.argsort(doubt)[:_LEAST_SECURE]].tolist()
+    shown = sorted({*doubtful, *(row for line in picks.values() for row in line if row is not None)})
+    sample = np.sort(rng.choice(images.rows, min(_MEASURED, len(images.rows)), replace=False))
+    id_name = results.column("id")
+    ids = take_rows(results.source, np.array(shown, int), [id_name])[id_name].to_pylist() if id_name else shown
+    names = {
+        row: Path(str(each)).name if id_name == "FILE" else str(each) for row, each in zip(shown, ids, strict=True)
+    }
+
+    thumbnails: dict[int | None, Thumbnail] = {}
+    structure = {}
+    for row, galaxy, found in images.galaxies(np.union1d(sample, np.array(shown, int))):
+        structure[row] = measure_structure(galaxy.bands[galaxy.reference], found)
+        if row in names:
+            known = {"mag": results.magnitude[row], "z": results.redshift[row]}
+            where = ", ".join(
+                f"{key} {value:.{1 + (key == 'z')}f}" for key, value in known.items() if math.isfinite(value)
+            )
+            chances = f"LTG {results.p_ltg[row]:.2f}, edge {results.p_edge_on[row]:.2f}"
+            thumbnails[row] = Thumbnail(centred_picture(galaxy, found), [*filter(None, (names[row], where)), chances])
+    half = _LEAST_SECURE // 2
+    least = {
+        f"{at + 1} to {min(at + half, len(doubtful))}": list(map(thumbnails.get, doubtful[at : at + half]))
+        for at in range(0, len(doubtful), half)
+    }
+    classes = Gallery({name: list(map(thumbnails.get, line)) for name, line in picks.items()}, titles)
+    return Looked(classes, Gallery(least), sample, *np.array([structure[row] for row in sample]).reshape(-1, 2).T)
+
+
+def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Generator) -> Table:
+    """Put mock galaxies of known class, one at a time, at random places on the images, and classify them.
+
+    Each has a DES-like size for its magnitude, and the survey profile's seeing. Returns one row for each.
+    """
+    with np.load(_KNOWN) as stored:
+        known = dict(stored)
+    tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:_TILES]
+    batch, chosen, magnitudes = StampJudge(model), [], []
+    for tile in tiles:
+        count, plane = min(_INJECTED // len(tiles), _INJECTED_PER_TILE), tile.reference
+        which = rng.integers(len(known["ltg"]), size=count)
+        bins = rng.integers(len(_INJECTION_BINS) - 1, size=count)
+        magnitude = rng.uniform(np.take(_INJECTION_BINS, bins), np.take(_INJECTION_BINS, bins + 1))
+        scale = plane.pixel_scale_arcsec or 1.0
+        radii = np.minimum(draw_radii(magnitude, rng), _INJECTION_SIDE / 12 * scale)
+        fakes = {
+            each.band: transform(
+                known["images"][which].astype(np.float32),
+                shrink=radii / known["radius"],
+                gain=counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0),
+                source=Camera(
+                    Moffat(
+                        np.minimum(known["fwhm"], 0.6 * each.seeing_arcsec * known["radius"] / radii),
+                        sources.SEEING_BETA,
+                    ),
+                    1.0,
+                ),
+                target=Camera(Moffat(each.seeing_arcsec, 3.0), scale),
+                shape=(_INJECTION_SIDE, _INJECTION_SIDE),
+            )
+            for each in tile.planes
+        }
+        x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])
+        with open_tile(tile, *Grid(plane.wcs, tile.name).to_sky(x, np.sort(y))) as opened:
+            for at in range(count):
+                sky, _, _ = _box(tile, opened.places(at), _INJECTION_SIDE)
+                assert sky.tile is not None
+                batch.add(
+                    Centred(
+                        tuple(
+                            image + fakes[each.band][at] for image, each in zip(sky.bands, sky.tile.planes, strict=True)
+                        )
+                    )
+                )
+        chosen += which.tolist()
+        magnitudes += magnitude.tolist()
+    flags = {
+        field.name: array.to_numpy() for field, array in class_columns(batch.verdicts(), model.settings, etg_share)[-2:]
+    }
+    return Table(
+        {"magnitude": magnitudes, **{name: known[name][np.array(chosen, int)] for name in ("ltg", "edge_on")}, **flags}
+    )
+
+
+def recovery_table(injected: Table) -> Table:
+    """The share of each class's injected galaxies that came back as that class, by magnitude. Unclassified is lost."""
+    ltg, edge_on = injected["FLAG_LTG"], injected["FLAG_EdgeOn"]
+    classes = {
+        "ETG": (injected["ltg"] == 0, ltg % 2 == 0),
+        "LTG": (injected["ltg"] == 1, (ltg % 2 == 1) & (ltg > 0)),
+        "edge-on": (injected["edge_on"] == 1, edge_on > 0),
+        "not edge-on": (injected["edge_on"] == 0, edge_on == 0),
+    }
+    rows = []
+    for name, (truth, found) in classes.items():
+        for low, high in pairwise(_INJECTION_BINS):
+            among = truth & (injected["magnitude"] >= low) & (injected["magnitude"] < high)
+            share = metrics.wilson(np.sum(among & found), np.sum(among))
+            rows.append(
+                {
+                    "Class": name,
+                    "Magnitude": f"{low:g} to {high:g}",
+                    "Injected": int(np.sum(among)),
+                    "Recovered": share.value,
+                    "95% from": share.low,
+                    "to": share.high,
+                }
+            )
+    return rows_table(rows)
+
+
+def recovery_figure(recovery: Table) -> Figure:
+    figure, axes = plots.panels(2)
+    middles = np.convolve(_INJECTION_BINS, [0.5, 0.5], "valid")
+    styles = (("ETG", plots.ETG), ("LTG", plots.LTG), ("edge-on", plots.EDGE_ON), ("not edge-on", plots.BLACK))
+    for at, (name, colour) in enumerate(styles):
+        rows = recovery[recovery["Class"] == name]
+        shares = [metrics.Share(row["Recovered"], row["95% from"], row["to"]) for row in rows]
+        plots.with_intervals(axes[at // 2], middles + 0.06 * (at % 2 - 0.5), shares, name, colour, "os"[at % 2])
+    for each in axes:
+        each.set(xlabel="r magnitude", ylabel="Share recovered", ylim=(0, 1.03))
+        plots.legend(each, loc="lower left")
+    return figure

@@ -1,0 +1,84 @@
+"""A model's answers on labelled galaxies, as observed and as faint copies."""
+
+import math
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from astropy.table import Table
+
+from faintmorph.catalogs.arrow import to_astropy
+from faintmorph.catalogs.labels import Labels
+from faintmorph.errors import InputError
+from faintmorph.imaging.centred import Centred, load_file, require_stretch
+from faintmorph.imaging.files import ImageFile
+from faintmorph.inference.judge import StampJudge
+from faintmorph.inference.model import Model, load_model
+from faintmorph.inference.status import Status
+from faintmorph.pipeline.catalogue import as_table, class_columns
+from faintmorph.pipeline.executors import map_in_order, worker_count
+from faintmorph.progress import progress_bar
+from faintmorph.redshifting.samples import faint_copy, load_labelled, paper_pair
+from faintmorph.redshifting.scene import Conditions
+
+OBSERVED, AT_21 = "as observed", "at r = 21"
+FAINTEST = 21.5  #: the paper trains a magnitude deeper than it scores
+
+_GALAXIES_PER_TASK = 16
+
+
+def views(labels: Labels, row: int, seed: int, *, faint: bool, colour: bool) -> dict[str, tuple[Centred | None, float]]:
+    """A galaxy as observed, as the paper's `rnd` and `max` copies, and at r = 21, each with its magnitude if known.
+
+    The draws depend only on the seed and the id, so every model is scored on the same images. None could not be made.
+    """
+    result: dict[str, tuple[Centred | None, float]] = {OBSERVED: (None, math.nan)}
+    result |= {AT_21: (None, 21.0)} if faint else {}
+    try:
+        result[OBSERVED] = (load_file(Path(labels.file[row]), stretch=labels.stretch[row], colour=colour), math.nan)
+        if faint:
+            source, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])
+            result[AT_21] = (faint_copy(source, 21.0, Conditions(), rng).centred(), 21.0)
+            pair = paper_pair(source, labels.z[row], labels.ltg[row], Conditions(), rng)
+            result |= {name: (copy.centred(), mag) for name, (copy, mag) in pair.items() if mag < FAINTEST}
+    except InputError:
+        pass  # what is missing stays None, and is scored as unclassified
+    return result
+
+
+def _judge(labels: Labels, first: int, folder: Path, seed: int, faint: bool) -> tuple[list[Any], np.ndarray]:
+    model = load_model(folder)
+    batch, rows = StampJudge(model), []
+    for row in range(len(labels)):
+        for name, (galaxy, magnitude) in views(
+            labels, row, seed, faint=faint, colour=model.settings.input.colour
+        ).items():
+            rows.append((first + row, name, magnitude))
+            if galaxy is None:
+                batch.skip(Status.UNREADABLE)
+            else:
+                batch.add(galaxy)
+    return rows, batch.verdicts()
+
+
+def predict(labels: Labels, model: Model, *, seed: int, faint: bool, workers: int | None, progress: bool) -> Table:
+    """One row for each view of each galaxy: its labels beside the catalogue's columns. `row` indexes `labels`."""
+    for file, stretch in zip(labels.file, labels.stretch, strict=True):
+        if ImageFile(Path(file)).is_picture:
+            require_stretch(file, stretch)
+    starts = range(0, len(labels), _GALAXIES_PER_TASK)
+    tasks: list[Any] = [
+        partial(_judge, labels[at : at + _GALAXIES_PER_TASK], at, model.folder, seed, faint) for at in starts
+    ]
+    with progress_bar("Scoring", len(tasks), show=progress) as advance:
+        count = worker_count(workers) if workers or len(labels) > 100 else 1
+        parts = list(map_in_order(tasks, workers=count, advance=advance))
+    row, view, magnitude = map(np.array, zip(*(each for rows, _ in parts for each in rows), strict=True))
+    verdicts, own = np.concatenate([verdicts for _, verdicts in parts]), labels[row]
+    table = Table({name: getattr(own, name).astype(str) for name in ("id", "sample", "survey")})
+    table.update({"row": row, "view": view, "mag_r": np.where(np.isnan(magnitude), verdicts["magnitude"], magnitude)})
+    table.update({name: getattr(own, name) for name in ("ltg", "edge_on", "ttype")})
+    table.update(to_astropy(as_table(class_columns(verdicts, model.settings, 0.5))))
+    table.update({"radius": verdicts["radius"], "SNR": verdicts["snr"], "STATUS": verdicts["status"]})
+    return table
