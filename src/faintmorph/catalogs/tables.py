@@ -120,7 +120,7 @@ def _tables_in(path: Path) -> list[Source]:
 def _from_memory(table: Any) -> Source:
     if isinstance(table, pa.Table):
         return InMemory("the table", table)
-    if hasattr(table, "iloc"):
+    if hasattr(table, "reset_index"):
         frame = table.reset_index(drop=table.index.name in (None, *table.columns))
         return InMemory("the data frame", pa.Table.from_pandas(frame, preserve_index=False))
     table = table if isinstance(table, Table) else Table(table)

@@ -87,13 +87,14 @@ def _write_fits(batches: Batches, stream: Any, meta: Meta) -> None:
     for name, column in template.columns.items():
         kind = f"S{widths[name]}" if name in widths else "i2" if column.dtype == np.int8 else column.dtype
         template.replace_column(name, column.astype(kind))
-        template[name].unit = template[name].description = None
-    template.rename_columns(schema.names, [f"c{at}" for at in range(len(schema))])
-    hdu = fits.table_to_hdu(template)
+        template[name].unit, template[name].description = None, _ascii(column.description or "") or None
+    template.rename_columns(schema.names, list(map(_ascii, schema.names)))
+    # Astropy writes the header of the empty table, with the comments in which it looks for descriptions.
+    template.write(empty := io.BytesIO(), format="fits")
+    hdu = fits.HDUList.fromstring(empty.getvalue())[1]
     header, layout = hdu.header, hdu.columns.dtype.newbyteorder(">")
     header["NAXIS2"] = rows
     for number, field in enumerate(schema, 1):
-        header[f"TTYPE{number}"] = _ascii(field.name)
         for card, key in (("TUNIT", "unit"), ("TCOMM", "description")):
             if note(field, key):
                 header[f"{card}{number}"] = _ascii(note(field, key))
@@ -114,7 +115,7 @@ def _write_fits(batches: Batches, stream: Any, meta: Meta) -> None:
                     values = values ^ values.dtype.type(1 << (8 * values.itemsize - 1))
                 stored = np.dtype(f">i{stored.itemsize}") if stored.itemsize > 1 else stored
                 values = np.ma.filled(values.astype(stored), _null(stored, signed=signed))
-            records[f"c{at}"] = np.ma.getdata(values)
+            records[layout.names[at]] = np.ma.getdata(values)
         stream.write(records.data)
     stream.write(bytes(-rows * layout.itemsize % 2880))
 

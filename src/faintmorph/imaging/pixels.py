@@ -18,10 +18,7 @@ _PATCH = np.ones((3, 3), np.uint8)
 
 def blank_patches(values: np.ndarray) -> np.ndarray:
     """Where exact zeros form patches, which is how most surveys mark a lack of data. A lone zero is a measurement."""
-    zeros = values == 0
-    if not zeros.any():
-        return zeros
-    return cv2.morphologyEx(zeros.view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
+    return cv2.morphologyEx((values == 0).view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
 
 
 class PlanePixels:
@@ -43,7 +40,8 @@ class PlanePixels:
         values = np.array(self._science[box], np.float32)
         if not values.size:
             return values
-        bad = values == 0 if plane.zeros_mark_gaps else blank_patches(values)
+        zeros = not values.all()
+        bad = blank_patches(values) if zeros else np.zeros(values.shape, bool)
         if plane.asinh:
             values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
         if self._mask is not None:
@@ -54,14 +52,14 @@ class PlanePixels:
                     if plane.mask_bits == -1
                     else np.nan_to_num(flags).astype(np.int64) & plane.mask_bits != 0
                 )
-        if self._weight is not None and not self._weights_add_nothing(box, self._weight):
+        if self._weight is not None and (zeros or not self._weights_add_nothing(box, self._weight)):
             weight = self._weight[box]
             bad |= ~(np.isfinite(weight) & (weight > 0))
         values[bad] = np.nan
         return values
 
     def _weights_add_nothing(self, box: tuple[slice, slice], weight: Pixels) -> bool:
-        """Where a survey's zeros mark its gaps, the weights are read only if the box's middle row has a gap in them."""
+        """Where a survey's zeros mark its gaps, a box with none needs its weights checked only along its middle row."""
         top, bottom, _ = box[0].indices(self.shape[0])
         middle = (top + bottom) // 2
         small = bottom - top < 500

@@ -152,6 +152,8 @@ def classify(
         worker_count(workers)
     target = claim_table(output, overwrite=overwrite or dry_run) if output is not None else None
     opened = load_model(model)
+    if model:
+        opened.session  # noqa: B018  (a damaged model is reported now, not by every task)
     profile = load_survey(survey) if survey else None
     wanted = band_list(bands)
     options = Options(opened.folder if model else None, tuple(wanted), profile, stretch)

@@ -34,8 +34,8 @@ class Camera:
 
 
 def _period(length: int) -> int:
-    """A fast FFT length with room for the PSF's wings. It is odd, so that no frequency lies at Nyquist."""
-    period = fft.next_fast_len(length + max(8, length // 6))
+    """A fast FFT length, with a margin. It is odd, so that no frequency lies at Nyquist."""
+    period = fft.next_fast_len(length + 6)
     while period % 2 == 0:
         period = fft.next_fast_len(period + 1)
     return period
@@ -125,7 +125,9 @@ def transform(
         raise SettingError("the images hold NaN or infinite pixels; fill them first")
     field = output_shape(images.shape, float(np.max(shrink)), source, target)
     height, width = shape or field
-    periods = (_period(max(height, field[0])), _period(max(width, field[1])))
+    # The source's next periodic image must stay this far from the output's edge, or the PSF's wings would wrap in.
+    wings = min(round(5 * float(np.max(target.psf.fwhm_arcsec)) / target.pixel_scale_arcsec), 200)
+    periods = (_period(max(height, (height + field[0]) // 2 + wings)), _period(max(width, (width + field[1]) // 2 + wings)))
     shrink, gain = like(np.reshape(shrink, (-1, 1)), images), like(np.reshape(gain, (-1, 1, 1)), images)
     scale = target.pixel_scale_arcsec
     zoom = shrink * (source.pixel_scale_arcsec / scale)

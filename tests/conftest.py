@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from astropy.table import Table
+from hypothesis import HealthCheck, settings
+
+import faintmorph
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real():
+    """The folder of real survey files, which is not part of the project."""
+    folder = Path(os.environ.get("FAINTMORPH_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not (folder / "labelled").is_dir():
+        pytest.skip("the real survey files are absent; set FAINTMORPH_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def survey(tmp_path_factory):
+    """Three small overlapping mock tiles, the first across RA = 0. Tests must not change them."""
+    folder = tmp_path_factory.mktemp("survey")
+    faintmorph.mock(folder, tiles=3, size=1100, galaxies=70, seed=11, workers=1)
+    return folder
+
+
+@pytest.fixture
+def truth(survey):
+    return Table.read(survey / "catalog.fits", mask_invalid=False)
+
+
+@pytest.fixture(scope="session")
+def classified(survey):
+    """The catalogue of an unbroken run in one process."""
+    return faintmorph.classify(survey / "tiles", catalog=survey / "catalog.fits", workers=1)
+
+
+@pytest.fixture(scope="session")
+def labelled(tmp_path_factory):
+    """A label table of bright mock stamps."""
+    return faintmorph.mock(tmp_path_factory.mktemp("labelled"), stamps=60, seed=12)
