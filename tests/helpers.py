@@ -15,7 +15,9 @@ def run(*arguments):
     return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=200)
 
 
-def sersic(n=1.0, radius=6.0, q=0.7, *, side=101, flux=2e5, fwhm=3.6, beta=3.0, noise=3.0, angle=30, seed=0, offset=(0, 0)):
+def sersic(
+    n=1.0, radius=6.0, q=0.7, *, side=101, flux=2e5, fwhm=3.6, beta=3.0, noise=3.0, angle=30, seed=0, offset=(0, 0)
+):
     """A galaxy in DES-like counts, or with `n=None` a star."""
     profile = galsim.Moffat(beta, fwhm=fwhm)
     if n is not None:

@@ -56,7 +56,12 @@ def test_the_command_writes_table_6(survey, truth, classified, tmp_path):
     assert table["COADD_OBJECT_ID"].tolist() == truth["COADD_OBJECT_ID"].tolist()
     assert table["TILE"].tolist() == [name + "_r0001p01" for name in truth["TILENAME"]]
     assert all(column.description for column in table.itercols())
-    assert (table["RA"].unit, table["FLUX_RADIUS_R"].unit, table.meta["THR_LTG"], table.meta["COMPLETE"]) == ("deg", "pix", 0.5, True)
+    assert (table["RA"].unit, table["FLUX_RADIUS_R"].unit, table.meta["THR_LTG"], table.meta["COMPLETE"]) == (
+        "deg",
+        "pix",
+        0.5,
+        True,
+    )
     assert "equally common" in table.meta["PRIOR"]
     same_answers(table, classified)
     with fits.open(tmp_path / "out.fits") as hdus:
@@ -75,7 +80,10 @@ def test_accuracy_on_mock_tiles(classified, truth):
 @pytest.mark.parametrize(("n", "late"), [(4, 0), (1, 1)])
 def test_plain_sersic_profiles(n, late, magnitude):
     radius = 4 if magnitude == 21 else 12
-    stamps = [sersic(n, radius, 0.55 + seed / 45, side=16 * radius, flux=counts(magnitude), noise=2.3, seed=seed) for seed in range(20)]
+    stamps = [
+        sersic(n, radius, 0.55 + seed / 45, side=16 * radius, flux=counts(magnitude), noise=2.3, seed=seed)
+        for seed in range(20)
+    ]
     called = faintmorph.classify(stamps)["FLAG_LTG"]
     assert np.mean((called >= 0) & (called % 2 == late)) >= 0.9
 
@@ -94,7 +102,9 @@ def test_stars_get_no_class(survey):
 
 
 def test_each_bad_galaxy_keeps_its_row(tmp_path):
-    image = np.hstack([sersic(), sersic(flux=0), sersic(), sersic(None, flux=1e5), sersic(flux=300, radius=2), sersic()])
+    image = np.hstack(
+        [sersic(), sersic(flux=0), sersic(), sersic(None, flux=1e5), sersic(flux=300, radius=2), sersic()]
+    )
     mask, weight = np.zeros(image.shape, np.int32), np.ones(image.shape, np.float32)
     mask[42:59, 244:261] = 1
     weight[30:70, 535:575] = 0
@@ -116,7 +126,9 @@ def test_each_bad_galaxy_keeps_its_row(tmp_path):
         (at[0], 60.0, Status.BAD_RADIUS | Status.BLANK_SKY),
     ]
     ra, radius, expected = zip(*cases, strict=True)
-    result = faintmorph.classify(tmp_path, catalog={"ra": ra, "dec": [2.0] * len(ra), "FLUX_RADIUS": radius, "mag": [20.0] * len(ra)})
+    result = faintmorph.classify(
+        tmp_path, catalog={"ra": ra, "dec": [2.0] * len(ra), "FLUX_RADIUS": radius, "mag": [20.0] * len(ra)}
+    )
     assert (result["STATUS"][0], result["FLAG_LTG"][0]) == (0, 5)
     for row, wanted in zip(result[1:], expected[1:], strict=True):
         assert row["STATUS"] & wanted, wanted
@@ -173,7 +185,12 @@ def test_one_unreadable_stamp_among_many(tmp_path):
     done = run("classify", tmp_path / "in", "--stamps", "-o", tmp_path / "out.csv")
     assert (done.returncode, "b.fits: is cut short" in done.stdout) == (0, True)
     good, bad = read_table(tmp_path / "out.csv")
-    assert (good["FILE"][-6:], good["FLAG_LTG"], good["RA"], good["MAG_AUTO_R"]) == ("a.fits", 5, pytest.approx(150, abs=1e-4), pytest.approx(16.75, abs=0.06))
+    assert (good["FILE"][-6:], good["FLAG_LTG"], good["RA"], good["MAG_AUTO_R"]) == (
+        "a.fits",
+        5,
+        pytest.approx(150, abs=1e-4),
+        pytest.approx(16.75, abs=0.06),
+    )
     assert (bad["STATUS"], bad["FLAG_LTG"]) == (Status.UNREADABLE, -1)
 
 
@@ -194,13 +211,18 @@ def test_an_empty_catalogue_gives_an_empty_one(survey, truth, tmp_path):
 )
 def test_bad_input_gets_one_line_and_changes_nothing(survey, tmp_path, arguments, message):
     (tmp_path / "old.fits").write_text("precious\n")
-    done = run("classify", *arguments.format(tiles=survey / "tiles", catalog=survey / "catalog.fits", out=tmp_path).split())
+    done = run(
+        "classify", *arguments.format(tiles=survey / "tiles", catalog=survey / "catalog.fits", out=tmp_path).split()
+    )
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert message in done.stderr
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("old.fits", "precious\n")]
 
 
-@pytest.mark.parametrize("options", [{}, {"stamps": True, "detect": True}, {"stamps": True, "etg_share": 1}, {"stamps": True, "shard": "3/2"}])
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"stamps": True, "detect": True}, {"stamps": True, "etg_share": 1}, {"stamps": True, "shard": "3/2"}],
+)
 def test_bad_settings(survey, options):
     with pytest.raises(SettingError):
         faintmorph.classify(survey / "tiles", **options)

@@ -20,7 +20,9 @@ from faintmorph.catalogs.labels import read_labels
 from faintmorph.pipeline import download
 
 
-@given(x=st.integers(0, 49), y=st.integers(0, 39), size=st.integers(5, 12), mirror=st.booleans(), angle=st.floats(0, 360))
+@given(
+    x=st.integers(0, 49), y=st.integers(0, 39), size=st.integers(5, 12), mirror=st.booleans(), angle=st.floats(0, 360)
+)
 def test_the_wcs_points_at_the_same_pixel(tmp_path_factory, x, y, size, mirror, angle):
     folder = tmp_path_factory.mktemp("cut")
     image, cards = np.ones((40, 50), np.float32), tan((40, 50), 0.0, -60.0, angle=angle, mirror=mirror)

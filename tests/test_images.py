@@ -35,7 +35,9 @@ def compressed(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("fz") / "wide.fits.fz"
     kind, method = request.param
     data = data if (kind, method) == ("RICE_1", 2) else data[:60]
-    fits.CompImageHDU(data, compression_type=kind, quantize_method=method, dither_seed=9990, quantize_level=4).writeto(path)
+    fits.CompImageHDU(data, compression_type=kind, quantize_method=method, dither_seed=9990, quantize_level=4).writeto(
+        path
+    )
     with open_plane(tile_of(path).planes[0]) as pixels:
         assert isinstance(pixels._science, RiceRows) == (kind == "RICE_1" and method > 0)
         yield pixels, fits.getdata(path)
@@ -54,9 +56,30 @@ def test_compressed_nan_zero_and_constant_rows_survive(compressed):
     assert np.isnan(expected[5, 100])
 
 
+def test_a_run_length_coded_mask_equals_astropys(tmp_path):
+    mask = (np.random.default_rng(0).random((30, 50)) < 0.1).astype(np.int32).repeat(2, axis=0) * 70_000
+    layers = [
+        fits.ImageHDU(np.ones(mask.shape), name="SCI"),
+        fits.CompImageHDU(mask, name="MSK", compression_type="PLIO_1"),
+    ]
+    fits.HDUList([fits.PrimaryHDU(), *layers]).writeto(tmp_path / "a.fits.fz")
+    with open_plane(tile_of(tmp_path / "a.fits.fz").reference) as pixels:
+        np.testing.assert_array_equal(pixels._mask[:, :], mask)
+        np.testing.assert_array_equal(np.isnan(pixels[:, :]), mask > 0)
+
+
 @pytest.mark.parametrize(
     ("text", "band"),
-    [("r DECam SDSS c0002", "r"), ("HSC-I2", "i"), ("g.MP9401", "g"), ("R", "r"), ("z.00000", "z"), ("sdss_u", "u"), ("F814W", "F814W"), ("Ks", "Ks")],
+    [
+        ("r DECam SDSS c0002", "r"),
+        ("HSC-I2", "i"),
+        ("g.MP9401", "g"),
+        ("R", "r"),
+        ("z.00000", "z"),
+        ("sdss_u", "u"),
+        ("F814W", "F814W"),
+        ("Ks", "Ks"),
+    ],
 )
 def test_band_names(text, band):
     assert band_name(text) == band
@@ -83,7 +106,11 @@ def test_named_mask_planes_and_variance(tmp_path):
     mask, variance = np.full((9, 9), 32, np.int32), np.ones((9, 9), np.float32)
     mask[1, 1], variance[2, 2] = 32 | 256, np.inf
     bits = fits.Header({"MP_DETEC": 5, "MP_BAD": 0, "HIERARCH MP_NO_DATA": 8})
-    layers = [fits.ImageHDU(np.ones((9, 9)), name="IMAGE"), fits.ImageHDU(mask, bits, "MASK"), fits.ImageHDU(variance, name="VARIANCE")]
+    layers = [
+        fits.ImageHDU(np.ones((9, 9)), name="IMAGE"),
+        fits.ImageHDU(mask, bits, "MASK"),
+        fits.ImageHDU(variance, name="VARIANCE"),
+    ]
     fits.HDUList([fits.PrimaryHDU(), *layers]).writeto(tmp_path / "calexp.fits")
     assert np.argwhere(np.isnan(read_plane(tile_of(tmp_path / "calexp.fits").reference))).tolist() == [[1, 1], [2, 2]]
 
@@ -98,7 +125,9 @@ def test_panstarrs_asinh_scaling_is_undone(tmp_path):
 def test_a_users_profile(tmp_path):
     (tmp_path / "mine.toml").write_text('band_cards = ["WHEEL"]\nzero_point = 25\ncolumns = { id = "TAG" }')
     path = write(tmp_path / "a.fits", sersic(flux=1e5), WHEEL="r", **tan((101, 101)))
-    result = faintmorph.classify(path, catalog={"TAG": ["x"], "ra": [150.0], "dec": [2.0]}, survey=tmp_path / "mine.toml", bands="r")
+    result = faintmorph.classify(
+        path, catalog={"TAG": ["x"], "ra": [150.0], "dec": [2.0]}, survey=tmp_path / "mine.toml", bands="r"
+    )
     assert (result["TAG"][0], result["MAG_AUTO_R"][0]) == ("x", pytest.approx(12.5, abs=0.1))
     (tmp_path / "bad.toml").write_text("zero_pint = 25")
     with pytest.raises(InputError, match=r"bad\.toml.*zero_pint"):
@@ -169,7 +198,9 @@ def test_bands_with_unrelated_names_are_joined_by_their_wcs(tmp_path):
     _per_band(tmp_path / "clean")
     for number, band in enumerate("igr"):
         write(tmp_path / "other" / f"exp{number}.fits", BANDS[band], FILTER=band, **CARDS)
-    same_answers(faintmorph.classify(tmp_path / "other", catalog=ROW), faintmorph.classify(tmp_path / "clean", catalog=ROW))
+    same_answers(
+        faintmorph.classify(tmp_path / "other", catalog=ROW), faintmorph.classify(tmp_path / "clean", catalog=ROW)
+    )
 
 
 def test_integer_counts_on_a_pedestal(tmp_path):
@@ -220,7 +251,9 @@ def test_a_picture_is_never_taken_for_flux(tmp_path):
     ("name", "side", "message"), [("a.fits", 200_000, "limit is 100000"), ("a.fits.gz", 90_000, "unpacks to over 8 GB")]
 )
 def test_limits_are_refused_from_the_header_alone(tmp_path, name, side, message):
-    header = fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": side, "NAXIS2": side}).tostring().encode()
+    header = (
+        fits.Header({"SIMPLE": True, "BITPIX": -32, "NAXIS": 2, "NAXIS1": side, "NAXIS2": side}).tostring().encode()
+    )
     (tmp_path / name).write_bytes(gzip.compress(header) if name.endswith(".gz") else header)
     with pytest.raises(InputError, match=message):
         faintmorph.classify(tmp_path / name, stamps=True)

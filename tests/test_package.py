@@ -26,7 +26,11 @@ ONLY_IN = {"torch": "training", "galsim": "mocksky"}
 def test_imports_point_one_way(layer):
     for file in (SOURCE / layer).glob("*.py"):
         for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [getattr(node, "module", "") or ""]
+            names = (
+                [alias.name for alias in node.names]
+                if isinstance(node, ast.Import)
+                else [getattr(node, "module", "") or ""]
+            )
             for top, below, *_ in (f"{name}.".split(".") for name in names):
                 assert top != "faintmorph" or below not in LAYERS[LAYERS.index(layer) + 1 :], file
                 assert ONLY_IN.get(top, layer) == layer, file

@@ -12,7 +12,8 @@ SPIRAL = {"COADD_OBJECT_ID": [1], "RA": [27.95207], "DEC": [0.26385], "MAG_AUTO_
 
 
 @pytest.mark.parametrize(
-    ("survey", "mode"), [("DES", {"catalog": SPIRAL}), ("PS1", {"catalog": SPIRAL}), ("DES", {"detect": True}), ("SDSS", {"stamps": True})]
+    ("survey", "mode"),
+    [("DES", {"catalog": SPIRAL}), ("PS1", {"catalog": SPIRAL}), ("DES", {"detect": True}), ("SDSS", {"stamps": True})],
 )
 def test_the_spiral_is_one_late_type_in_every_survey(real, survey, mode):
     result = faintmorph.classify(sorted((real / "images" / "one-spiral-three-surveys").glob(f"{survey}_*")), **mode)
@@ -21,18 +22,26 @@ def test_the_spiral_is_one_late_type_in_every_survey(real, survey, mode):
 
 def test_real_flux(real):
     labels = Table.read(real / "labelled" / "linear" / "labels.csv")
-    flags = faintmorph.classify([real / "labelled" / "linear" / file for file in labels["file"]], stamps=True)["FLAG_LTG"]
+    flags = faintmorph.classify([real / "labelled" / "linear" / file for file in labels["file"]], stamps=True)[
+        "FLAG_LTG"
+    ]
     for rows in (labels["survey"] != "", labels["survey"] == "SDSS"):
         assert balanced_accuracy(flags[rows], labels["ltg"][rows]) >= 0.85
 
 
-@pytest.mark.parametrize(("folder", "rows"), [("des-stale-headers", 2), ("efigi-linear", 3), ("legacy-cubes", 3), ("hsc-field", 1), ("cfhtls-field", 1)])
+@pytest.mark.parametrize(
+    ("folder", "rows"),
+    [("des-stale-headers", 2), ("efigi-linear", 3), ("legacy-cubes", 3), ("hsc-field", 1), ("cfhtls-field", 1)],
+)
 def test_folders_of_stamps(real, folder, rows):
     result = faintmorph.classify(real / "images" / folder, stamps=True)
     assert (len(result), result["FLAG_LTG"][0] >= 0) == (rows, True)
 
 
-@pytest.mark.parametrize(("folder", "fewest", "most"), [("hsc-field", 1, 1), ("cfhtls-field", 11, 17), ("des-cutout-service", 3, 4), ("legacy-brick", 0, 2)])
+@pytest.mark.parametrize(
+    ("folder", "fewest", "most"),
+    [("hsc-field", 1, 1), ("cfhtls-field", 11, 17), ("des-cutout-service", 3, 4), ("legacy-brick", 0, 2)],
+)
 def test_detection_in_real_fields(real, folder, fewest, most):
     assert fewest <= np.sum(faintmorph.classify(real / "images" / folder, detect=True)["FLAG_LTG"] >= 0) <= most
 
@@ -45,7 +54,14 @@ def test_nothing_in_the_globular_cluster_gets_a_class(real):
     assert galaxies["MAG_AUTO_R"].min() > 15
 
 
-@pytest.mark.parametrize(("path", "message"), [("des-stale-headers", "WCS of the tile"), ("des-headers", "no FITS"), ("legacy-cubes/example_incomplete.fits", "cut short")])
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("des-stale-headers", "WCS of the tile"),
+        ("des-headers", "no FITS"),
+        ("legacy-cubes/example_incomplete.fits", "cut short"),
+    ],
+)
 def test_real_defects_of_images_are_named(real, path, message):
     with pytest.raises(InputError, match=message):
         faintmorph.classify(real / "images" / path, detect=True)

@@ -34,10 +34,18 @@ def stamp(tmp_path_factory):
 
 def with_galsim(image, shrink, gain, source, target, shape):
     exact = galsim.GSParams(maxk_threshold=1e-5, kvalue_accuracy=1e-7)
-    before, after = (galsim.Moffat(each.psf.beta, fwhm=each.psf.fwhm_arcsec, gsparams=exact) for each in (source, target))
-    seen = galsim.InterpolatedImage(galsim.Image(np.array(image, float), scale=source.pixel_scale_arcsec), calculate_maxk=False)
+    before, after = (
+        galsim.Moffat(each.psf.beta, fwhm=each.psf.fwhm_arcsec, gsparams=exact) for each in (source, target)
+    )
+    seen = galsim.InterpolatedImage(
+        galsim.Image(np.array(image, float), scale=source.pixel_scale_arcsec), calculate_maxk=False
+    )
     moved = galsim.Convolve(seen, galsim.Deconvolve(before)).dilate(shrink) * gain
-    return galsim.Convolve(moved, after).drawImage(nx=shape[1], ny=shape[0], scale=target.pixel_scale_arcsec, method="no_pixel").array
+    return (
+        galsim.Convolve(moved, after)
+        .drawImage(nx=shape[1], ny=shape[0], scale=target.pixel_scale_arcsec, method="no_pixel")
+        .array
+    )
 
 
 def agrees_with_galsim(image, shrink, source=DES, target=DES):
@@ -54,7 +62,9 @@ def test_mock_galaxies_agree_with_galsim(n, side, shrink):
     agrees_with_galsim(galaxy(n, side=side, offset=(1.3, -0.6))[:, 3:], shrink)
 
 
-@pytest.mark.parametrize("target", [Camera(Moffat(0.8, 3.5), 0.2), Camera(Moffat(0.9, 4), 0.55)], ids=["finer", "undersampled"])
+@pytest.mark.parametrize(
+    "target", [Camera(Moffat(0.8, 3.5), 0.2), Camera(Moffat(0.9, 4), 0.55)], ids=["finer", "undersampled"]
+)
 def test_another_camera_agrees_with_galsim(target):
     agrees_with_galsim(galaxy(4), 0.3, Camera(Moffat(1.4, 2), 0.396), target)
 
@@ -83,7 +93,9 @@ def test_a_lopsided_image_psf_is_taken_out_and_put_in():
 
     disc = galsim.Exponential(half_light_radius=10)
     before, after = (Camera(ImagePsf(draw(star(g1), 61), 1.0), 1.0) for g1 in (0.1, -0.1))
-    ours = transform(draw(galsim.Convolve(disc, star(0.1)), 160)[None], shrink=0.3, gain=1, source=before, target=after)[0]
+    ours = transform(
+        draw(galsim.Convolve(disc, star(0.1)), 160)[None], shrink=0.3, gain=1, source=before, target=after
+    )[0]
     expected = draw(galsim.Convolve(disc.dilate(0.3), star(-0.1)), 48)
     assert np.abs(ours - expected).max() < 0.005 * expected.max()
 
@@ -93,9 +105,16 @@ def test_torch_and_a_batch_give_what_numpy_gives_singly():
     options = {"gain": 0.1, "source": DES, "shape": (64, 64)}
     batch = transform(torch.from_numpy(images), shrink=shrink, target=Camera(Moffat(fwhm, 2), 0.263), **options)
     for at in range(2):
-        single = transform(images[at : at + 1], shrink=shrink[at], target=Camera(Moffat(fwhm[at], 2), 0.263), **options)[0]
+        single = transform(
+            images[at : at + 1], shrink=shrink[at], target=Camera(Moffat(fwhm[at], 2), 0.263), **options
+        )[0]
         assert np.abs(batch[at].numpy() - single).max() < 1e-3 * single.max()
-    noisy = {"shrink": shrink, "gain": 0.1, "source": Camera(DES.psf, 0.263, Noise(3)), "target": Camera(DES.psf, 0.263, Noise(3, 0.2))}
+    noisy = {
+        "shrink": shrink,
+        "gain": 0.1,
+        "source": Camera(DES.psf, 0.263, Noise(3)),
+        "target": Camera(DES.psf, 0.263, Noise(3, 0.2)),
+    }
     both = [transform(each, rng=np.random.default_rng(0), **noisy) for each in (images, torch.from_numpy(images))]
     np.testing.assert_allclose(both[0], both[1].numpy(), atol=0.02)
 
@@ -126,11 +145,15 @@ def test_equations_1_and_2_with_a_users_table_and_cosmology(tmp_path):
     assert track.dimming(0.5, "F814W") == pytest.approx((Planck18.distmod(0.5) - Planck18.distmod(0.1)).value + 0.8)
 
 
-@given(z0=st.floats(0.01, 0.2), magnitude=st.floats(13, 18), side=st.floats(40, 900), kind=st.sampled_from(["etg", "ltg"]))
+@given(
+    z0=st.floats(0.01, 0.2), magnitude=st.floats(13, 18), side=st.floats(40, 900), kind=st.sampled_from(["etg", "ltg"])
+)
 def test_z_max_reaches_one_limit_and_passes_none(z0, magnitude, side, kind):
     track = Track(z0, kind)
     z = track.z_max(magnitude, side)
-    assert max(magnitude + track.dimming(z, "r") - 22.5, 32 - side * track.shrink(z), z - 1) == pytest.approx(0, abs=1e-6)
+    assert max(magnitude + track.dimming(z, "r") - 22.5, 32 - side * track.shrink(z), z - 1) == pytest.approx(
+        0, abs=1e-6
+    )
 
 
 @pytest.mark.parametrize("noise", [True, False])
@@ -148,7 +171,9 @@ def test_two_steps_equal_one(stamp, tmp_path):
 
 
 @pytest.mark.parametrize("shrink", [0.97, 0.8, 0.3])
-@pytest.mark.parametrize(("before", "after"), [(Noise(3), Noise(3)), (Noise(3, 0.3), Noise(3, 0.3)), (Noise(2), Noise(5, 0.4))])
+@pytest.mark.parametrize(
+    ("before", "after"), [(Noise(3), Noise(3)), (Noise(3, 0.3), Noise(3, 0.3)), (Noise(2), Noise(5, 0.4))]
+)
 def test_the_noise_has_the_level_asked_for(shrink, before, after):
     rng = np.random.default_rng(0)
     cameras = {"source": Camera(DES.psf, 0.263, before), "target": Camera(DES.psf, 0.263, after)}
@@ -162,14 +187,32 @@ def test_noise_is_measured_beside_a_galaxy():
     assert (found.sigma, found.correlation) == (pytest.approx(4, rel=0.04), pytest.approx(0.3, abs=0.04))
 
 
-@pytest.mark.parametrize(("options", "sigma"), [({}, 3), ({"setting": "paper"}, 3), ({"to": "des"}, 3.5), ({"noise": Noise(9)}, 9)])
+@pytest.mark.parametrize(
+    ("options", "sigma"), [({}, 3), ({"setting": "paper"}, 3), ({"to": "des"}, 3.5), ({"noise": Noise(9)}, 9)]
+)
 def test_the_copys_noise(stamp, options, sigma):
     copy = faintmorph.redshift(stamp, z0=0.05, z=0.3, type="ltg", size=200, seed=1, **options)
     assert copy.data[1, :60].std() == pytest.approx(sigma, rel=0.06)
 
 
 def test_the_command_writes_a_stamp_with_the_right_flux_and_wcs(stamp, tmp_path):
-    done = run("redshift", stamp, "--z0", 0.05, "--mag", 20, "--type", "etg", "--no-noise", "--to", "rubin", "-o", tmp_path / "o.fits", "--plot", tmp_path / "o.png")
+    done = run(
+        "redshift",
+        stamp,
+        "--z0",
+        0.05,
+        "--mag",
+        20,
+        "--type",
+        "etg",
+        "--no-noise",
+        "--to",
+        "rubin",
+        "-o",
+        tmp_path / "o.fits",
+        "--plot",
+        tmp_path / "o.png",
+    )
     assert done.returncode == 0, done.stderr
     data, header = fits.getdata(tmp_path / "o.fits", header=True)
     assert (header["BANDS"], header["MAGZERO"], len(data)) == ("gri", 31.4, 3)
@@ -177,7 +220,9 @@ def test_the_command_writes_a_stamp_with_the_right_flux_and_wcs(stamp, tmp_path)
     # A point 30 source pixels along x lands, shrunk, in the same direction on the sky.
     old, new = WCS(fits.getheader(stamp), naxis=2), WCS(header, naxis=2)
     middle = (data.shape[1] - 1) / 2
-    np.testing.assert_allclose(new.world_to_pixel(old.pixel_to_world(130, 100)), (middle + 30 * 0.263 / 0.2, middle), atol=0.01)
+    np.testing.assert_allclose(
+        new.world_to_pixel(old.pixel_to_world(130, 100)), (middle + 30 * 0.263 / 0.2, middle), atol=0.01
+    )
     assert (tmp_path / "o.png").stat().st_size > 20_000
 
 
@@ -194,15 +239,37 @@ def test_real_sky_goes_behind_the_copy(stamp, tmp_path):
     sky = np.stack([sersic(None, side=60, flux=5e4, offset=(18, 0), seed=seed) for seed in range(3)])
     write(tmp_path / "sky.fits", sky[::-1], BANDS="irg", MAGZERO=27.5, PIXSCALE=0.263)
     options = {"z0": 0.05, "z": 0.3, "type": "ltg", "size": 60}
-    behind = faintmorph.redshift(stamp, sky=tmp_path / "sky.fits", **options).data - faintmorph.redshift(stamp, noise=False, **options).data
+    behind = (
+        faintmorph.redshift(stamp, sky=tmp_path / "sky.fits", **options).data
+        - faintmorph.redshift(stamp, noise=False, **options).data
+    )
     np.testing.assert_allclose(behind, 10 * sky, atol=0.01)
+
+
+def test_a_noiseless_image_that_is_mostly_zeros(tmp_path):
+    y, x = np.indices((200, 200)) - 99.5
+    blob = np.exp(-(x * x + y * y) / 30).astype(np.float32)
+    path = write(tmp_path / "a.fits", blob, BANDS="gri", MAGZERO=30.0, PIXSCALE=0.263)
+    copy = faintmorph.redshift(path, z0=0.1, z=0.1, type="etg")
+    assert (copy.bands, copy.cards["ASSUMED"][0]) == (("r",), "band r")
+    np.testing.assert_allclose(copy.data, blob, atol=1e-4)
 
 
 def test_nan_pixels_are_filled():
     holed = galaxy()
     holed[90:95, 104:112] = np.nan
-    options = {"z0": 0.05, "z": 0.2, "type": "ltg", "noise": False, "bands": "r", "zero_point": 30, "pixel_scale_arcsec": 0.263}
-    np.testing.assert_allclose(faintmorph.redshift(holed, **options).data, faintmorph.redshift(galaxy(), **options).data, atol=0.01)
+    options = {
+        "z0": 0.05,
+        "z": 0.2,
+        "type": "ltg",
+        "noise": False,
+        "bands": "r",
+        "zero_point": 30,
+        "pixel_scale_arcsec": 0.263,
+    }
+    np.testing.assert_allclose(
+        faintmorph.redshift(holed, **options).data, faintmorph.redshift(galaxy(), **options).data, atol=0.01
+    )
     assert np.isnan(holed).sum() == 40
 
 
@@ -227,10 +294,19 @@ def test_bad_settings_name_their_cause(options, message):
 
 
 def test_rnd_and_max_copies_of_a_sample(stamp, tmp_path):
-    Table({"file": [str(stamp)] * 2, "id": ["a", "b"], "ltg": [1, 1], "edge_on": [0, 0], "z": [0.05, np.nan]}).write(tmp_path / "labels.csv")
+    Table({"file": [str(stamp)] * 2, "id": ["a", "b"], "ltg": [1, 1], "edge_on": [0, 0], "z": [0.05, np.nan]}).write(
+        tmp_path / "labels.csv"
+    )
     copies = copy_sample(tmp_path / "labels.csv", tmp_path / "copies")
-    assert list(zip(copies["id"], copies["copy"], strict=True)) == [("a", "rnd"), ("a", "max"), ("b", "rnd"), ("b", "max")]
+    assert list(zip(copies["id"], copies["copy"], strict=True)) == [
+        ("a", "rnd"),
+        ("a", "max"),
+        ("b", "rnd"),
+        ("b", "max"),
+    ]
     assert 0.05 < copies["z"][0] < copies["z"][1] < 1
     assert copies["mag_r"][2] < copies["mag_r"][3] < 22.5
     farthest = fits.getheader(tmp_path / "copies" / copies["file"][1])
-    assert farthest["SHRINK"] * 11.4 * measure_galaxy(fits.getdata(stamp)[1].astype("f4")).radius == pytest.approx(32, rel=0.01)
+    assert farthest["SHRINK"] * 11.4 * measure_galaxy(fits.getdata(stamp)[1].astype("f4")).radius == pytest.approx(
+        32, rel=0.01
+    )

@@ -30,7 +30,15 @@ def full_report(survey, tmp_path_factory):
 
 def test_every_figure_of_sections_4_and_5_is_there_and_exported(full_report):
     folder, page = full_report
-    figures = ["figure11", "figure12", "compare1_figure13", "compare1_figure14", "compare1_figure15", "figure16", "recovery_figure"]
+    figures = [
+        "figure11",
+        "figure12",
+        "compare1_figure13",
+        "compare1_figure14",
+        "compare1_figure15",
+        "figure16",
+        "recovery_figure",
+    ]
     assert all((folder / "export" / f"{name}.pdf").read_bytes().startswith(b"%PDF") for name in figures)
     assert Table.read(folder / "export" / "table5.ecsv")["Galaxies"][1] == 26_971_945
     assert r"Secure, \%" in (folder / "export" / "table5.tex").read_text()
@@ -77,7 +85,9 @@ def test_a_report_on_stamps_and_its_notice(labelled, tmp_path):
     table = faintmorph.classify(labelled.parent / "images", stamps=True)[:25]
     table["MAG_AUTO_R"][:5] = 23
     page = faintmorph.report(table, images=labelled.parent / "images", compare=labelled)
-    assert page.notices == ["20% of the classified galaxies are fainter than r = 21.5, outside what the model was tested on."]
+    assert page.notices == [
+        "20% of the classified galaxies are fainter than r = 21.5, outside what the model was tested on."
+    ]
     assert page.items["compare1_agreement"]["Same here"][0] > 0.8
 
 

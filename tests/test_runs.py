@@ -29,18 +29,36 @@ from faintmorph.pipeline.plan import assign
 def test_each_position_goes_to_the_tile_that_it_is_deepest_in(centre, seed):
     rng = np.random.default_rng(seed)
     around = Grid(tan((1, 1), *centre, scale=3600), "sky")
-    cards = [tan((80, 100), *map(float, around.to_sky(*rng.normal(0, 0.3, 2))), 30, rng.uniform(0, 360), rng.random() < 0.5) for _ in range(5)]
-    tiles = [index.place(Tile("t", (Plane("r", (80, 100), Layer("t", 0), wcs=each, pixel_scale_arcsec=30),))) for each in cards]
+    cards = [
+        tan((80, 100), *map(float, around.to_sky(*rng.normal(0, 0.3, 2))), 30, rng.uniform(0, 360), rng.random() < 0.5)
+        for _ in range(5)
+    ]
+    tiles = [
+        index.place(Tile("t", (Plane("r", (80, 100), Layer("t", 0), wcs=each, pixel_scale_arcsec=30),)))
+        for each in cards
+    ]
     ra, dec = around.to_sky(*rng.normal(0, 0.6, (2, 400)))
-    depths = np.array([np.min([x + 0.5, 99.5 - x, y + 0.5, 79.5 - y], axis=0) for x, y in (Grid(each, "t").to_pixels(ra, dec) for each in cards)])
-    assert assign(tiles, ra % 360, dec).tolist() == np.where(depths.max(axis=0) >= 0, depths.argmax(axis=0), -1).tolist()
+    depths = np.array(
+        [
+            np.min([x + 0.5, 99.5 - x, y + 0.5, 79.5 - y], axis=0)
+            for x, y in (Grid(each, "t").to_pixels(ra, dec) for each in cards)
+        ]
+    )
+    assert (
+        assign(tiles, ra % 360, dec).tolist() == np.where(depths.max(axis=0) >= 0, depths.argmax(axis=0), -1).tolist()
+    )
 
 
 @pytest.fixture
 def copy(survey, tmp_path):
     """Arguments for a run on tiles that the test may damage, and the tiles' r-band files."""
     shutil.copytree(survey / "tiles", tmp_path / "tiles")
-    arguments = {"images": tmp_path / "tiles", "output": tmp_path / "out.fits", "catalog": survey / "catalog.fits", "workers": 1}
+    arguments = {
+        "images": tmp_path / "tiles",
+        "output": tmp_path / "out.fits",
+        "catalog": survey / "catalog.fits",
+        "workers": 1,
+    }
     return arguments, sorted((tmp_path / "tiles").rglob("*_r.fits.fz"))
 
 
@@ -74,7 +92,9 @@ def test_a_bad_tile_is_named_and_only_it_is_redone(copy, survey, classified, til
         faintmorph.classify(**arguments)
     assert not arguments["output"].exists()
 
-    shutil.copytree(survey / files[1].parent.relative_to(arguments["images"].parent), files[1].parent, dirs_exist_ok=True)
+    shutil.copytree(
+        survey / files[1].parent.relative_to(arguments["images"].parent), files[1].parent, dirs_exist_ok=True
+    )
     tiles_read.clear()
     same_answers(faintmorph.classify(**arguments), classified)
     assert [each.split("_")[0] for each in tiles_read] == [name]
@@ -148,7 +168,15 @@ def long_run(survey, truth, classified, tmp_path):
     """A command that takes a few seconds, and the catalogue that it must give."""
     rows = np.tile(np.arange(len(truth)), 8)
     truth[rows].write(tmp_path / "long.fits")
-    return [*COMMAND, "classify", survey / "tiles", "--catalog", tmp_path / "long.fits", "-o", tmp_path / "out.fits"], classified[rows]
+    return [
+        *COMMAND,
+        "classify",
+        survey / "tiles",
+        "--catalog",
+        tmp_path / "long.fits",
+        "-o",
+        tmp_path / "out.fits",
+    ], classified[rows]
 
 
 def wait_for_a_tile(folder, process):
@@ -174,7 +202,15 @@ def test_a_killed_dask_worker_costs_nothing(long_run, tmp_path):
 
     command, expected = long_run
     dask, address_file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
-    shared = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0", "--scheduler-file", address_file]
+    shared = [
+        "--host",
+        "127.0.0.1",
+        "--no-dashboard",
+        "--dashboard-address",
+        "127.0.0.1:0",
+        "--scheduler-file",
+        address_file,
+    ]
     with ExitStack() as stack:
 
         def start(*arguments):
@@ -199,7 +235,11 @@ def test_a_killed_dask_worker_costs_nothing(long_run, tmp_path):
 
 
 def test_a_dead_local_worker_fails_only_its_own_task():
-    work = {"before": partial(abs, -1), "fatal": partial(signal.raise_signal, signal.SIGKILL), "after": partial(abs, -3)}
+    work = {
+        "before": partial(abs, -1),
+        "fatal": partial(signal.raise_signal, signal.SIGKILL),
+        "after": partial(abs, -3),
+    }
     outcomes = dict(run_tasks(work.items(), workers=2))
     assert (outcomes["before"], outcomes["after"]) == (1, 3)
     assert "worker died" in str(outcomes["fatal"])
@@ -214,7 +254,9 @@ def test_a_large_folders_index_is_cached_until_a_file_changes(tmp_path, monkeypa
     files = [write(tmp_path / f"t{at}_r.fits", np.ones((8, 8), "f4"), **tan((8, 8), ra=at)) for at in range(110)]
     first = index.build_index([tmp_path], None, None, 1)
     described, original = [], index.describe
-    monkeypatch.setattr(index, "describe", lambda group, survey: described.append(group.name) or original(group, survey))
+    monkeypatch.setattr(
+        index, "describe", lambda group, survey: described.append(group.name) or original(group, survey)
+    )
     os.utime(files[7], (0, 0))
     assert index.build_index([tmp_path], None, None, 1) == first
     assert described == ["t7"]

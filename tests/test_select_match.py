@@ -86,11 +86,17 @@ def test_a_missing_column_is_never_a_skipped_cut(objects):
         faintmorph.select(objects)
 
 
-@given(centre=st.sampled_from([(0, 0), (0, 90), (123, -90), (359.9999, -60)]), sizes=st.tuples(st.integers(1, 60), st.integers(1, 60)), seed=st.integers(0, 99))
+@given(
+    centre=st.sampled_from([(0, 0), (0, 90), (123, -90), (359.9999, -60)]),
+    sizes=st.tuples(st.integers(1, 60), st.integers(1, 60)),
+    seed=st.integers(0, 99),
+)
 def test_pairs_equal_brute_force_across_ra_zero_and_the_poles(centre, sizes, seed):
     rng = np.random.default_rng(seed)
     one, other = (
-        SkyCoord(*centre, unit="deg").directional_offset_by(rng.uniform(0, 360, n) * units.deg, rng.uniform(0, 15, n) * units.arcsec)
+        SkyCoord(*centre, unit="deg").directional_offset_by(
+            rng.uniform(0, 360, n) * units.deg, rng.uniform(0, 15, n) * units.arcsec
+        )
         for n in sizes
     )
     apart = one[:, None].separation(other[None]).arcsec
@@ -102,8 +108,12 @@ def test_pairs_equal_brute_force_across_ra_zero_and_the_poles(centre, sizes, see
 
 
 def test_match_with_the_papers_options(tmp_path):
-    Table({"id": [1, 2, 3, 4], "RA": [359.9999, 20, 30, np.nan], "DEC": [0.0] * 4, "zp": [0.15, 0.1, 0.16, 0.1]}).write(tmp_path / "a.fits")
-    Table({"id": [9, 8, 7], "ra": [30, 20, 0.0001], "dec": [0.0] * 3, "z": [0.1] * 3, "ZWARNING": [0, 4, 0]}).write(tmp_path / "b.csv")
+    Table({"id": [1, 2, 3, 4], "RA": [359.9999, 20, 30, np.nan], "DEC": [0.0] * 4, "zp": [0.15, 0.1, 0.16, 0.1]}).write(
+        tmp_path / "a.fits"
+    )
+    Table({"id": [9, 8, 7], "ra": [30, 20, 0.0001], "dec": [0.0] * 3, "z": [0.1] * 3, "ZWARNING": [0, 4, 0]}).write(
+        tmp_path / "b.csv"
+    )
     options = ["--flag", "zwarning", "--z-photo", "zp", "--z-spec", "z"]
     assert run("match", tmp_path / "a.fits", tmp_path / "b.csv", "-o", tmp_path / "m.ecsv", *options).returncode == 0
     (row,) = Table.read(tmp_path / "m.ecsv")

@@ -31,7 +31,9 @@ def test_all_four_edges_are_alike(x, y, width, size):
     both = np.isfinite(stamp.pixels) & np.isfinite(turned.pixels[::-1, ::-1])
     np.testing.assert_allclose(stamp.pixels[both], turned.pixels[::-1, ::-1][both], atol=5e-3)
     offsets = (np.arange(size) - (size - 1) / 2) * width / size
-    depth = np.minimum.outer(np.minimum(y + offsets + 0.5, 40.5 - y - offsets), np.minimum(x + offsets + 0.5, 49.5 - x - offsets))
+    depth = np.minimum.outer(
+        np.minimum(y + offsets + 0.5, 40.5 - y - offsets), np.minimum(x + offsets + 0.5, 49.5 - x - offsets)
+    )
     margin = max(1, width / size)
     assert np.isfinite(stamp.pixels[depth > margin]).all()
     assert np.isnan(stamp.pixels[depth < -margin]).all()
@@ -85,15 +87,24 @@ def _input(bands):
     return network_input(merge_bands(stamps, 11.4), np.array([7.0]), InputSettings())
 
 
-@given(turns=st.integers(0, 3), mirror=st.booleans(), gains=st.tuples(*[st.floats(1e-3, 1e3)] * 3), sky=st.floats(-50, 50))
+@given(
+    turns=st.integers(0, 3), mirror=st.booleans(), gains=st.tuples(*[st.floats(1e-3, 1e3)] * 3), sky=st.floats(-50, 50)
+)
 def test_input_is_the_same_when_turned_mirrored_and_recoloured(turns, mirror, gains, sky):
     bands = [sersic(seed=seed) + sersic(None, flux=8e3, noise=0, offset=(6, 1)) for seed in range(3)]
-    changed = [gain * (np.rot90(band.T if mirror else band, turns) + sky) for gain, band in zip(gains, bands, strict=True)]
+    changed = [
+        gain * (np.rot90(band.T if mirror else band, turns) + sky) for gain, band in zip(gains, bands, strict=True)
+    ]
     assert np.abs(_input(changed[::-1]) - _input(bands)).mean() < 2e-3
 
 
 def test_snr_is_that_of_the_flux_within_the_half_light_radius():
-    stamps = np.array([[cut_stamp(sersic(radius=10, q=1, side=161, flux=2e4, seed=seed), 80, 80, 11.4 * 10.5, 64).pixels] for seed in range(12)])
+    stamps = np.array(
+        [
+            [cut_stamp(sersic(radius=10, q=1, side=161, flux=2e4, seed=seed), 80, 80, 11.4 * 10.5, 64).pixels]
+            for seed in range(12)
+        ]
+    )
     assert merge_bands(stamps, 11.4).snr.mean() == pytest.approx(1e4 / (3 * 10.5 * np.pi**0.5), rel=0.12)
 
 
@@ -105,7 +116,11 @@ def test_the_papers_input_is_each_band_over_its_maximum():
 
 @pytest.mark.parametrize(
     ("stretch", "forward"),
-    [("legacy", lambda f: np.arcsinh(20 * f) / 20**0.5), ("efigi", np.cbrt), ("sdss", lambda f: np.arcsinh(1500 * f) / 8.1)],
+    [
+        ("legacy", lambda f: np.arcsinh(20 * f) / 20**0.5),
+        ("efigi", np.cbrt),
+        ("sdss", lambda f: np.arcsinh(1500 * f) / 8.1),
+    ],
 )
 def test_undoing_a_stretch_gives_flux_the_right_way_up(tmp_path, stretch, forward):
     flux = np.tile(np.linspace(0.05, 1, 40)[:, None], (1, 30))

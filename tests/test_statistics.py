@@ -26,7 +26,16 @@ def catalogue(ltg, edge_on=None, /, status=0, **columns):
     verdicts["p"] = np.stack([ltg, edge_on or [ROBUST_NO] * len(ltg)], axis=1)
     table = to_astropy(as_table(class_columns(verdicts, load_model().settings, 0.5)))
     rows = np.arange(len(ltg))
-    table.update({"COADD_OBJECT_ID": 2**60 + rows, "RA": rows / 100, "DEC": 0.0 * rows, "SNR": 100.0 + 0 * rows, "STATUS": verdicts["status"], **columns})
+    table.update(
+        {
+            "COADD_OBJECT_ID": 2**60 + rows,
+            "RA": rows / 100,
+            "DEC": 0.0 * rows,
+            "SNR": 100.0 + 0 * rows,
+            "STATUS": verdicts["status"],
+            **columns,
+        }
+    )
     return table
 
 
@@ -56,13 +65,17 @@ def test_tally_is_a_histogram():
 def test_scores_count_the_unclassified_as_wrong():
     members = [ROBUST_NO, ROBUST_NO, SECURE_YES, ROBUST_NO, ROBUST_YES, ROBUST_NO]
     known = {"ltg": [0.0, 0, 0, 0, 1, 1], "sample": ["s"] * 6, "survey": [""] * 6, "view": ["as observed"] * 6}
-    scored = scores.Scored.of(catalogue(members, status=np.array([0, 0, 0, 64, 0, 0]), **known), "ltg", load_model().settings)
+    scored = scores.Scored.of(
+        catalogue(members, status=np.array([0, 0, 0, 64, 0, 0]), **known), "ltg", load_model().settings
+    )
     assert list(scores.headline_table(scored)[0]["Galaxies", "Unclassified", "Balanced accuracy"]) == [6, 1, 0.5]
     assert list(scores.member_table(scored)[-1]["Precision", "Recall", "Accuracy"]) == [0.5, 0.5, 0.5]
     assert scores.class_table(scored)["Purity"].tolist() == pytest.approx([2 / 3, 0.5])
     assert scores.binned_table(scored, {"all": np.ones(6, bool)})["Balanced precision"][0] == pytest.approx(2 / 3)
     assert scores.security_table(scored)["Images"].tolist() == [5, 3, 1, 1, 0, 1]
-    assert scores.robust_early_types(scored, 0.4) == pytest.approx({"Robust ETGs": 3, "Purity": 0.4, "Completeness": 0.5})
+    assert scores.robust_early_types(scored, 0.4) == pytest.approx(
+        {"Robust ETGs": 3, "Purity": 0.4, "Completeness": 0.5}
+    )
 
 
 def test_table_5():
@@ -82,18 +95,28 @@ def test_a_bad_tile_stands_out():
 def test_the_comparisons_shares():
     results = read_results(catalogue([ROBUST_NO] * 4 + [ROBUST_YES] * 4, [ROBUST_NO] * 6 + [ROBUST_YES] * 2))
     index, flatness = np.array([4, 3, 5, 1, 1, 1, 3, np.nan]), np.array([0.1, 0.1, 0.1, 0.6, 0.6, 0.6, 0.7, 0.8])
-    assert comparisons.structure_table(results, index, flatness, "n", 2)["%"].tolist() == pytest.approx([75, 200 / 3, 50, 100])
-    assert comparisons.spectral_table(results, np.array([1, 2, 3, 4, 3, 8, 11, 12]))["%"].tolist() == pytest.approx([75, 200 / 3, 500 / 7])
+    assert comparisons.structure_table(results, index, flatness, "n", 2)["%"].tolist() == pytest.approx(
+        [75, 200 / 3, 50, 100]
+    )
+    assert comparisons.spectral_table(results, np.array([1, 2, 3, 4, 3, 8, 11, 12]))["%"].tolist() == pytest.approx(
+        [75, 200 / 3, 500 / 7]
+    )
     agreement = comparisons.agreement_table(results, {"flag_ltg": np.array([4, 0, 5, -1, 4, 5, 5, 1])})
     assert agreement["Same here"].tolist() == pytest.approx([2 / 3, 0.5, 0.75, 2 / 3])
 
 
 def test_joins_and_the_papers_quality_cuts():
     results = read_results(catalogue([ROBUST_NO] * 4))
-    by_id = comparisons.join(results, {"coadd_object_id": 2**60 + np.array([3, 1, 1, 0]), "N_SERSIC_R": [4.0, 1, 1, 2], "SN_R": [50, 50, 50, 5]})
+    by_id = comparisons.join(
+        results,
+        {"coadd_object_id": 2**60 + np.array([3, 1, 1, 0]), "N_SERSIC_R": [4.0, 1, 1, 2], "SN_R": [50, 50, 50, 5]},
+    )
     assert (by_id.rows.tolist(), by_id.values["sersic"].tolist()) == ([0, 3], [2, 4])
     for cuts, count in ((True, 1), (False, 2)):
-        assert comparisons.comparison_section(results, by_id, "c", quality_cuts=cuts).items[0].content["Galaxies"][1] == count
+        assert (
+            comparisons.comparison_section(results, by_id, "c", quality_cuts=cuts).items[0].content["Galaxies"][1]
+            == count
+        )
     by_position = comparisons.join(results, {"ra": [0.0201, 0.5], "dec": [0.0, 0.0], "ttype": [3.0, 1.0]})
     assert (by_position.rows.tolist(), by_position.values["ttype"].tolist()) == ([2], [3])
 
@@ -103,7 +126,9 @@ def test_the_corrected_share_and_purity_under_a_known_confusion():
     reference = np.zeros(CONFUSION_SHAPE, int)
     reference[:, 0, [0, -1]], reference[:, 1, [0, -1]] = (95_000, 5000), (5000, 95_000)
     results = read_results(catalogue([ROBUST_NO] * 1580 + [ROBUST_YES] * 8420))
-    fits = population.fit_all(population.observed_counts(results, results.classified), {"known": reference.tolist()}, np.random.default_rng(0))
+    fits = population.fit_all(
+        population.observed_counts(results, results.classified), {"known": reference.tolist()}, np.random.default_rng(0)
+    )
     share = population.combined(fits)
     assert share.value == pytest.approx(0.12, abs=0.002)
     assert share.high - share.low == pytest.approx(2 * 1.96 * np.sqrt(0.158 * 0.842 / 10_000) / 0.9, rel=0.35)
@@ -113,7 +138,15 @@ def test_the_corrected_share_and_purity_under_a_known_confusion():
 
 
 def test_recovery_counts_the_unclassified_as_lost():
-    injected = Table({"magnitude": [18.5] * 4, "ltg": [0, 0, 0, 1], "edge_on": [0.0] * 4, "FLAG_LTG": [4, 1, -1, -1], "FLAG_EdgeOn": [0, 0, -1, -1]})
+    injected = Table(
+        {
+            "magnitude": [18.5] * 4,
+            "ltg": [0, 0, 0, 1],
+            "edge_on": [0.0] * 4,
+            "FLAG_LTG": [4, 1, -1, -1],
+            "FLAG_EdgeOn": [0, 0, -1, -1],
+        }
+    )
     table = recovery_table(injected)
     assert table["Recovered"][table["Injected"] > 0].tolist() == pytest.approx([1 / 3, 0, 0.5])
 

@@ -20,7 +20,9 @@ from faintmorph.pipeline.galaxies import ColumnChoices, read_galaxies
 
 IDS = [2**53 + 1, 1237648720693755918, 7]
 RA, DEC, RADII = [359.5, 0.25, 187.5], [-0.5, 12.25, -45.75], [3.5, 4.25, 10.0]
-CLEAN = "objid,ra,dec,FLUX_RADIUS\n" + "".join(f"{i},{r},{d},{s}\n" for i, r, d, s in zip(IDS, RA, DEC, RADII, strict=True))
+CLEAN = "objid,ra,dec,FLUX_RADIUS\n" + "".join(
+    f"{i},{r},{d},{s}\n" for i, r, d, s in zip(IDS, RA, DEC, RADII, strict=True)
+)
 HEAD, BODY = CLEAN.split("\n", 1)
 ENDINGS = [".fits", ".fits.gz", ".parquet", ".csv", ".tsv", ".ecsv", ".vot"]
 
@@ -55,11 +57,14 @@ TEXTS = {
     "aliases": "OBJID,alpha_j2000,DELTA_J2000,flux_radius\n" + BODY,
     "units in names": "objID,RA (deg),Dec [deg],R50 (pix)\n" + BODY,
     "units row": "objID,RAJ2000,DEJ2000,R50\n,deg,deg,pix\n" + BODY,
+    "total row": CLEAN + "Total,547.25,-34,17.75\n",
     "negative ra": CLEAN.replace("359.5", "-0.5"),
     "colons": _sexagesimal("23:58:00,-00:30:00", "00:01:00.0,+12:15:00", "12:30:00,-45:45:00"),
     "letters": _sexagesimal("23h58m00s,\N{MINUS SIGN}0d30m00s", "0h01m00s,12d15m00s", "12h30m,-45d45m"),
-    "vizier": "#RESOURCE=x\n#Table\tx:\n#Name: x\n\nobjID\t_RAJ2000\t_DEJ2000\tR50\n \tdeg\tdeg\tpix\n---\t--\t--\t--\n" + BODY.replace(",", "\t"),
-    "sextractor": "#   1 NUMBER  Id\n#   2 ALPHA_J2000  RA  [deg]\n#   3 DELTA_J2000  Dec  [deg]\n#   4 FLUX_RADIUS  R  [pixel]\n" + BODY.replace(",", " "),
+    "vizier": "#\n#Table\tx:\n#Name: x\n\nobjID\t_RAJ2000\t_DEJ2000\tR50\n \tdeg\tdeg\tpix\n---\t--\t--\t--\n"
+    + BODY.replace(",", "\t"),
+    "sextractor": "#   1 NUMBER  Id\n#   2 ALPHA_J2000  RA  [deg]\n#   3 DELTA_J2000  Dec  [deg]\n"
+    "#   4 FLUX_RADIUS  R  [pixel]\n" + BODY.replace(",", " "),
 }
 
 
@@ -71,11 +76,21 @@ def test_text_dialects(tmp_path, form):
 
 @pytest.mark.parametrize(
     ("name", "kind"),
-    [("t.fits", "fits"), ("t.fits.gz", "fits"), ("t.parquet", "parquet"), ("t.xml", "votable"), ("t.ecsv", "ascii.ecsv"), ("t.mrt", "ascii.mrt"), ("t.tbl", "ascii.ipac")],
+    [
+        ("t.fits", "fits"),
+        ("t.fits.gz", "fits"),
+        ("t.parquet", "parquet"),
+        ("t.xml", "votable"),
+        ("t.ecsv", "ascii.ecsv"),
+        ("t.mrt", "ascii.mrt"),
+        ("t.tbl", "ascii.ipac"),
+    ],
 )
 def test_formats_with_units(tmp_path, name, kind):
     units = {"ra": "rad", "dec": "deg", "r50": "pix"}
-    Table({"objid": IDS, "ra": np.radians(RA), "dec": DEC, "r50": RADII}, units=units).write(tmp_path / name, format=kind)
+    Table({"objid": IDS, "ra": np.radians(RA), "dec": DEC, "r50": RADII}, units=units).write(
+        tmp_path / name, format=kind
+    )
     check(read(tmp_path / name))
 
 
@@ -83,7 +98,13 @@ def test_tables_in_memory_and_gzip(tmp_path):
     columns = {"objid": IDS, "ra": RA, "dec": DEC, "FLUX_RADIUS": RADII}
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     coordinates = Table({"objid": IDS, "where": SkyCoord(RA, DEC, unit="deg").galactic, "FLUX_RADIUS": RADII})
-    for table in (columns, pd.DataFrame(columns).set_index("objid"), pa.table(columns), coordinates, tmp_path / "t.csv.gz"):
+    for table in (
+        columns,
+        pd.DataFrame(columns).set_index("objid"),
+        pa.table(columns),
+        coordinates,
+        tmp_path / "t.csv.gz",
+    ):
         check(read(table))
 
 
@@ -127,8 +148,21 @@ def test_one_bad_position_is_one_galaxys_trouble(tmp_path):
     assert galaxies.copied["name"].to_pylist() == ["007", "008", "009", "010", "011"]
 
 
+@pytest.mark.parametrize("radius", ["1,234.5", "1.234,5", "1 234,5", "1234,5"])
+def test_marks_between_thousands(tmp_path, radius):
+    (tmp_path / "t.csv").write_text(f"ra;dec;FLUX_RADIUS\n1;2;{radius}\n")
+    assert read(tmp_path / "t.csv").radii.tolist() == [1234.5]
+
+
+def test_text_that_only_looks_like_numbers_stays_text(tmp_path):
+    (tmp_path / "t.csv").write_text("a,b,c\n007,1237648720693755918,0\n12,1.5,0.5\n")
+    assert [column.dtype.kind for column in read_table(tmp_path / "t.csv").itercols()] == ["U", "U", "f"]
+
+
 def test_naming_columns():
-    galaxies = read({"a": [1.0], "b": [2.0], "c": [0.5], "d": ["x"]}, ra="A", dec="b", radius="c", radius_unit="arcmin", id="d")
+    galaxies = read(
+        {"a": [1.0], "b": [2.0], "c": [0.5], "d": ["x"]}, ra="A", dec="b", radius="c", radius_unit="arcmin", id="d"
+    )
     assert (galaxies.id, galaxies.radii_in_pixels(np.array([0]), 0.25).tolist()) == ("d", [120.0])
 
 
@@ -136,24 +170,44 @@ WORDS = st.text("abcXYZ019 _-+=@,;\"'<&(é", max_size=10).map(lambda word: f"{wo
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-@given(ids=st.one_of(*(st.lists(each, min_size=1, max_size=2) for each in (st.integers(-(2**63) + 1, 2**63 - 1), st.integers(2**63, 2**64 - 2), WORDS))))
+@given(
+    ids=st.one_of(
+        *(
+            st.lists(each, min_size=1, max_size=2)
+            for each in (st.integers(-(2**63) + 1, 2**63 - 1), st.integers(2**63, 2**64 - 2), WORDS)
+        )
+    )
+)
 def test_ids_keep_every_bit_through_every_format(tmp_path_factory, ending, ids):
     path = tmp_path_factory.mktemp("ids") / f"t{ending}"
     unsigned = isinstance(ids[0], int) and ids[0] >= 2**63
-    table = pa.table({"id": pa.array(ids, pa.uint64() if unsigned else None), "ra": [1.5] * len(ids), "dec": [2.5] * len(ids)})
+    table = pa.table(
+        {"id": pa.array(ids, pa.uint64() if unsigned else None), "ra": [1.5] * len(ids), "dec": [2.5] * len(ids)}
+    )
     write_table(lambda: [table], path)
     assert read(path).copied["id"].to_pylist() == (list(map(str, ids)) if unsigned and ending == ".vot" else ids)
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_batches_nulls_and_headers_survive_writing(tmp_path, ending):
-    table = Table({"n": MaskedColumn([1, 2, 3], mask=[0, 1, 0]), "x": [0.1, np.nan, 1e-30], "s": ["a", "bb", "cccc"], "b": [True, False, True]})
+    table = Table(
+        {
+            "n": MaskedColumn([1, 2, 3], mask=[0, 1, 0]),
+            "x": [0.1, np.nan, 1e-30],
+            "s": ["a", "bb", "cccc"],
+            "b": [True, False, True],
+        }
+    )
     table["x"].unit, table["x"].description = "deg", "An angle"
     arrow, meta = from_astropy(table), {"MODEL": "abc", "THR": 0.5, "COMPLETE": False, "LONG": "word " * 40 + "end"}
     write_table(lambda: [arrow[:1], arrow[1:]], tmp_path / f"t{ending}", meta)
     readers = [read_table] if ending in (".csv", ".tsv") else [read_table, Table.read]
     for back in (reader(tmp_path / f"t{ending}") for reader in readers):
-        assert (back["s"].tolist(), back["b"].tolist(), back["x"][2]) == (["a", "bb", "cccc"], [True, False, True], 1e-30)
+        assert (back["s"].tolist(), back["b"].tolist(), back["x"][2]) == (
+            ["a", "bb", "cccc"],
+            [True, False, True],
+            1e-30,
+        )
         assert len(readers) == 1 or (back["x"].unit, back["x"].description) == ("deg", "An angle")
     ours = read_table(tmp_path / f"t{ending}")
     assert ours["n"].tolist() == [1, None, 3]

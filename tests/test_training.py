@@ -61,7 +61,9 @@ def test_calibration_recovers_a_known_distortion():
 
 def test_the_shipped_onnx_is_the_shipped_weights():
     model, ensemble = load_model(), Ensemble([[Member()] for _ in range(5)], 3).eval()
-    ensemble.load_state_dict({key: torch.tensor(value) for key, value in load_file(SHIPPED / "weights.safetensors").items()})
+    ensemble.load_state_dict(
+        {key: torch.tensor(value) for key, value in load_file(SHIPPED / "weights.safetensors").items()}
+    )
     views = np.random.default_rng(0).normal(0, 0.3, (11, *model.settings.input.shape)).astype(np.float32)
     np.testing.assert_allclose(model.logits(views), ensemble(torch.from_numpy(views)).detach(), atol=2e-3)
     assert sum(file.stat().st_size for file in SHIPPED.iterdir()) < 8e6
@@ -103,14 +105,18 @@ def test_only_the_test_fifth_is_scored(labelled, small_model, tmp_path):
     assert Table.read(tmp_path / "e" / "predictions.fits")["id"].tolist() == labels.id[labels.fold == TEST].tolist()
     # New ids do not hide files that were trained on.
     seen = labels[labels.fold != TEST]
-    Table({"file": seen.file.astype(str), "id": [f"new{at}" for at in range(len(seen))], "ltg": seen.ltg}).write(tmp_path / "t.csv")
+    Table({"file": seen.file.astype(str), "id": [f"new{at}" for at in range(len(seen))], "ltg": seen.ltg}).write(
+        tmp_path / "t.csv"
+    )
     with pytest.raises(InputError, match="trained on"):
         faintmorph.evaluate(tmp_path / "t.csv", model=small_model)
 
 
 def test_adapting_learns_new_labels_and_keeps_the_rest(labelled, tmp_path):
     labels = read_labels([labelled])
-    Table({"file": labels.file.astype(str), "id": labels.id.astype(str), "ltg": 1 - labels.ltg}).write(tmp_path / "flipped.csv")
+    Table({"file": labels.file.astype(str), "id": labels.id.astype(str), "ltg": 1 - labels.ltg}).write(
+        tmp_path / "flipped.csv"
+    )
     adapted = faintmorph.train(tmp_path / "flipped.csv", tmp_path / "m", from_model="shipped", steps=14, workers=1)
     before, after = (faintmorph.classify(list(labels.file), stamps=True, model=model) for model in (None, adapted))
     assert np.mean(np.abs(after["MP_LTG"] - labels.ltg)) > np.mean(np.abs(before["MP_LTG"] - labels.ltg)) + 0.1

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from faintmorph.analysis import metrics, plots
 from faintmorph.analysis.page import rows_table
@@ -138,6 +139,8 @@ def trend_figure(results: Results) -> Figure:
         shares = list(map(metrics.wilson, plots.tally([log_snr], [edges], rows), total))
         plots.with_intervals(axes[-1], 10 ** ((edges[1:] + edges[:-1]) / 2), shares, label, colour)
     axes[-1].set(xscale="log", xlabel="S/N", ylabel="Share", ylim=(-0.02, 1.02))
+    axes[-1].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes[-1].xaxis.set(major_formatter="{x:g}", minor_formatter="")
     plots.legend(axes[-1])
     return figure
 

@@ -88,7 +88,7 @@ class Page:
                 content.write(folder / f"{name}.ecsv")
                 (folder / f"{name}.tex").write_text(_latex(content), "utf-8")
             else:
-                (_gallery_figure(content) if isinstance(content, Gallery) else content).savefig(folder / f"{name}.pdf")
+                (gallery_figure(content) if isinstance(content, Gallery) else content).savefig(folder / f"{name}.pdf")
 
 
 def cell(value: Any, form: str | None = None) -> str:
@@ -129,7 +129,8 @@ def _data_uri(content: Figure | np.ndarray) -> str:
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _gallery_figure(gallery: Gallery) -> Figure:
+def gallery_figure(gallery: Gallery) -> Figure:
+    """A gallery as a matplotlib figure."""
     rows, columns = max(1, len(gallery.rows)), max([1, *map(len, gallery.rows.values())])
     figure = Figure(figsize=(1.5 * columns + 0.4, 1.5 * rows + 0.3), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})

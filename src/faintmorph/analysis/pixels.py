@@ -20,7 +20,7 @@ from faintmorph.imaging.centred import Centred, load_file, load_tile
 from faintmorph.imaging.files import find_groups
 from faintmorph.imaging.grid import Grid
 from faintmorph.imaging.headers import band_list
-from faintmorph.imaging.measure import Measurement, measure_galaxy
+from faintmorph.imaging.measure import Measurement, border_sky, measure_galaxy
 from faintmorph.imaging.stamps import Pixels
 from faintmorph.imaging.structure import measure_structure
 from faintmorph.imaging.surveys import Survey
@@ -100,7 +100,11 @@ class Images:
                     galaxy, x, y = _box(
                         tile, opened.places(at), int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
                     )
-                    yield some[at], galaxy, measure_galaxy(galaxy.bands[galaxy.reference], (x, y))
+                    if radius > 0:  # the radius that it was classified by
+                        sky, _ = border_sky(galaxy.bands[galaxy.reference])
+                        yield some[at], galaxy, Measurement(x, y, float(radius), math.nan, sky)
+                    else:
+                        yield some[at], galaxy, measure_galaxy(galaxy.bands[galaxy.reference], (x, y))
 
 
 def _box(tile: Tile, places: list[tuple[Pixels, float, float, float]], side: int) -> tuple[Centred, float, float]:
@@ -168,8 +172,8 @@ def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
             where = ", ".join(
                 f"{key} {value:.{1 + (key == 'z')}f}" for key, value in known.items() if math.isfinite(value)
             )
-            chances = f"LTG {results.p_ltg[row]:.2f}, edge {results.p_edge_on[row]:.2f}"
-            thumbnails[row] = Thumbnail(centred_picture(galaxy, found), [*filter(None, (names[row], where)), chances])
+            chances = [f"P(LTG) {results.p_ltg[row]:.2f}", f"P(edge-on) {results.p_edge_on[row]:.2f}"]
+            thumbnails[row] = Thumbnail(centred_picture(galaxy, found), [*filter(None, (names[row], where)), *chances])
     half = _LEAST_SECURE // 2
     least = {
         f"{at + 1} to {min(at + half, len(doubtful))}": list(map(thumbnails.get, doubtful[at : at + half]))

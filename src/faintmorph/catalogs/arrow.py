@@ -28,6 +28,16 @@ def is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
+def plain_numerals(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Numbers as people write them, with decimal points, ASCII signs and digits, and no marks between thousands.
+
+    Thousands are recognised only beside a decimal mark of the other kind: 1,234 alone is taken for 1.234.
+    """
+    text = pc.replace_substring(pc.utf8_normalize(pc.utf8_trim_whitespace(text), "NFKC"), "\N{MINUS SIGN}", "-")
+    text = pc.replace_substring_regex(text, r"^([-+]?\d{1,3})(?:,(\d{3})\.|[. ](\d{3}),)(\d+)$", r"\1\2\3.\4")
+    return pc.replace_substring(text, ",", ".")
+
+
 def to_array(values: Any) -> pa.Array:
     """A NumPy or astropy column as an Arrow array: masked values become nulls, and vectors fixed-size lists."""
     mask = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faintmorph.catalogs.arrow import is_number, is_text, note, to_floats
+from faintmorph.catalogs.arrow import is_number, is_text, note, plain_numerals, to_floats
 from faintmorph.catalogs.source import Source
 from faintmorph.errors import InputError
 
@@ -89,7 +89,7 @@ def numbers(column: pa.ChunkedArray, name: str, source: Source) -> np.ndarray:
         return to_floats(column)
     if not is_text(column.type):
         raise InputError(source.name, f"column {name} does not hold one number a row")
-    text = pc.replace_substring(pc.replace_substring(pc.utf8_trim_whitespace(column), ",", "."), "\N{MINUS SIGN}", "-")
+    text = plain_numerals(column)
     good = pc.match_substring_regex(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
     require_mostly(good, column, name, source, "numbers")
     return to_floats(pc.if_else(good, text, None))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from faintmorph.catalogs.arrow import described
+from faintmorph.catalogs.arrow import described, plain_numerals
 from faintmorph.catalogs.dialect import SPACES, sniff, split
 from faintmorph.catalogs.source import BATCH_BYTES, Source
 from faintmorph.errors import InputError
@@ -20,6 +20,7 @@ FORMULA = r"'*(?:[=@\t\r]|[-+].*[(|!])"
 
 _BLANKS = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "--", "-", "---", "nan", "NaN", "NAN"])
 _KINDS = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
+_TOTALS = pa.array(["Total", "TOTAL", "Totals", "Grand Total"])
 _HEAD_LINES = 3000
 
 
@@ -28,16 +29,16 @@ def parse(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     if kind == pa.string():
         return pc.replace_substring_regex(pc.if_else(pc.equal(text, ""), None, text), f"^'({FORMULA})", r"\1")
     text = pc.if_else(pc.is_in(text, _BLANKS), None, text)
-    if pa.types.is_integer(kind):
-        if pc.any(pc.and_(pc.starts_with(text, "0"), pc.not_equal(text, "0"))).as_py():
-            raise pa.ArrowInvalid("leading zeros")
-    elif kind == pa.float64():
-        if pc.all(pc.ascii_is_decimal(text), min_count=1).as_py() and pc.max(pc.binary_length(text)).as_py() > 15:
-            raise pa.ArrowInvalid("whole numbers too long for a float")
+    digits = pc.ascii_is_decimal(text)
+    length = pc.binary_length(text.filter(digits))
+    padded = pc.and_(pc.starts_with(text.filter(digits), "0"), pc.greater(length, 1))
+    if pc.any(padded).as_py() or (kind == pa.float64() and (pc.max(length).as_py() or 0) > 15):
+        raise pa.ArrowInvalid("leading zeros, or a whole number too long for a float")
+    if kind == pa.float64():
         try:
             return text.cast(kind)
         except pa.ArrowInvalid:
-            text = pc.replace_substring(pc.replace_substring(text, ",", "."), "\N{MINUS SIGN}", "-")
+            text = plain_numerals(text)
     return text.cast(kind)
 
 
@@ -112,7 +113,9 @@ class Delimited(Source):
 
 
 def _without_filler(table: pa.Table, columns: list[str]) -> pa.Table:
-    """The wanted columns, trimmed, without rows that are wholly blank or repeat the header."""
+    """The wanted columns, trimmed, without rows that are blank, repeat the header or give a total."""
+    if pc.any(total := pc.is_in(table.column(0), _TOTALS)).as_py():
+        table = table.filter(pc.invert(total))
     filler = None
     for name, column in zip(table.column_names, table.columns, strict=True):
         here = pc.is_in(pc.utf8_trim_whitespace(column), pa.array(["", name]))

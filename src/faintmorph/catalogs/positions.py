@@ -6,14 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faintmorph.catalogs.arrow import is_text, note, to_floats
+from faintmorph.catalogs.arrow import is_text, note, plain_numerals, to_floats
 from faintmorph.catalogs.columns import find_column, listing, numbers, position_columns, require_mostly
 from faintmorph.catalogs.source import Source
 from faintmorph.errors import InputError
 
 _SEXAGESIMAL = (
     r"^(?P<sign>[-+]?)\s*(?P<whole>\d{1,3})\s*(?P<mark>[:hd°\s])\s*(?P<minutes>\d{1,2}(?:\.\d*)?)"
-    r"(?:\s*[:m'\x{2032}\s]\s*(?P<seconds>\d{1,2}(?:\.\d*)?)?\s*(?:s|\"|''|\x{2033})?)?$"
+    r"(?:\s*[:m'\x{2032}\s]\s*(?P<seconds>\d{1,2}(?:\.\d*)?)?\s*(?:s|\"|''|\x{2032}{2})?)?$"
 )
 _DEGREES_IN = {
     **dict.fromkeys(("", "deg", "degree", "degrees", "d"), 1.0),
@@ -57,8 +57,7 @@ class Positions:
     def _angle(self, column: pa.ChunkedArray, name: str) -> np.ndarray:
         unit = note(self._source.fields[name], "unit").lower().strip('"')
         if is_text(column.type):
-            text = pc.replace_substring(pc.replace_substring(column, ",", "."), "\N{MINUS SIGN}", "-")
-            parts = pc.extract_regex(pc.utf8_trim_whitespace(text), _SEXAGESIMAL)
+            parts = pc.extract_regex(plain_numerals(column), _SEXAGESIMAL)
             if parts.null_count < len(parts):
                 return self._sexagesimal(parts, column, name, unit)
             column = pc.utf8_rtrim(column, "°d")

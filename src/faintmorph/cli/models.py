@@ -67,6 +67,8 @@ def redshift(
         print(*table.meta["skipped"][:10], f"Wrote {len(table):,} copies and their labels to {output}", sep="\n")
         return
     copy = faintmorph.redshift(**arguments)
+    if "ASSUMED" in copy.cards:
+        print(f"{stamp} does not name its filter, so it was taken to be r; --bands names another.")
     where = f"z = {copy.cards['REDSHIFT'][0]:.4g}" if z0 else f"r = {mag:g}"
     print(f"Wrote {output}: {where}, {copy.pixels.shape[2]} x {copy.pixels.shape[1]} pixels")
 

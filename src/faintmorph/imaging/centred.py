@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -101,13 +101,24 @@ def load_tile(tile: Tile, bands: Sequence[str] | None = None) -> Centred:
 
 
 def load_file(
-    path: Path, *, stretch: str | None = None, colour: bool = False, survey: Survey | None = None, every: bool = False
+    path: Path,
+    *,
+    stretch: str | None = None,
+    colour: bool = False,
+    survey: Survey | None = None,
+    verbatim: bool = False,
 ) -> Centred:
-    """Read one picture or FITS file, in its default bands or in `every` band. See `read_picture` for `colour`."""
+    """Read one picture or FITS file. `verbatim` keeps every band, and takes zeros for data.
+
+    See `read_picture` for `colour`.
+    """
     file = ImageFile(path, named=True)
     if file.is_picture:
         return Centred(tuple(read_picture(path, require_stretch(path, stretch), colour=colour)))
     tiles = describe(find_groups([path])[0], survey)
     if not tiles:
         raise InputError(path, "holds only a weight map or a mask")
-    return load_tile(tiles[0], [plane.band for plane in tiles[0].planes] if every else None)
+    if not verbatim:
+        return load_tile(tiles[0])
+    planes = tuple(replace(plane, zeros_are_data=True) for plane in tiles[0].planes)
+    return load_tile(Tile(tiles[0].name, planes), [plane.band for plane in planes])

@@ -96,6 +96,12 @@ def light_radii(image: np.ndarray, x: float, y: float, noise: float, shares: lis
     radii = edges[2:]
     local = (np.interp(1.25 * radii, edges, growth) - np.interp(0.8 * radii, edges, growth)) / (0.9225 * area[2:])
     ratio = local * area[2:] / np.maximum(growth[2:], 1e-30)
+    # Light that has faded and then doubles again is a neighbour's, so the galaxy ends at the dip.
+    faded = local < 0.25 * np.maximum.accumulate(local)
+    lowest = np.minimum.accumulate(np.where(np.logical_or.accumulate(faded), local, np.inf))
+    if (rises := local > 2 * lowest + 0.5 * noise).any():
+        dip = int(np.argmax(local == lowest[np.argmax(rises)]))
+        growth[dip + 2 :], ratio[dip:] = growth[dip + 2], 0
     above = (ratio > _PETROSIAN_RATIO) & (growth[2:] > 0)
     clear = np.logical_and.accumulate(local > noise) & above
     start = int(np.flatnonzero(clear)[-1]) if clear.any() else int(np.argmax(above[:3]))

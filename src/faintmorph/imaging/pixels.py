@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ class PlanePixels:
         if not values.size:
             return values
         zeros = not values.all()
-        bad = blank_patches(values) if zeros else np.zeros(values.shape, bool)
+        bad = blank_patches(values) if zeros and not plane.zeros_are_data else np.zeros(values.shape, bool)
         if plane.asinh:
             values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
         if self._mask is not None:
@@ -70,7 +71,7 @@ class _Files:
     """Opens each file once."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
+        self._stack, self._headers = stack, cache(read_headers)
         self._open: dict[tuple[str, bool], Any] = {}
 
     def hdu(self, layer: Layer, *, raw: bool = False) -> Any:
@@ -83,15 +84,20 @@ class _Files:
         if not layer.compressed:
             data = self.hdu(layer, raw=True).data
             return data if layer.plane is None else data.reshape(-1, *data.shape[-2:])[layer.plane]
-        from faintmorph.imaging.compressed import RiceRows, SectionRows
+        from faintmorph.imaging.compressed import SectionRows, direct_reader
 
-        image = self.hdu(layer)
-        general = SectionRows(image, () if layer.plane is None else (0,) * (len(image.shape) - 3) + (layer.plane,))
+        def general() -> SectionRows:
+            with reading(layer.path):
+                return SectionRows(self.hdu(layer), layer.plane)
+
         if Path(layer.path).suffix.lower() in (".gz", ".bz2"):
-            return general
-        header = read_headers(Path(layer.path))[layer.hdu]
+            return general()
+        header = self._headers(Path(layer.path))[layer.hdu]
+        reader = direct_reader(header)
         return (
-            RiceRows(layer.path, header, self.hdu(layer, raw=True).data, general) if RiceRows.reads(header) else general
+            reader(layer.path, header, self.hdu(layer, raw=True).data.view(np.ndarray), general)
+            if reader
+            else general()
         )
 
 

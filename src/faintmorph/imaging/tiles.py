@@ -40,6 +40,7 @@ class Plane:
     mask: Layer | None = None
     mask_bits: int = -1
     zeros_mark_gaps: bool = False
+    zeros_are_data: bool = False  #: even in patches
     asinh: tuple[float, float] | None = None  #: Pan-STARRS's softening and offset
     wcs: dict[str, Any] = field(default_factory=dict)
     stale_wcs: bool = False

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import contextmanager, suppress
@@ -68,12 +69,13 @@ def one_thread() -> Iterator[None]:
 
 
 def _attempt(task: Task) -> Any:
-    """A task's result, or the error in its input."""
+    """A task's result, or whatever ended it: damaged data can fail in ways that no reader foresees."""
     try:
         with one_thread():
             return task()
-    except (FaintmorphError, MemoryError) as error:
-        return error.with_traceback(None)
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # or the error would keep a tile's pixels alive
+        return error
 
 
 def _follow_parent(parent: int) -> None:

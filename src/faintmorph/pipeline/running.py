@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintmorph.errors import SettingError
+from faintmorph.errors import FaintmorphError, SettingError
 from faintmorph.pipeline.executors import run_tasks, worker_count
 from faintmorph.pipeline.jobs import Job, Unit
 from faintmorph.pipeline.store import Store
@@ -30,6 +30,10 @@ class Shard:
         if count < 1 or not 0 <= number <= count:
             raise SettingError(f"a shard is I/N, with I from 0 to N - 1 or from 1 to N, not {text!r}")
         return cls(number % count, count)
+
+    def marker(self, number: int) -> str:
+        """The key under which a shard records that it has ended."""
+        return f"shard-{number}-of-{self.count}"
 
 
 def stored_result(unit: Unit, store: Store, changed: list[str] | None = None) -> Result | None:
@@ -58,6 +62,7 @@ def run_job(
 ) -> dict[str, str]:
     """Do this shard's unfinished units. Returns, by name, why any of them failed."""
     mine = job.units[shard.number :: shard.count]
+    store.remove(shard.marker(shard.number))
     changed: list[str] = []
     todo = [unit for unit in mine if stored_result(unit, store, changed) is None]
     if len(todo) < len(mine):
@@ -72,7 +77,7 @@ def run_job(
     with progress_bar("Classifying", total, show=progress, done=total - sum(unit.size for unit in todo)) as advance:
         for (unit, stamp), outcome in run_tasks(tasks, workers=local_workers(job, todo, workers), scheduler=scheduler):
             if isinstance(outcome, BaseException):
-                failures[unit.name] = str(outcome) or "ran out of memory"
+                failures[unit.name] = str(outcome) if isinstance(outcome, FaintmorphError) else repr(outcome)
             else:
                 store.put(
                     unit.key,
@@ -86,5 +91,5 @@ def other_shards_pending(store: Store, shard: Shard) -> int:
     """Record that this shard has ended, and count those that have not. Call it with the store's lock held."""
     if shard.count == 1:
         return 0
-    store.put(f"shard-{shard.number}-of-{shard.count}", {})
-    return sum(store.get(f"shard-{number}-of-{shard.count}") is None for number in range(shard.count))
+    store.put(shard.marker(shard.number), {})
+    return sum(store.get(shard.marker(number)) is None for number in range(shard.count))

@@ -30,6 +30,9 @@ class Store:
     def put(self, key: str, result: Result) -> None:
         self._results[key] = result
 
+    def remove(self, key: str) -> None:
+        self._results.pop(key, None)
+
     @contextmanager
     def lock(self) -> Iterator[None]:
         """Held while merging."""
@@ -83,6 +86,9 @@ class FolderStore(Store):
     def put(self, key: str, result: Result) -> None:
         with staged(self.folder / f"{key}.npz") as scratch:
             np.savez(scratch, **result)  # type: ignore[arg-type]
+
+    def remove(self, key: str) -> None:
+        (self.folder / f"{key}.npz").unlink(missing_ok=True)
 
     @contextmanager
     def lock(self) -> Iterator[None]:

@@ -160,14 +160,14 @@ def classify_stamps(groups: Sequence[Group], options: Options) -> Result:
         for file, name, load in loaders:
             try:
                 galaxy = load()
+                present = {plane.band for plane in galaxy.tile.planes} if galaxy.tile else {""}
+                lacking = all(present) and bool(set(options.bands) - present)
+                found = batch.add(galaxy, Status.MISSING_BAND * lacking)
             except InputError as error:
                 batch.skip(Status.UNREADABLE)
                 rows.append((file, name, math.nan, math.nan, str(error)))
-                continue
-            present = {plane.band for plane in galaxy.tile.planes} if galaxy.tile else {""}
-            lacking = all(present) and bool(set(options.bands) - present)
-            found = batch.add(galaxy, Status.MISSING_BAND * lacking)
-            rows.append((file, name, *_position(galaxy, found.x, found.y), ""))
+            else:
+                rows.append((file, name, *_position(galaxy, found.x, found.y), ""))
     kinds = {"path": str, "tile": str, "ra": float, "dec": float, "error": str}
     result: Result = {key: np.array([row[at] for row in rows], kind) for at, (key, kind) in enumerate(kinds.items())}
     return {**result, "verdicts": batch.verdicts()}

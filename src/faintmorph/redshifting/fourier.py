@@ -127,7 +127,10 @@ def transform(
     height, width = shape or field
     # The source's next periodic image must stay this far from the output's edge, or the PSF's wings would wrap in.
     wings = min(round(5 * float(np.max(target.psf.fwhm_arcsec)) / target.pixel_scale_arcsec), 200)
-    periods = (_period(max(height, (height + field[0]) // 2 + wings)), _period(max(width, (width + field[1]) // 2 + wings)))
+    periods = (
+        _period(max(height, (height + field[0]) // 2 + wings)),
+        _period(max(width, (width + field[1]) // 2 + wings)),
+    )
     shrink, gain = like(np.reshape(shrink, (-1, 1)), images), like(np.reshape(gain, (-1, 1, 1)), images)
     scale = target.pixel_scale_arcsec
     zoom = shrink * (source.pixel_scale_arcsec / scale)

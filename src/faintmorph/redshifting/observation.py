@@ -138,7 +138,7 @@ def _without_sky(image: np.ndarray, name: str, *, always: bool) -> np.ndarray:
 
 
 def _from_file(path: Path, stretch: str | None, survey: Survey | None) -> Observation:
-    galaxy = load_file(path, stretch=stretch, colour=True, survey=survey, every=True)
+    galaxy = load_file(path, stretch=stretch, colour=True, survey=survey, verbatim=True)
     if galaxy.tile is None:
         pixels = np.stack([_without_sky(band, str(path), always=True) for band in galaxy.bands])
         return Observation(pixels, ("g", "r", "i"), name=str(path))

@@ -171,8 +171,11 @@ def at_redshift(
     own = source.require_zero_point()
     if source.pixel_scale_arcsec is None:
         raise InputError(source.name, "has no pixel scale: add a WCS or a PIXSCALE card, or pass --pixel-scale")
+    assumed = source.bands == ("",)
+    if assumed:
+        source = replace(source, bands=("r",))
     if not all(source.bands):
-        raise InputError(source.name, "does not name its filter: add a BANDS or BAND card, or pass --bands")
+        raise InputError(source.name, "does not name its filters: add a BANDS card, or pass --bands")
     zero_point = conditions.to.zero_point if conditions.to and conditions.to.zero_point is not None else own
     dimming = [float(track.dimming(z, band)) for band in source.bands]
     gains = [float(counts(own + change, zero_point)) for change in dimming]
@@ -181,6 +184,7 @@ def at_redshift(
         "Z0": (track.z0, "redshift of the source"),
         "REDSHIFT": (z, "redshift of this copy"),
         "GALTYPE": (track.kind, "class that the k+e term assumed"),
+        **({"ASSUMED": ("band r", "the source did not name its filter")} if assumed else {}),
         "SHRINK": (shrink, "ratio of angular sizes"),
         **{f"DMAG{at}": (change, f"magnitudes added to plane {at}") for at, change in enumerate(dimming)},
     }

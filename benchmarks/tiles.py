@@ -1,0 +1,139 @@
+"""The headline: `classify --catalog` on full tiles, beside the paper's inference and Cutana; stages; scaling."""
+
+import os
+import sys
+import time
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import psutil
+from astropy.io import fits
+from astropy.table import Table
+from common import COMMAND, PER_TILE, TILES, first_rows, python, scratch, show, survey, timed
+
+
+def classify(catalog, *options):
+    return timed(*COMMAND, "classify", survey() / "tiles", "--catalog", catalog, "-o", scratch("out.fits"), *options)
+
+
+def headline():
+    """The baseline's cost is the same for every tile, so it runs on one, and its start-up is not counted."""
+    catalog, total = survey() / "catalog.fits", TILES * PER_TILE
+    ours, single = classify(catalog), classify(catalog, "--workers", 1)
+    paper = timed(sys.executable, "paper_inference.py", survey() / "tiles", first_rows(PER_TILE))
+    runs = [
+        ("The paper's inference", PER_TILE, float(paper.output.split()[-1]), paper.megabytes),
+        ("faintmorph, one worker", total, single.seconds, single.megabytes),
+        ("faintmorph", total, ours.seconds, ours.megabytes),
+    ]
+    if interpreter := os.environ.get("CUTANA_PYTHON"):
+        cutana = timed(interpreter, "cutana_stamps.py", survey() / "tiles", catalog, scratch("cutana"))
+        runs.insert(1, ("Cutana, stamps only", total, float(cutana.output.split()[-1]), cutana.megabytes))
+    base = runs[0][1] / runs[0][2]
+    rows = [
+        (name, f"{n:,}", f"{s:.1f}", f"{n / s:,.0f}", f"{n / s / base:.1f}", f"{mb:,.0f}") for name, n, s, mb in runs
+    ]
+    show("Full tiles", ["", "Galaxies", "Seconds", "Galaxies/s", "Times the paper's", "MB a process"], rows)
+
+
+def _tile_tasks():
+    from faintmorph.pipeline import jobs
+    from faintmorph.pipeline.galaxies import ColumnChoices, read_galaxies
+    from faintmorph.pipeline.index import build_index
+    from faintmorph.pipeline.tasks import Options
+
+    index = build_index([survey() / "tiles"], None, None, 1)
+    galaxies = read_galaxies(survey() / "catalog.fits", ColumnChoices(), index.survey)
+    return index, [unit.make() for unit in jobs.catalog_job(galaxies, index, Options()).units]
+
+
+def stages():
+    """One tile on one core. Each stage's time excludes that of the stages that it calls."""
+    from unittest.mock import patch
+
+    from faintmorph.imaging import compressed, pixels
+    from faintmorph.inference.model import Model
+    from faintmorph.pipeline import tasks
+    from faintmorph.pipeline.executors import one_thread
+
+    spent = Counter()
+
+    def clock(owner, name, label):
+        original = getattr(owner, name)
+
+        def clocked(*arguments):
+            start, inner = time.perf_counter(), spent.total()
+            result = original(*arguments)
+            spent[label] += time.perf_counter() - start - (spent.total() - inner)
+            return result
+
+        return patch.object(owner, name, clocked)
+
+    index, (task, *_) = _tile_tasks()
+    with (
+        one_thread(),
+        clock(compressed.RiceRows, "_decode", "Rice decoding"),
+        clock(pixels.PlanePixels, "_read", "Dequantising and masks"),
+        clock(tasks.OpenTile, "cut", "Resampling"),
+        clock(tasks, "judge", "Sky, bands and alignment"),
+        clock(Model, "logits", "Five networks"),
+    ):
+        start = time.perf_counter()
+        task()
+        total = time.perf_counter() - start
+    tile = index.tiles[0].tile
+    start = time.perf_counter()
+    for plane in tile.planes:
+        with pixels.open_plane(plane) as opened:
+            for top in range(plane.shape[0]):
+                opened._science._decode(top, opened._science._ring[:1])
+    floor, start = time.perf_counter() - start, time.perf_counter()
+    for plane in tile.planes:
+        fits.getdata(plane.science.path, "SCI")
+    rows = [*spent.items(), ("Opening files, and the rest", total - spent.total()), ("**The whole tile**", total)]
+    rows += [
+        ("The floor: Rice decoding of the three science planes", floor),
+        ("Astropy reading those planes", time.perf_counter() - start),
+    ]
+    show("One tile, by stage", ["Stage", "Core-seconds"], [(name, f"{seconds:.2f}") for name, seconds in rows])
+
+
+def _memory_after(task):
+    task()
+    return psutil.Process().memory_info().rss / 1e6
+
+
+def memory():
+    """Forty tiles' tasks, which are the six tiles over again, on two workers."""
+    from faintmorph.pipeline.executors import run_tasks
+
+    _, tasks = _tile_tasks()
+    start = time.perf_counter()
+    sizes = [
+        size for _, size in run_tasks(((at, partial(_memory_after, tasks[at % TILES])) for at in range(40)), workers=2)
+    ]
+    rate = 40 * PER_TILE / (time.perf_counter() - start)
+    row = [f"{np.max(sizes[at : at + 10]):.0f}" for at in range(0, 40, 10)]
+    show(
+        "A worker's memory between tiles, in MB",
+        ["Tiles 1 to 10", "11 to 20", "21 to 30", "31 to 40", "Galaxies/s"],
+        [[*row, f"{rate:,.0f}"]],
+    )
+
+
+def detection():
+    name = Table.read(first_rows(PER_TILE))["TILENAME"][0]
+    folder = next((survey() / "tiles").rglob(name))
+    alone = python(
+        f"import sep; from astropy.io import fits; image = fits.getdata({str(next(folder.rglob('*_r.fits.fz')))!r}); "
+        "sky = sep.Background(image); sky.subfrom(image); sep.extract(image, 1.5, err=sky.globalrms)"
+    )
+    listed = classify(first_rows(PER_TILE))
+    found = timed(*COMMAND, "classify", folder, "--detect", "-o", scratch("out.fits"))
+    runs = [("sep alone, on r", alone), ("`--catalog`", listed), ("`--detect`", found)]
+    show(
+        "Detection on one full tile",
+        ["", "Seconds", "MB"],
+        [(name, f"{run.seconds:.1f}", f"{run.megabytes:,.0f}") for name, run in runs],
+    )

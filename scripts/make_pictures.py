@@ -1,0 +1,45 @@
+"""Draw the pictures in the docs, from mock galaxies."""
+
+import tempfile
+from pathlib import Path
+
+import galsim
+import numpy as np
+
+import faintmorph
+from faintmorph.analysis.page import gallery_figure
+from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
+from faintmorph.redshifting.population import TYPICAL_COLOURS, counts
+from faintmorph.redshifting.scene import PAPER_FWHM_ARCSEC
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def redshifted_spiral():
+    rng = np.random.default_rng(3)
+    galaxy = draw_galaxy(True, rng)
+    while galaxy.kind != "spiral" or galaxy.axis_ratio < 0.7:
+        galaxy = draw_galaxy(True, rng)
+    cube = np.array(
+        [
+            render(galsim.Convolve(galaxy.profile.dilate(30), moffat(fwhm / 0.263, 2)), 310)
+            * counts(15.6 + 0.7 * TYPICAL_COLOURS[band])
+            for band, fwhm in PAPER_FWHM_ARCSEC.items()
+        ]
+    )
+    options = {"bands": "gri", "survey": "des", "seed": 0, "overwrite": True}
+    faintmorph.redshift(
+        cube + rng.normal(0, 3, cube.shape), z0=0.04, z=0.1, type="ltg", plot=DOCS / "redshift.png", **options
+    )
+
+
+def gallery():
+    with tempfile.TemporaryDirectory() as scratch:
+        catalog = faintmorph.classify(Path(scratch), catalog=faintmorph.mock(scratch, size=3000, galaxies=500, seed=5))
+        page = faintmorph.report(catalog, images=scratch)
+    gallery_figure(page.items["figure16"]).savefig(DOCS / "gallery.jpg", dpi=100)
+
+
+if __name__ == "__main__":
+    redshifted_spiral()
+    gallery()
