@@ -85,7 +85,7 @@ def stages():
     tile = index.tiles[0].tile
     start = time.perf_counter()
     for plane in tile.planes:
-        with pixels.open_plane(plane) as opened:
+        with pixels.open_planes([plane]) as (opened,):
             for top in range(plane.shape[0]):
                 opened._science._decode(top, opened._science._ring[:1])
     floor, start = time.perf_counter() - start, time.perf_counter()

@@ -17,7 +17,7 @@ from faintmorph import InputError, Status
 from faintmorph.imaging.compressed import RiceRows
 from faintmorph.imaging.files import find_groups
 from faintmorph.imaging.headers import band_name
-from faintmorph.imaging.pixels import open_plane, read_plane
+from faintmorph.imaging.pixels import open_planes, read_planes
 from faintmorph.imaging.tiles import describe
 
 ROW = {"id": [1], "ra": [150.0], "dec": [2.0], "r50_arcsec": [1.75], "mag": [17.0]}
@@ -38,7 +38,7 @@ def compressed(request, tmp_path_factory):
     fits.CompImageHDU(data, compression_type=kind, quantize_method=method, dither_seed=9990, quantize_level=4).writeto(
         path
     )
-    with open_plane(tile_of(path).planes[0]) as pixels:
+    with open_planes(tile_of(path).planes) as (pixels,):
         assert isinstance(pixels._science, RiceRows) == (kind == "RICE_1" and method > 0)
         yield pixels, fits.getdata(path)
 
@@ -63,7 +63,7 @@ def test_a_run_length_coded_mask_equals_astropys(tmp_path):
         fits.CompImageHDU(mask, name="MSK", compression_type="PLIO_1"),
     ]
     fits.HDUList([fits.PrimaryHDU(), *layers]).writeto(tmp_path / "a.fits.fz")
-    with open_plane(tile_of(tmp_path / "a.fits.fz").reference) as pixels:
+    with open_planes(tile_of(tmp_path / "a.fits.fz").planes) as (pixels,):
         np.testing.assert_array_equal(pixels._mask[:, :], mask)
         np.testing.assert_array_equal(np.isnan(pixels[:, :]), mask > 0)
 
@@ -112,14 +112,14 @@ def test_named_mask_planes_and_variance(tmp_path):
         fits.ImageHDU(variance, name="VARIANCE"),
     ]
     fits.HDUList([fits.PrimaryHDU(), *layers]).writeto(tmp_path / "calexp.fits")
-    assert np.argwhere(np.isnan(read_plane(tile_of(tmp_path / "calexp.fits").reference))).tolist() == [[1, 1], [2, 2]]
+    assert np.argwhere(np.isnan(read_planes(tile_of(tmp_path / "calexp.fits").planes)[0])).tolist() == [[1, 1], [2, 2]]
 
 
 def test_panstarrs_asinh_scaling_is_undone(tmp_path):
     flux = sersic()
     packed = np.arcsinh((flux - 2) / (2 * 30)) / (0.4 * np.log(10))
     path = write(tmp_path / "skycell.fits", packed, PSCAMERA="GPC1", BSOFTEN=30.0, BOFFSET=2.0)
-    np.testing.assert_allclose(read_plane(tile_of(path).reference), flux, rtol=1e-4, atol=1e-3)
+    np.testing.assert_allclose(read_planes(tile_of(path).planes)[0], flux, rtol=1e-4, atol=1e-3)
 
 
 def test_a_users_profile(tmp_path):

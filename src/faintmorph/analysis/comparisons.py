@@ -14,7 +14,6 @@ from faintmorph.analysis.overview import percent, table5, table5_row
 from faintmorph.analysis.page import Item, Section, rows_table
 from faintmorph.analysis.results import PHOTOMETRIC, REDSHIFTS, SPECTROSCOPIC, Results
 from faintmorph.catalogs import columns
-from faintmorph.catalogs.delimited import Delimited
 from faintmorph.catalogs.matching import read_positions, redshifts_agree, unique_pairs
 from faintmorph.catalogs.source import Source
 from faintmorph.catalogs.tables import TableLike, open_table
@@ -56,7 +55,7 @@ def _keys(source: Source, name: str) -> pa.ChunkedArray:
     column = source.read([name], [name])[name]
     if name.upper() == "FILE":
         return pc.replace_substring_regex(column.cast(pa.string()), r".*[/\\]", "")
-    return columns.exact_ids(column, name, source, from_text=isinstance(source, Delimited))
+    return columns.exact_ids(column, name, source)
 
 
 def _by_id(results: Results, own: str, other: Source, theirs: str) -> tuple[np.ndarray, np.ndarray]:

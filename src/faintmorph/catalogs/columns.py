@@ -102,7 +102,7 @@ def require_mostly(good: pa.ChunkedArray, text: pa.ChunkedArray, name: str, sour
         raise InputError(source.name, f"column {name} should hold {what}, but holds {bad[0].as_py()!r}")
 
 
-def exact_ids(column: pa.ChunkedArray, name: str, source: Source, *, from_text: bool) -> pa.ChunkedArray:
+def exact_ids(column: pa.ChunkedArray, name: str, source: Source) -> pa.ChunkedArray:
     """Ids with every bit, as integers or text. Refuses ids that have been rounded on their way through a float."""
 
     def ruined(example: object) -> InputError:
@@ -116,7 +116,7 @@ def exact_ids(column: pa.ChunkedArray, name: str, source: Source, *, from_text: 
         largest = pc.max(pc.abs(column)).as_py() or 0
         if largest >= (2**53 if column.type == pa.float64() else 2**24):
             raise ruined(largest)
-    if not from_text or not len(column):
+    if not source.from_text or not len(column):
         return column
     for value in column.filter(pc.match_substring_regex(column, r"^\d([.,]\d+)?[eE]\+\d+$")).to_pylist():
         digits, exponent = re.split("[eE]", value)

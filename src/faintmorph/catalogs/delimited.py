@@ -55,6 +55,8 @@ def narrowest(text: pa.ChunkedArray, start: int = 0) -> int:
 
 
 class Delimited(Source):
+    from_text = True
+
     def __init__(self, name: object, opener: Callable[[], Any], meta: dict[str, Any] | None = None) -> None:
         self._open = opener
         with io.TextIOWrapper(opener(), "utf-8-sig") as text:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.catalogs.tables import read_table
 from faintmorph.errors import InputError
 from faintmorph.outputs import PathLike
 
@@ -62,6 +61,8 @@ class Labels:
 
 
 def _read_one(path: Path, name: str, stretch: str | None) -> dict[str, np.ndarray]:
+    from faintmorph.catalogs.tables import read_table  # not at the top: workers want only this module's constants
+
     table = read_table(path, verbatim=("id", "file"))
     columns = {column.lower(): np.ma.asarray(table[column]) for column in table.colnames}
     if "file" not in columns or not {*SCHEMES, "ttype", "p_edge_on"} & set(columns):

@@ -28,6 +28,8 @@ def reading(source: object) -> Iterator[None]:
 class Source:
     """`fields` gives each column's unit and description, by name. Its type is final only in the batches."""
 
+    from_text = False  #: whether `verbatim` columns come as they were typed
+
     def __init__(self, name: object, fields: Sequence[pa.Field], meta: dict[str, Any] | None = None) -> None:
         self.name = str(name)
         self.fields = {field.name: field for field in fields}

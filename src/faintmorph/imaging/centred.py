@@ -12,7 +12,7 @@ from faintmorph.imaging.files import ImageFile, find_groups
 from faintmorph.imaging.grid import Grid
 from faintmorph.imaging.limits import require_stamp_size
 from faintmorph.imaging.measure import Measurement, measure_galaxy
-from faintmorph.imaging.pixels import read_plane
+from faintmorph.imaging.pixels import read_planes
 from faintmorph.imaging.stamps import Cut, Cutter, cut_stamp, cut_turned
 from faintmorph.imaging.stretch import STRETCHES, read_picture
 from faintmorph.imaging.surveys import Survey
@@ -97,7 +97,7 @@ def load_tile(tile: Tile, bands: Sequence[str] | None = None) -> Centred:
         raise InputError(tile.paths[0], f"has {wanted}, only {', '.join(present)}")
     for plane in chosen.planes:
         require_stamp_size(plane.science.path, plane.shape)
-    return Centred(tuple(map(read_plane, chosen.planes)), chosen)
+    return Centred(tuple(read_planes(chosen.planes)), chosen)
 
 
 def load_file(

@@ -7,8 +7,8 @@ import re
 import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,22 +54,29 @@ def reading(path: object) -> Iterator[None]:
         raise InputError(path, f"is not a readable FITS file ({error})") from error
 
 
-@dataclass(frozen=True)
 class Hdu:
-    """One header, with the file's primary header behind it, and where its data lie."""
+    """One header, with the file's primary one behind it, and where its data lie.
 
-    index: int
-    header: fits.Header
-    primary: fits.Header
-    offset: int
+    Astropy takes long over each look-up, and a folder of stamps needs millions, so each card is parsed only once.
+    """
+
+    def __init__(self, index: int, header: fits.Header, primary: "Hdu | None", offset: int) -> None:
+        self.index, self.primary, self.offset = index, primary or self, offset
+        self.cards = {card.keyword.upper(): card for card in reversed(header.cards)}  # of duplicates, the first
+        self._values: dict[str, Any] = {}
 
     def own(self, key: str, default: Any = None) -> Any:
         """A card's value; `default` if it is absent, blank or cannot be parsed."""
-        return _value(self.header, key, default)
+        key = key.upper()
+        if key in self.cards and key not in self._values:
+            with suppress(fits.VerifyError):
+                value = self.cards[key].value
+                self._values[key] = None if value == "" or value is fits.card.UNDEFINED else value
+        return default if (value := self._values.get(key)) is None else value
 
     def card(self, key: str) -> Any:
         """A card's value from this header, else from the primary one."""
-        return self.own(key, _value(self.primary, key, None))
+        return self.own(key, self.primary.own(key))
 
     def number(self, key: str) -> float | None:
         """A card's value, if it is a finite number."""
@@ -84,40 +91,36 @@ class Hdu:
         # Cutouts often keep their parent tile's ZIMAGE card, so that alone does not tell.
         return self.own("XTENSION") == "BINTABLE" and bool(self.own("ZIMAGE"))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         """The image's shape, slowest axis first; empty for a table."""
         if not self.compressed and self.own("XTENSION", "IMAGE") != "IMAGE":
             return ()
         prefix = "ZNAXIS" if self.compressed else "NAXIS"
-        return tuple(int(self.header[f"{prefix}{axis}"]) for axis in range(self.own(prefix, 0), 0, -1))
+        return tuple(int(self.own(f"{prefix}{axis}")) for axis in range(self.own(prefix, 0), 0, -1))
 
     @property
     def name(self) -> str:
         return str(self.own("EXTNAME", self.own("EXTTYPE", ""))).upper()
 
 
-def _value(header: fits.Header, key: str, default: Any) -> Any:
-    try:
-        value = header.get(key)
-    except fits.VerifyError:
-        return default
-    return default if value is None or value == "" else value
+def is_packed(path: Path) -> bool:
+    """Whether the whole file is compressed, so that it cannot be read at an offset."""
+    return path.suffix.lower() in _OPENERS
 
 
 def read_headers(path: Path) -> list[Hdu]:
     """Every header of a file. A file that is cut short or over the limits of size is refused without unpacking it."""
     hdus: list[Hdu] = []
-    packed = path.suffix.lower() in _OPENERS
     with reading(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
         while (start := stream.read(8)) == (b"XTENSION" if hdus else b"SIMPLE  "):
             stream.seek(-8, 1)
             header = fits.Header.fromfile(stream)
-            hdu = Hdu(len(hdus), header, hdus[0].header if hdus else header, stream.tell())
+            hdu = Hdu(len(hdus), header, hdus[0] if hdus else None, stream.tell())
             if max(hdu.shape, default=0) > MAX_IMAGE_SIDE:
                 raise InputError(path, f"is {max(hdu.shape)} pixels across, and the limit is {MAX_IMAGE_SIDE}")
             end = hdu.offset + header.data_size
-            if packed and end > MAX_UNPACKED_BYTES:
+            if is_packed(path) and end > MAX_UNPACKED_BYTES:
                 raise InputError(path, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")
             stream.seek(end - 1)
             if not stream.read(1):
@@ -160,9 +163,8 @@ def zero_point(hdu: Hdu, survey: Survey) -> float | None:
 
 def wcs_cards(hdu: Hdu) -> dict[str, Any]:
     """The cards of the celestial WCS; empty if there is none."""
-    header = hdu.header if hdu.own("CTYPE1") else hdu.primary
-    cards = {key: _value(header, key, None) for key in header if _WCS_CARD.fullmatch(key)}
-    cards = {key: value for key, value in cards.items() if value is not None}
+    hdu = hdu if hdu.own("CTYPE1") else hdu.primary
+    cards = {key: hdu.own(key) for key in sorted(filter(_WCS_CARD.fullmatch, hdu.cards)) if hdu.own(key) is not None}
     return cards if re.match(r"RA--|DEC-|.LON|.LAT", str(cards.get("CTYPE1"))) else {}
 
 

@@ -50,6 +50,11 @@ def border_sky(image: np.ndarray) -> tuple[float, float]:
     return clipped_statistics(sample[distance >= np.searchsorted(rings, rings[-1] * 3 / 4)])
 
 
+def _zeroed(image: np.ndarray) -> np.ndarray:
+    """A copy with 0 for NaN. `np.nan_to_num` takes several times as long."""
+    return np.where(image == image, image, np.float32(0))
+
+
 def _distances(shape: tuple[int, ...], x: float, y: float) -> np.ndarray:
     dy, dx = np.arange(shape[0], dtype=np.float32) - float(y), np.arange(shape[1], dtype=np.float32) - float(x)
     return np.sqrt(dy[:, None] ** 2 + dx**2)
@@ -59,7 +64,7 @@ def without_neighbours(image: np.ndarray, x: float, y: float, noise: float) -> n
     """Replace pixels that are unknown, or far brighter than the point opposite them through (x, y), by that point."""
     turn = np.array([[-1, 0, 2 * x], [0, -1, 2 * y]], float)
     opposite = cv2.warpAffine(image, turn, image.shape[::-1], borderValue=math.nan)
-    here, there = cv2.blur(np.nan_to_num(image), (3, 3)), cv2.blur(np.nan_to_num(opposite), (3, 3))
+    here, there = cv2.blur(_zeroed(image), (3, 3)), cv2.blur(_zeroed(opposite), (3, 3))
     intruder = (here > 2.5 * np.maximum(there, 0) + 1.5 * noise) & np.isfinite(opposite)
     return np.where(intruder | np.isnan(image), opposite, image)
 
@@ -83,10 +88,11 @@ def light_radii(image: np.ndarray, x: float, y: float, noise: float, shares: lis
         return np.full(len(shares), np.nan), math.nan
     # Each pixel is shared between the two rings nearest to it, which keeps the curve of growth smooth.
     ring = distance.astype(np.intp)
-    outer = distance - ring
+    outer = distance - np.floor(distance)
     rings = int(ring.max()) + 2
-    count = np.bincount(ring, 1 - outer, rings) + np.bincount(ring + 1, outer, rings)
-    light = np.bincount(ring, values * (1 - outer), rings) + np.bincount(ring + 1, values * outer, rings)
+    moved = np.bincount(ring, outer, rings), np.bincount(ring, values * outer, rings)
+    count = np.bincount(ring, None, rings) + np.diff(-moved[0], prepend=0)
+    light = np.bincount(ring, values, rings) + np.diff(-moved[1], prepend=0)
     edges = np.arange(rings + 1) - 0.5
     edges[0] = 0
     area = np.pi * edges**2
@@ -124,7 +130,7 @@ def total_flux(image: np.ndarray, found: Measurement) -> float:
 
 
 def _nearest_peak(image: np.ndarray, x: float, y: float, reach: float) -> tuple[float, float]:
-    smooth = cv2.GaussianBlur(np.nan_to_num(image), (0, 0), 1.5)
+    smooth = cv2.GaussianBlur(_zeroed(image), (0, 0), 1.5)
     distance = _distances(image.shape, x, y) / reach
     score = np.sqrt(np.maximum(smooth, 0)) * np.maximum(1 - distance**2, 0)
     row, column = np.unravel_index(np.argmax(score), score.shape)
@@ -133,7 +139,7 @@ def _nearest_peak(image: np.ndarray, x: float, y: float, reach: float) -> tuple[
 
 def _centroid(image: np.ndarray, x: float, y: float, sigma: float) -> tuple[float, float]:
     """The Gaussian-windowed centroid nearest to (x, y)."""
-    light = np.maximum(np.nan_to_num(image), 0)
+    light = np.maximum(_zeroed(image), 0).astype(float)
     rows, columns = (np.arange(length, dtype=float) for length in image.shape)
     for _ in range(6):
         down, across = np.exp(-0.5 * ((rows - y) / sigma) ** 2), np.exp(-0.5 * ((columns - x) / sigma) ** 2)

@@ -1,6 +1,6 @@
 """A plane's pixels, as float32, with NaN wherever they are masked, weightless or uncovered."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from astropy.io import fits
 
-from faintmorph.imaging.headers import read_headers, reading
+from faintmorph.imaging.headers import is_packed, read_headers, reading
 from faintmorph.imaging.stamps import Pixels
 from faintmorph.imaging.tiles import Layer, Plane
 
@@ -80,7 +80,9 @@ class _Files:
             self._open[layer.path, raw] = self._stack.enter_context(opened)
         return self._open[layer.path, raw][layer.hdu]
 
-    def pixels(self, layer: Layer) -> Pixels:
+    def pixels(self, layer: Layer, shape: tuple[int, int]) -> Pixels:
+        if layer.stored:  # astropy would parse every header again, which takes longer than classifying a stamp
+            return np.asarray(np.memmap(layer.path, layer.stored[1], "r", layer.stored[0], shape))
         if not layer.compressed:
             data = self.hdu(layer, raw=True).data
             return data if layer.plane is None else data.reshape(-1, *data.shape[-2:])[layer.plane]
@@ -90,7 +92,7 @@ class _Files:
             with reading(layer.path):
                 return SectionRows(self.hdu(layer), layer.plane)
 
-        if Path(layer.path).suffix.lower() in (".gz", ".bz2"):
+        if is_packed(Path(layer.path)):
             return general()
         header = self._headers(Path(layer.path))[layer.hdu]
         reader = direct_reader(header)
@@ -102,17 +104,24 @@ class _Files:
 
 
 @contextmanager
-def open_plane(plane: Plane) -> Iterator[PlanePixels]:
-    """Open a plane for slicing. Damage that comes to light while it is open is reported as an `InputError`."""
+def open_planes(planes: Sequence[Plane]) -> Iterator[list[PlanePixels]]:
+    """Open planes for slicing. Damage that comes to light while they are open is reported as an `InputError`."""
     with ExitStack() as stack:
-        with reading(plane.science.path):
-            files = _Files(stack)
-            weight, mask = (files.pixels(layer) if layer else None for layer in (plane.weight, plane.mask))
-            pixels = PlanePixels(plane, files.pixels(plane.science), weight, mask)
-        yield pixels
+        files, opened = _Files(stack), []
+        for plane in planes:
+            with reading(plane.science.path):
+                weight, mask = (
+                    files.pixels(layer, plane.shape) if layer else None for layer in (plane.weight, plane.mask)
+                )
+                opened.append(PlanePixels(plane, files.pixels(plane.science, plane.shape), weight, mask))
+        yield opened
 
 
-def read_plane(plane: Plane) -> np.ndarray:
-    """A whole plane."""
-    with open_plane(plane) as pixels:
-        return np.concatenate([pixels[top : top + 512, :] for top in range(0, plane.shape[0], 512)])
+def read_planes(planes: Sequence[Plane]) -> list[np.ndarray]:
+    """Whole planes."""
+    images = [np.empty(plane.shape, np.float32) for plane in planes]
+    with open_planes(planes) as opened:
+        for image, pixels in zip(images, opened, strict=True):
+            for top in range(0, len(image), 512):
+                image[top : top + 512] = pixels[top : top + 512, :]
+    return images

@@ -27,6 +27,7 @@ class Layer:
     hdu: int
     plane: int | None = None
     compressed: bool = False
+    stored: tuple[int, str] | None = None  #: the offset and type of floats that lie in the file just as they are
 
 
 @dataclass(frozen=True)
@@ -131,6 +132,13 @@ def _mask_bits(hdu: Hdu, survey: Survey) -> int:
     return sum(1 << int(bit) for bit in bits if bit is not None) or -1
 
 
+def _layer(path: Path, hdu: Hdu, plane: int | None) -> Layer:
+    size = -hdu.own("BITPIX") // 8
+    plain = size > 0 and (hdu.own("BSCALE", 1), hdu.own("BZERO", 0)) == (1, 0) and not headers.is_packed(path)
+    offset = hdu.offset + (plane or 0) * hdu.shape[-2] * hdu.shape[-1] * size
+    return Layer(str(path), hdu.index, plane, hdu.compressed, (offset, f">f{size}") if plain else None)
+
+
 def _file_planes(file: ImageFile, chosen: Survey | None) -> list[Plane]:
     hdus = [hdu for hdu in headers.read_headers(file.path) if _is_image(hdu)]
     if not hdus and file.named:
@@ -160,10 +168,7 @@ def _file_planes(file: ImageFile, chosen: Survey | None) -> list[Plane]:
         cards = headers.wcs_cards(hdu)
         softening = hdu.number("BSOFTEN")
         for index, band in enumerate(bands):
-            layers = {
-                role: Layer(str(path), other.index, index if cube else None, other.compressed)
-                for role, (path, other) in extras.items()
-            }
+            layers = {role: _layer(path, other, index if cube else None) for role, (path, other) in extras.items()}
             planes.append(
                 Plane(
                     band=band,

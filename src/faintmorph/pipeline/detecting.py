@@ -6,7 +6,7 @@ from faintmorph.errors import InputError
 from faintmorph.imaging.detection import MIN_SNR, find_sources
 from faintmorph.imaging.grid import Grid
 from faintmorph.imaging.limits import MAX_DETECTED_PIXELS
-from faintmorph.imaging.pixels import read_plane
+from faintmorph.imaging.pixels import read_planes
 from faintmorph.imaging.tiles import Tile
 from faintmorph.inference.judge import no_verdicts
 from faintmorph.inference.model import load_model
@@ -19,7 +19,9 @@ def detect_and_classify(tile: Tile, options: Options) -> Result:
     plane = tile.reference
     if plane.shape[0] * plane.shape[1] > MAX_DETECTED_PIXELS:
         raise InputError(plane.science.path, f"has over {MAX_DETECTED_PIXELS:,} pixels, the limit for --detect")
-    found = find_sources(read_plane(plane), plane.seeing_arcsec / (plane.pixel_scale_arcsec or 1), plane.science.path)
+    found = find_sources(
+        read_planes([plane])[0], plane.seeing_arcsec / (plane.pixel_scale_arcsec or 1), plane.science.path
+    )
     ra, dec = Grid(plane.wcs, plane.science.path).to_sky(found.x, found.y)
     status = np.select(
         [found.snr < MIN_SNR, found.star | found.artefact, found.crowded],

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from faintmorph.catalogs import columns
 from faintmorph.catalogs.arrow import described, is_number, note, to_floats
-from faintmorph.catalogs.delimited import Delimited
 from faintmorph.catalogs.positions import Positions
 from faintmorph.catalogs.source import Source
 from faintmorph.catalogs.tables import TableLike, open_table
@@ -89,7 +88,6 @@ def read_galaxies(catalog: TableLike, choices: ColumnChoices, survey: Survey) ->
     copied = list(dict.fromkeys([*filter(None, main.values()), *_kept(source, choices.keep)]))
     copied = [name for name in copied if name not in ("RA", "DEC")]
 
-    from_text = isinstance(source, Delimited)
     parts, angles, hints = [], [], []
     for batch in source.batches([*positions.columns, *copied, *filter(None, [hint])], [id_name] if id_name else []):
         angles.append(positions(batch))
@@ -105,7 +103,7 @@ def read_galaxies(catalog: TableLike, choices: ColumnChoices, survey: Survey) ->
             continue
         column, field = table[name], table.field(name)
         if role == "id":
-            column = columns.exact_ids(column, name, source, from_text=from_text)
+            column = columns.exact_ids(column, name, source)
         elif pa.types.is_nested(column.type) and not getattr(choices, role):
             main[role] = None  # SExtractor's vector of radii does not say which is the half-light one
             table = table.drop_columns(name)

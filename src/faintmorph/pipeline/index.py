@@ -81,11 +81,17 @@ def _describe_all(groups: Sequence[Group], survey: Survey | None) -> list[Any]:
     return results
 
 
+def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
+
+
 def _restore(entry: dict[str, Any]) -> Placed:
     planes = []
     for plane in entry["tile"]["planes"]:
-        layers = {role: plane[role] and Layer(**plane[role]) for role in ("science", "weight", "mask")}
-        planes.append(Plane(**{**plane, **layers, "shape": tuple(plane["shape"])}))
+        layers: dict[str, Any] = {
+            role: plane[role] and Layer(**_tuples(plane[role])) for role in ("science", "weight", "mask")
+        }
+        planes.append(Plane(**_tuples(plane) | layers))
     return Placed(**{**entry, "tile": Tile(entry["tile"]["name"], tuple(planes))})
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,7 +16,7 @@ from faintmorph.imaging.grid import Grid
 from faintmorph.imaging.headers import reading
 from faintmorph.imaging.limits import MAX_RADIUS
 from faintmorph.imaging.measure import measure_in_image
-from faintmorph.imaging.pixels import open_plane
+from faintmorph.imaging.pixels import open_planes
 from faintmorph.imaging.stamps import Cut, Cutter, Pixels, cut_turned
 from faintmorph.imaging.surveys import Survey
 from faintmorph.imaging.tiles import Tile, describe
@@ -90,8 +90,7 @@ class OpenTile:
 def open_tile(tile: Tile, ra: np.ndarray, dec: np.ndarray) -> Iterator[OpenTile]:
     """Open every band of a tile for these positions."""
     reference = tile.reference
-    with ExitStack() as stack:
-        images = [stack.enter_context(open_plane(plane)) for plane in tile.planes]
+    with open_planes(tile.planes) as images:
         yield OpenTile(tile, images, *Grid(reference.wcs, reference.science.path).to_pixels(ra, dec))
 
 
