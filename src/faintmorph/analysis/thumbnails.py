@@ -20,4 +20,4 @@ def centred_picture(galaxy: Centred, found: Measurement | None = None) -> np.nda
     zero_points = np.array([plane.zero_point for plane in galaxy.tile.planes] if galaxy.tile else [], float)
     if zero_points.size and np.isfinite(zero_points).all():
         bands *= (10 ** (-0.4 * (zero_points - zero_points[0])))[:, None, None]
-    return to_rgb(bands)
+    return to_rgb(bands, in_flux=not galaxy.from_picture)

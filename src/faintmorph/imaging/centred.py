@@ -25,6 +25,7 @@ class Centred:
 
     bands: tuple[np.ndarray, ...]
     tile: Tile | None = None
+    from_picture: bool = False
 
     @property
     def reference(self) -> int:
@@ -114,7 +115,7 @@ def load_file(
     """
     file = ImageFile(path, named=True)
     if file.is_picture:
-        return Centred(tuple(read_picture(path, require_stretch(path, stretch), colour=colour)))
+        return Centred(tuple(read_picture(path, require_stretch(path, stretch), colour=colour)), from_picture=True)
     tiles = describe(find_groups([path])[0], survey)
     if not tiles:
         raise InputError(path, "holds only a weight map or a mask")

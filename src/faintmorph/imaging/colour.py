@@ -7,19 +7,21 @@ from faintmorph.imaging.measure import border_sky
 _BLUE_TO_RED_GAIN = np.array([1.9, 1.0, 0.72])  # makes a galaxy of middling g, r, i colours white
 
 
-def to_rgb(bands: np.ndarray) -> np.ndarray:
+def to_rgb(bands: np.ndarray, *, in_flux: bool = True) -> np.ndarray:
     """Bands (band, y, x), from blue to red and on one zero point, as asinh-stretched uint8 (y, x, 3), top row first.
 
     The stretch follows the galaxy at the centre, so a bright neighbour burns out rather than darkening it.
+    Without `in_flux`, the bands are taken to be balanced for the eye already, as those of a picture are.
     """
     bands = np.asarray([band for band in bands if np.isfinite(band).any()], np.float32).reshape(-1, *bands.shape[1:])
     if not len(bands):
         return np.zeros((*bands.shape[1:], 3), np.uint8)
     levels = np.array([border_sky(band) for band in bands])
     chosen = [0, len(bands) // 2, -1]
-    gain = _BLUE_TO_RED_GAIN if len(bands) >= 3 else np.ones(3)
-    channels = np.nan_to_num(bands[chosen] - levels[chosen, 0, None, None]) * gain[:, None, None]
-    light = channels.mean(axis=0)
+    gain = _BLUE_TO_RED_GAIN if in_flux and len(bands) >= 3 else np.ones(3)
+    channels = np.ma.masked_invalid((bands[chosen] - levels[chosen, 0, None, None]) * gain[:, None, None])
+    light = channels.mean(axis=0).filled(0)
+    channels = np.where(np.ma.getmaskarray(channels), light, channels.data)  # a band's gap takes the others' light
     height, width = light.shape
     peak = float(light[height * 3 // 8 : -(height * 3 // 8) or None, width * 3 // 8 : -(width * 3 // 8) or None].max())
     noise = float(np.mean(levels[chosen, 1] * gain))
