@@ -32,6 +32,7 @@ class RowCache:
         blocks = min(-(-shape[0] // block), max(3, max(_MIN_RING_ROWS, _RING_BYTES // (4 * shape[1])) // block))
         self._ring = np.empty((blocks * block, shape[1]), dtype)
         self._held = [-1] * blocks
+        self._run = (0, 0)  # rows known to be in the ring, which saves looking at each
 
     def _decode(self, top: int, out: np.ndarray) -> None:
         """Fill `out` with the rows from `top`."""
@@ -40,20 +41,26 @@ class RowCache:
     def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
         return raw
 
-    def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
-        top, bottom, _ = box[0].indices(self.shape[0])
-        left, right, _ = box[1].indices(self.shape[1])
-        size, block, held = len(self._ring), self._block, self._held
-        wrap = (top // size + 1) * size
-        if bottom > wrap:
-            return np.concatenate([self[top:wrap, box[1]].copy(), self[wrap:bottom, box[1]]])
-        start = top - top % size
-        for row in range(top - top % block, bottom, block):
+    def _rows(self, top: int, bottom: int) -> np.ndarray:
+        """Decoded rows that do not pass the end of the ring."""
+        block, held = self._block, self._held
+        start = top - top % len(self._ring)
+        low, high = self._run if start <= self._run[0] <= top <= self._run[1] else (top, top)
+        for row in range(high - high % block, bottom, block):
             slot = row - start
             if held[slot // block] != row:
                 self._decode(row, self._ring[slot : min(slot + block, self.shape[0] - start)])
                 held[slot // block] = row
-        return self._finish(self._ring[top - start : max(bottom, top) - start, left:right], top, left)
+        self._run = (low, max(high, bottom))
+        return self._ring[top - start : max(bottom, top) - start]
+
+    def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
+        top, bottom, _ = box[0].indices(self.shape[0])
+        left, right, _ = box[1].indices(self.shape[1])
+        wrap = (top // len(self._ring) + 1) * len(self._ring)
+        if bottom > wrap:
+            return np.concatenate([self[top:wrap, box[1]].copy(), self[wrap:bottom, box[1]]])
+        return self._finish(self._rows(top, bottom)[:, left:right], top, left)
 
 
 class SectionRows(RowCache):
@@ -128,6 +135,12 @@ class RiceRows(_HeapRows):
             start = self._offsets[top]
             imagecodecs.rcomp_decode(self._heap[start : start + length], nblock=self._pixels_a_block, out=out[0])
 
+    def surely_positive(self, row: int, columns: slice) -> bool:
+        """Whether part of a row is above 0 whatever its dither, which is far quicker to tell than its values."""
+        lowest = int(self._rows(row, row + 1)[0, columns].min())
+        plain = self._lengths[row] and lowest > self._highest_special
+        return bool(plain and (lowest - 0.5) * self._scale[row, 0] + self._zero[row, 0] > 0)
+
     def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
         bottom, right = top + raw.shape[0], left + raw.shape[1]
         index = self._starts[top:bottom] + np.arange(left, right)
@@ -137,8 +150,7 @@ class RiceRows(_HeapRows):
         exact += 0.5
         exact *= self._scale[top:bottom]
         exact += self._zero[top:bottom]
-        with np.errstate(over="ignore"):
-            values = exact.astype(np.float32)
+        values = exact.astype(np.float32)
         if raw.size and int(raw.min()) <= self._highest_special:
             for code, value in self._special.items():
                 values[raw == code] = value

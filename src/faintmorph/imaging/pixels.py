@@ -42,29 +42,31 @@ class PlanePixels:
         if not values.size:
             return values
         zeros = not values.all()
-        bad = blank_patches(values) if zeros and not plane.zeros_are_data else np.zeros(values.shape, bool)
+        if zeros and not plane.zeros_are_data:
+            values[blank_patches(values)] = np.nan
         if plane.asinh:
             values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
         if self._mask is not None:
             flags = self._mask[box]
             if flags.any():
-                bad |= (
-                    flags != 0
-                    if plane.mask_bits == -1
-                    else np.nan_to_num(flags).astype(np.int64) & plane.mask_bits != 0
-                )
+                bad = flags if plane.mask_bits == -1 else np.nan_to_num(flags).astype(np.int64) & plane.mask_bits
+                values[bad != 0] = np.nan
         if self._weight is not None and (zeros or not self._weights_add_nothing(box, self._weight)):
             weight = self._weight[box]
-            bad |= ~(np.isfinite(weight) & (weight > 0))
-        values[bad] = np.nan
+            values[~(np.isfinite(weight) & (weight > 0))] = np.nan
         return values
 
     def _weights_add_nothing(self, box: tuple[slice, slice], weight: Pixels) -> bool:
-        """Where a survey's zeros mark its gaps, a box with none needs its weights checked only along its middle row."""
+        """Where a survey's zeros mark its gaps, a box with none has its weights checked only along one middle row.
+
+        That row is a multiple of eight, so that the galaxies of a tile share the few that are decoded.
+        """
         top, bottom, _ = box[0].indices(self.shape[0])
-        middle = (top + bottom) // 2
-        small = bottom - top < 500
-        return self._plane.zeros_mark_gaps and small and bool(weight[middle : middle + 1, box[1]].min() > 0)
+        if not (self._plane.zeros_mark_gaps and 8 < bottom - top < 500):
+            return False
+        row = ((top + bottom) // 2 + 4) // 8 * 8
+        quick = getattr(weight, "surely_positive", None)
+        return bool((quick and quick(row, box[1])) or weight[row : row + 1, box[1]].min() > 0)
 
 
 class _Files:
