@@ -65,7 +65,7 @@ def training():
 
     steps = 40
     model = faintmorph.train(
-        made("labelled-100", "mock", "--stamps", 100, "--seed", 101), scratch("m"), steps=steps, workers=1
+        made("labelled-40", "mock", "--stamps", 40, "--seed", 101), scratch("m"), steps=steps, workers=1
     )
     copies = steps * default.BATCH / json.loads((model / "model.json").read_text())["provenance"]["training_seconds"]
     torch.set_num_threads(1)

@@ -83,9 +83,9 @@ def jobs():
         )
     for count in (1, 1500, 15_000):
         yield "report --images", f"{count:,} rows", both("report", "o.html", catalog=classes(count), images=tiles)
-    for count in (1, 100, 1000):
+    for count in (1, 40, 400):
         yield "evaluate", f"{count:,} galaxies", both("evaluate", "o", labels=labelled(count))
-    for count, steps in ((100, 5), (1000, 50)):
+    for count, steps in ((40, 3), (400, 30)):
         yield (
             "train --from",
             f"{count:,} galaxies, {steps} steps",
