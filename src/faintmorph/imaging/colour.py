@@ -19,9 +19,9 @@ def to_rgb(bands: np.ndarray, *, in_flux: bool = True) -> np.ndarray:
     levels = np.array([border_sky(band) for band in bands])
     chosen = [0, len(bands) // 2, -1]
     gain = _BLUE_TO_RED_GAIN if in_flux and len(bands) >= 3 else np.ones(3)
-    channels = np.ma.masked_invalid((bands[chosen] - levels[chosen, 0, None, None]) * gain[:, None, None])
-    light = channels.mean(axis=0).filled(0)
-    channels = np.where(np.ma.getmaskarray(channels), light, channels.data)  # a band's gap takes the others' light
+    known = np.ma.masked_invalid((bands[chosen] - levels[chosen, 0, None, None]) * gain[:, None, None])
+    light = known.mean(axis=0).filled(0)
+    channels = np.where(np.ma.getmaskarray(known), light, known.data)  # a band's gap takes the others' light
     height, width = light.shape
     peak = float(light[height * 3 // 8 : -(height * 3 // 8) or None, width * 3 // 8 : -(width * 3 // 8) or None].max())
     noise = float(np.mean(levels[chosen, 1] * gain))
