@@ -17,7 +17,7 @@ from faintmorph.progress import say
 
 _TESTED_MAGNITUDE, _TESTED_SNR, _TESTED_RADIUS = 21.5, 25.0, 2.8
 _WORTH_A_NOTICE = 5.0  # percent
-_CONCENTRATION_DIVIDE = 2.9
+_USUAL_CONCENTRATION = 3.0
 _HEADER = {"VERSION": "Catalogue made by version", "MODEL": "Model", "RECIPE": "Recipe", "THR_LTG": "LTG threshold"}
 _HEADER |= {"THR_EDGE": "Edge-on threshold", "PRIOR": "Prior", "OPTIONS": "Options"}
 
@@ -128,6 +128,9 @@ def _image_sections(
         return []
     looked = pixels.look(results, images, rng)
     sample = (results[looked.rows], looked.concentration, looked.ellipticity)
+    # Seeing shifts every concentration, so no fixed value parts the classes at all sizes.
+    classes = [looked.concentration[(sample[0].ltg == flag) & np.isfinite(looked.concentration)] for flag in (4, 5)]
+    divide = round(float(np.mean([np.median(each) if each.size else _USUAL_CONCENTRATION for each in classes])), 2)
     galleries = [
         Item(
             "figure16",
@@ -140,12 +143,12 @@ def _image_sections(
         Item(
             "measured_figure14",
             "After the paper's figure 14.",
-            comparisons.structure_figure(*sample, "Concentration", _CONCENTRATION_DIVIDE),
+            comparisons.structure_figure(*sample, "Concentration", divide),
         ),
         Item(
             "measured_structure",
-            "After the paper's section 5.2.",
-            comparisons.structure_table(*sample, "C", _CONCENTRATION_DIVIDE),
+            "After the paper's section 5.2. C is divided midway between the classes' medians, so 50% is no separation.",
+            comparisons.structure_table(*sample, "C", divide),
         ),
     ]
     about = (

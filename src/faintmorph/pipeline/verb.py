@@ -93,9 +93,8 @@ def _incomplete(failures: dict[str, str], store: Store, written: Path | None) ->
 def _summary(catalogue: Catalogue, meta: dict[str, Any], seconds: float, output: Path | None) -> list[str]:
     reasons = ", ".join(f"{count:,} {name}" for name, count in catalogue.reasons().items())
     return [
-        f"{meta['NROWS']:,} rows in {seconds:.1f} s: {meta['NETG']:,} early type, {meta['NLTG']:,} late type, "
-        f"{meta['NEDGEON']:,} of them edge-on; {meta['NUNCLASS']:,} not classified"
-        + (f" ({reasons})." if reasons else "."),
+        f"{meta['NROWS']:,} rows in {seconds:.1f} s: {meta['NETG']:,} early type, {meta['NLTG']:,} late type; "
+        f"{meta['NEDGEON']:,} edge-on; {meta['NUNCLASS']:,} not classified" + (f" ({reasons})." if reasons else "."),
         *([f"Wrote {output}"] if output else []),
     ]
 
