@@ -33,8 +33,7 @@ from faintmorph.pipeline.cutouts import read_box
 from faintmorph.pipeline.index import build_index
 from faintmorph.pipeline.plan import assign, rows_by_tile
 from faintmorph.pipeline.tasks import open_tile
-from faintmorph.redshifting import sources
-from faintmorph.redshifting.fourier import Camera, transform
+from faintmorph.redshifting.known import draw_known, known_galaxies
 from faintmorph.redshifting.population import TYPICAL_COLOURS, counts, draw_radii
 from faintmorph.redshifting.psf import Moffat
 
@@ -42,7 +41,6 @@ _TILES, _MEASURED, _INJECTED, _INJECTED_PER_TILE = 4, 800, 600, 300
 _INJECTION_BINS = (18, 19, 20, 21, 21.5, 22)
 _INJECTION_SIDE, _MAX_BOX = 96, 1500
 _LEAST_SECURE = 14
-_KNOWN = Path(__file__).parents[1] / "data" / "known_galaxies.npz"
 
 
 class Images:
@@ -188,8 +186,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
 
     Each has a DES-like size for its magnitude, and the survey profile's seeing. Returns one row for each.
     """
-    with np.load(_KNOWN) as stored:
-        known = dict(stored)
+    known = known_galaxies()
     tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:_TILES]
     batch, chosen, magnitudes = StampJudge(model), [], []
     for tile in tiles:
@@ -200,20 +197,8 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
         scale = plane.pixel_scale_arcsec or 1.0
         radii = np.minimum(draw_radii(magnitude, rng), _INJECTION_SIDE / 12 * scale)
         fakes = {
-            each.band: transform(
-                known["images"][which].astype(np.float32),
-                shrink=radii / known["radius"],
-                gain=counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0),
-                source=Camera(
-                    Moffat(
-                        np.minimum(known["fwhm"], 0.6 * each.seeing_arcsec * known["radius"] / radii),
-                        sources.SEEING_BETA,
-                    ),
-                    1.0,
-                ),
-                target=Camera(Moffat(each.seeing_arcsec, 3.0), scale),
-                shape=(_INJECTION_SIDE, _INJECTION_SIDE),
-            )
+            each.band: draw_known(which, radii, Moffat(each.seeing_arcsec, 3.0), scale, _INJECTION_SIDE)
+            * counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0)[:, None, None].astype("f4")
             for each in tile.planes
         }
         x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])

@@ -19,10 +19,11 @@ from faintmorph.inference.status import Status
 from faintmorph.pipeline.catalogue import as_table, class_columns
 from faintmorph.pipeline.executors import map_in_order, worker_count
 from faintmorph.progress import progress_bar
-from faintmorph.redshifting.samples import faint_copy, load_labelled, paper_pair
+from faintmorph.redshifting import standard
+from faintmorph.redshifting.samples import load_labelled, paper_pair
 from faintmorph.redshifting.scene import Conditions
 
-OBSERVED, AT_21 = "as observed", "at r = 21"
+OBSERVED, AT_21, CROWDED = "as observed", "at r = 21", "at r = 21, crowded"
 FAINTEST = 21.5  #: the paper trains a magnitude deeper than it scores
 
 _GALAXIES_PER_TASK = 16
@@ -34,12 +35,13 @@ def views(labels: Labels, row: int, seed: int, *, faint: bool, colour: bool) -> 
     The draws depend only on the seed and the id, so every model is scored on the same images. None could not be made.
     """
     result: dict[str, tuple[Centred | None, float]] = {OBSERVED: (None, math.nan)}
-    result |= {AT_21: (None, 21.0)} if faint else {}
+    result |= dict.fromkeys((AT_21, CROWDED), (None, standard.MAGNITUDE)) if faint else {}
     try:
         result[OBSERVED] = (load_file(Path(labels.file[row]), stretch=labels.stretch[row], colour=colour), math.nan)
         if faint:
             source, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])
-            result[AT_21] = (faint_copy(source, 21.0, Conditions(), rng).centred(), 21.0)
+            for name, copy in zip((AT_21, CROWDED), standard.standard_copies(source, rng), strict=True):
+                result[name] = (copy.centred(), standard.MAGNITUDE)
             pair = paper_pair(source, labels.z[row], labels.ltg[row], Conditions(), rng)
             result |= {name: (copy.centred(), mag) for name, (copy, mag) in pair.items() if mag < FAINTEST}
     except InputError:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from faintmorph.analysis import metrics, plots
 from faintmorph.analysis.page import rows_table
-from faintmorph.analysis.predictions import AT_21, FAINTEST, OBSERVED
+from faintmorph.analysis.predictions import AT_21, CROWDED, FAINTEST, OBSERVED
 from faintmorph.inference import flags
 from faintmorph.inference.model import ModelSettings
 from faintmorph.pipeline.catalogue import SUFFIXES
@@ -67,7 +67,7 @@ class Scored:
 
     def papers_sample(self) -> "Scored":
         """The originals with their rnd and max copies."""
-        return self[self.column("view") != AT_21]
+        return self[~np.isin(self.column("view"), (AT_21, CROWDED))]
 
 
 def _ratio(part: float, whole: float) -> float:
@@ -142,7 +142,7 @@ def groups(scored: Scored) -> dict[tuple[str, str], Scored]:
             for each in sorted(set(survey[sample == name]) - {""})
         }
         result |= {
-            (key, seen): scored[rows & (view == seen)] for key, rows in parts.items() for seen in (OBSERVED, AT_21)
+            (key, seen): scored[rows & (view == seen)] for key, rows in parts.items() for seen in (OBSERVED, AT_21, CROWDED)
         }
     return {key: part for key, part in result.items() if len(part)}
 

@@ -10,6 +10,7 @@ from faintmorph.imaging.limits import MAX_RADIUS
 from faintmorph.imaging.stamps import Pixels, cut_stamp
 
 _WORKING_SIDE = 128
+_SKY_BLOCKS = 16  # across an image
 _PETROSIAN_RATIO = 0.2
 _MAD_TO_SIGMA = 1.4826
 
@@ -38,16 +39,27 @@ def clipped_statistics(values: np.ndarray) -> tuple[float, float]:
     return middle, sigma
 
 
+def _border(image: np.ndarray) -> np.ndarray:
+    """The quarter of the known pixels that lies farthest from the centre."""
+    distance = _distances(image.shape, (image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
+    rings = np.cumsum(np.bincount(distance[np.isfinite(image)].astype(np.intp), minlength=1))
+    return image[distance >= np.searchsorted(rings, rings[-1] * 3 / 4)]
+
+
 def border_sky(image: np.ndarray) -> tuple[float, float]:
-    """The sky level and pixel scatter, from the quarter of the known pixels that lies farthest from the centre."""
+    """The sky level and pixel scatter at the border. Both are NaN if no pixel is known.
+
+    The level is the median of means of blocks. The pixels' own median is too low where the noise is skewed, as it is
+    in a picture once its stretch is undone, and the sky left over can outweigh a faint galaxy.
+    """
     stride = max(1, max(image.shape) // (2 * _WORKING_SIDE))
-    sample = image[::stride, ::stride]
-    distance = _distances(sample.shape, (sample.shape[1] - 1) / 2, (sample.shape[0] - 1) / 2)
-    known = np.isfinite(sample)
-    if not known.any():
-        return math.nan, math.nan
-    rings = np.cumsum(np.bincount(distance[known].astype(np.intp)))
-    return clipped_statistics(sample[distance >= np.searchsorted(rings, rings[-1] * 3 / 4)])
+    sample = np.asarray(image[::stride, ::stride], np.float32)
+    level, scatter = clipped_statistics(_border(sample))
+    block = max(1, min(sample.shape) // _SKY_BLOCKS)
+    rows, columns = (length // block for length in sample.shape)
+    means = cv2.resize(sample[: rows * block, : columns * block], (columns, rows), interpolation=cv2.INTER_AREA)
+    smooth, _ = clipped_statistics(_border(means))
+    return level if math.isnan(smooth) else smooth, scatter
 
 
 def _zeroed(image: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ Task = Callable[[], Any]
 Outcomes = Iterator[tuple[Any, Any]]  #: each task's key, with its result or the exception that ended it
 
 _BYTES_PER_WORKER = 2**30
+_LARGEST_KEPT_BLOCK = 31 * 2**20
 _ATTEMPTS = 2  # when a worker dies, which may not be the task's fault
 _SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
@@ -59,6 +60,8 @@ def one_thread() -> Iterator[None]:
     import cv2
     from threadpoolctl import threadpool_limits
 
+    # Once glibc has freed one block this large, it stops handing smaller ones back to the system after each use.
+    bytes(_LARGEST_KEPT_BLOCK)
     before = cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:

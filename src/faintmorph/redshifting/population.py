@@ -7,7 +7,8 @@ import numpy as np
 
 DES_PIXEL_SCALE = 0.263
 DES_ZERO_POINT = 30.0
-TYPICAL_COLOURS = {"u": 2.0, "g": 1.0, "r": 0.0, "i": -0.4, "z": -0.65, "y": -0.75}  #: each band less r
+#: Each band's magnitude less r's. The fluxes in g, r and i are as 0.5 : 1 : 1.5.
+TYPICAL_COLOURS = {"u": 2.0, "g": 0.7526, "r": 0.0, "i": -0.4402, "z": -0.65, "y": -0.75}
 
 
 def counts(magnitude: np.ndarray | float, zero_point: float = DES_ZERO_POINT) -> np.ndarray:

@@ -15,15 +15,16 @@ from faintmorph.imaging.stamps import cut_stamp, warp
 from faintmorph.imaging.views import InputSettings, merge_bands, network_input
 from faintmorph.redshifting import sources
 from faintmorph.redshifting.fourier import Camera, noise_field, transform
+from faintmorph.redshifting.neighbours import draw_neighbours
 from faintmorph.redshifting.noise import Noise
-from faintmorph.redshifting.population import DES_PIXEL_SCALE, counts, draw_magnitudes, draw_radii
+from faintmorph.redshifting.population import DES_PIXEL_SCALE, counts, draw_radii
 from faintmorph.redshifting.psf import Moffat
 
 IMPOSTOR_SHARE = 0.06
 _SMALL_CANVAS, _LARGE_CANVAS, _LARGE_RADIUS = 64, 104, 4.3
 _SMALLEST_GALAXY = 1.3  # before seeing; anything smaller cannot be told from a star
 #: Galaxy Zoo's pictures are of smaller galaxies than most labelled samples, so their seeing is wider beside the radius.
-_SEEING_PER_RADIUS = {"sdss": (0.2, 0.45), "legacy": (0.3, 0.55)}
+_SEEING_PER_RADIUS = {"sdss": (0.1, 0.45), "legacy": (0.3, 0.55)}
 
 
 class Batch(NamedTuple):
@@ -67,17 +68,6 @@ def _redshifted(
     return copies if device.type == "cpu" else copies.cpu().numpy()
 
 
-def _add_neighbours(scene: np.ndarray, pool: np.ndarray, radius: float, rng: np.random.Generator) -> None:
-    """Real faint galaxies have bright neighbours, which redshifting a bright galaxy's own field cannot give."""
-    side = len(scene)
-    crowding = 3.0 if rng.random() < 0.25 else 1.0
-    for magnitude in draw_magnitudes(rng.poisson(crowding * (side / 64) ** 2), 17, 24.3, rng, slope=0.3):
-        shift = rng.uniform(-0.55, 0.55, 2) * side
-        if math.hypot(*shift) > radius * (1.3 + 0.35 * max(22.5 - magnitude, 0)):
-            other = pool[rng.integers(len(pool))]
-            scene += np.float32(counts(magnitude)) * warp(other, np.eye(2), side, shift=shift, cubic=False)
-
-
 def _artefact(side: int, rng: np.random.Generator) -> np.ndarray:
     """A satellite trail or bad column, or a cosmic ray or hot pixel, of unit peak."""
     image = np.zeros((side, side), np.float32)
@@ -91,15 +81,15 @@ def _artefact(side: int, rng: np.random.Generator) -> np.ndarray:
 
 def _faint_scenes(
     images: np.ndarray, stretches: np.ndarray, impostor: np.ndarray, rng: np.random.Generator, device: torch.device
-) -> list[tuple[np.ndarray, float, float | None]]:
-    """For each source: a scene, its noise, and a radius if that is not to be measured."""
+) -> list[tuple[np.ndarray, float]]:
+    """For each source: a scene, and its radius, which is measured after the simulation as a catalogue's would be."""
     count = len(images)
     magnitudes = np.where(rng.random(count) < 0.6, rng.uniform(20, 22.2, count), rng.uniform(16.5, 20.5, count))
     radii = draw_radii(magnitudes, rng) / DES_PIXEL_SCALE
     radii = np.where(rng.random(count) < 0.2, np.exp(rng.uniform(0.5, 2, count)), radii)
     radii = np.clip(radii, _SMALLEST_GALAXY + 0.3 * rng.random(count), sources.RADIUS - 2 * rng.random(count))
     fwhm = np.where(rng.random(count) < 0.75, rng.normal(3.75, 0.4, count), rng.uniform(2.3, 5.2, count)).clip(2.3, 5.5)
-    beta = np.exp(rng.uniform(math.log(1.9), math.log(5), count))
+    beta = np.exp(rng.normal(math.log(3.1), 0.22, count)).clip(1.9, 6)
     sigma = np.exp(rng.uniform(math.log(1.5), math.log(5.5), count))
     correlation = np.where(rng.random(count) < 0.3, 0, 0.45 * rng.random(count) ** 2)
     usual = (sources.SEEING_PER_RADIUS,) * 2
@@ -108,7 +98,7 @@ def _faint_scenes(
     radii[impostor] = rng.uniform(0.02, 0.35, impostor.sum())
     magnitudes[impostor] = rng.uniform(15, 21.7, impostor.sum())
 
-    scenes: dict[int, tuple[np.ndarray, float, float | None]] = {}
+    scenes: dict[int, tuple[np.ndarray, float]] = {}
     pool = None
     for side, rows in ((_SMALL_CANVAS, radii < _LARGE_RADIUS), (_LARGE_CANVAS, radii >= _LARGE_RADIUS)):
         if not rows.any():
@@ -117,30 +107,28 @@ def _faint_scenes(
         pool = clean if pool is None else pool
         noise = noise_field(Noise(sigma[rows], correlation[rows]), clean.shape, rng)
         for at, copy, sky in zip(np.flatnonzero(rows), clean, noise, strict=True):
-            scene, radius = np.ascontiguousarray(sky), None
+            scene = np.ascontiguousarray(sky)
             if kind[at] == "artefact":
                 scene += _artefact(side, rng) * np.float32(sigma[at] * 10 ** rng.uniform(1, 3))
             elif kind[at] != "blank":
                 scene += copy * np.float32(counts(magnitudes[at]))
-            if kind[at] != "galaxy" and (kind[at] != "star" or rng.random() < 0.4):
+            seen_radius = math.hypot(radii[at], 0.6 * fwhm[at])
+            scene += draw_neighbours(side, pool, seen_radius, magnitudes[at], rng)
+            if kind[at] == "galaxy" or (kind[at] == "star" and rng.random() < 0.6):
+                radius, _ = half_light_radius(scene, (side - 1) / 2, (side - 1) / 2, sigma[at])
+            else:
                 radius = rng.uniform(2.5, 6)  # a catalogue's radius for something that is not a galaxy means little
-            _add_neighbours(scene, pool, math.hypot(radii[at], 0.6 * fwhm[at]), rng)
-            scenes[int(at)] = (scene, sigma[at], radius)
+            scenes[int(at)] = (scene, min(radius, side / 6) if radius > 1.5 else 3.0)
     return [scenes[at] for at in range(count)]
 
 
 def _cut(
-    scene: np.ndarray, noise: float, radius: float | None, settings: InputSettings, rng: np.random.Generator | None
+    scene: np.ndarray, radius: float, settings: InputSettings, rng: np.random.Generator | None
 ) -> tuple[np.ndarray, float]:
-    """A stamp, and the radius it was cut by, which is measured after the simulation as a catalogue's would be.
-
-    With `rng`, the radius and the centre have errors, and the stamp is at times clipped.
-    """
+    """A stamp, and the radius it was cut by. With `rng`, radius and centre have errors, and it is at times clipped."""
     x = y = centre = (len(scene) - 1) / 2
-    if radius is None:
-        radius, _ = half_light_radius(scene, centre, centre, noise)
-        radius = min(radius, len(scene) / 6) * math.exp(rng.normal(0.04, 0.1) if rng else 0) if radius > 1.5 else 3.0
     if rng:
+        radius *= math.exp(rng.normal(0.03, 0.09))
         x, y = centre + rng.normal(0, 0.07 * radius, 2)
         damage = rng.random()
         if damage < 0.1:
@@ -174,8 +162,8 @@ def draw_batch(
     scenes = iter(_faint_scenes(np.nan_to_num(images[faint]), stretches[faint], impostor[faint], rng, device))
     cuts = []
     for image, dimmed in zip(images, faint, strict=True):
-        scene, noise, radius = next(scenes) if dimmed else (image if plain else _as_observed(image, rng), 0.02, None)
-        cuts.append(_cut(scene, noise, radius, settings, None if plain else rng))
+        scene, radius = next(scenes) if dimmed else (image if plain else _as_observed(image, rng), sources.RADIUS)
+        cuts.append(_cut(scene, radius, settings, None if plain else rng))
     stamps, radii = map(np.array, zip(*cuts, strict=True))
     radii[~faint] *= 2 if plain else rng.uniform(0.65, 2, (~faint).sum())  # sources were shrunk from about this size
     if not plain:

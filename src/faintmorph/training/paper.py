@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from faintmorph.analysis.metrics import balanced_weights, best_threshold
 from faintmorph.catalogs.labels import SCHEMES, Labels
-from faintmorph.errors import InputError
+from faintmorph.errors import InputError, SettingError
 from faintmorph.imaging.centred import Centred
 from faintmorph.imaging.views import InputSettings, merge_bands, network_input
 from faintmorph.inference.model import Calibration, ModelSettings
@@ -27,6 +27,7 @@ EPOCHS, PATIENCE, BATCH, LEARNING_RATE = 50, 10, 30, 0.001
 
 _COPIES = 3  # original, rnd, max
 _MAX_VALIDATION_UNDER_A_LIMIT = 1200
+_STEPS_BETWEEN_CHECKS, _MAX_RESTARTS = 50, 10
 
 
 def paper_labels(labels: Labels) -> dict[str, np.ndarray]:
@@ -100,6 +101,11 @@ def learn(
     optimiser.step()
 
 
+def _fresh_network(key: list[int], device: torch.device) -> torch.nn.Module:
+    torch.manual_seed(int(np.random.default_rng(key).integers(2**31)))
+    return PaperNetwork().to(device, memory_format=torch.channels_last)
+
+
 def _fit(
     images: np.ndarray,
     truth: np.ndarray,
@@ -110,12 +116,11 @@ def _fit(
     key: list[int],
 ) -> tuple[torch.nn.Module, dict[str, float]]:
     """One network, with the weights of its best validation epoch. `run.minutes` or `run.steps` may end it early."""
-    torch.manual_seed(int(np.random.default_rng(key).integers(2**31)))
-    network = PaperNetwork().to(run.device, memory_format=torch.channels_last)
+    network = _fresh_network(key, run.device)
     best = copy.deepcopy(network)
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
     name = "checkpoint-" + "-".join(map(str, key[1:]))
-    state = {"step": 0, "seconds": 0, "best_loss": math.inf, "best_epoch": 0, "done": 0}
+    state = {"step": 0, "seconds": 0, "best_loss": math.inf, "best_epoch": 0, "done": 0, "restarts": 0}
     state |= run.restore(name, [network, best], [optimiser])
     per_epoch = math.ceil(len(training) / BATCH)
     last = min(EPOCHS * per_epoch, run.steps or math.inf)
@@ -129,6 +134,14 @@ def _fit(
             torch.manual_seed(int(rng.integers(2**31)))
             learn(network, optimiser, augment(images[rows], rng), truth[rows], weights[rows])
             state["step"] += 1
+            # Adam can switch off every unit of a layer, for good. The answer is then the same for every image.
+            if state["step"] % _STEPS_BETWEEN_CHECKS == 0 and _predict(network, images, rows, run.device).std() < 1e-6:
+                state |= {"step": 0, "best_loss": math.inf, "restarts": state["restarts"] + 1}
+                if state["restarts"] > _MAX_RESTARTS:
+                    raise SettingError(f"the paper's {SCHEMES[key[1]]} network dies from every start on these galaxies")
+                network.load_state_dict(_fresh_network([*key, int(state["restarts"])], run.device).state_dict())
+                optimiser.state.clear()
+                continue
             state["seconds"] = time.monotonic() - began
             state["done"] = state["step"] >= last or state["seconds"] > 60 * (run.minutes or math.inf)
             if place + 1 == per_epoch or state["done"]:
@@ -146,6 +159,7 @@ def _fit(
     return best, {
         "epochs": round(state["step"] / per_epoch, 2),
         "best_epoch": state["best_epoch"],
+        "restarts": state["restarts"],
         "seconds": round(state["seconds"]),
     }
 
