@@ -60,14 +60,14 @@ def training():
     import torch
 
     import faintmorph
-    from faintmorph.training import default, paper
+    from faintmorph.training import paper, sampling
     from faintmorph.training.networks import PaperNetwork
 
     steps = 40
     model = faintmorph.train(
         made("labelled-40", "mock", "--stamps", 40, "--seed", 101), scratch("m"), steps=steps, workers=1
     )
-    copies = steps * default.BATCH / json.loads((model / "model.json").read_text())["provenance"]["training_seconds"]
+    copies = steps * sampling.BATCH / json.loads((model / "model.json").read_text())["provenance"]["training_seconds"]
     torch.set_num_threads(1)
     network, rng = PaperNetwork().to(memory_format=torch.channels_last), np.random.default_rng(0)
     optimiser, images = torch.optim.Adam(network.parameters()), rng.random((paper.BATCH, 3, 64, 64), np.float32)

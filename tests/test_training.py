@@ -14,9 +14,11 @@ import faintmorph
 from faintmorph import InputError
 from faintmorph.catalogs.labels import TEST, fold_of, read_labels
 from faintmorph.inference.model import SHIPPED, load_model
+from faintmorph.pipeline.store import Store
 from faintmorph.training import default, paper
 from faintmorph.training.calibration import fit_calibration
 from faintmorph.training.networks import Ensemble, Member, PaperNetwork
+from faintmorph.training.workspace import Run
 
 
 def test_the_split_never_changes():
@@ -78,7 +80,7 @@ def small_model(labelled, tmp_path_factory):
 
 
 def test_a_killed_training_goes_on_to_the_same_weights(labelled, small_model, tmp_path, monkeypatch):
-    steps, original = [], default._Steps.__getitem__
+    steps, original = [], default.Steps.__getitem__
 
     def counted(self, step):
         steps.append(step)
@@ -87,7 +89,7 @@ def test_a_killed_training_goes_on_to_the_same_weights(labelled, small_model, tm
         return original(self, step)
 
     monkeypatch.setattr(default, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(default._Steps, "__getitem__", counted)
+    monkeypatch.setattr(default.Steps, "__getitem__", counted)
     with pytest.raises(KeyboardInterrupt):
         faintmorph.train(labelled, tmp_path / "m", **QUICK)
     with pytest.raises(InputError, match="seed"):
@@ -132,13 +134,37 @@ def test_the_papers_recipe_makes_a_model_that_classify_loads(labelled, tmp_path)
     assert ((result["MP_LTG"] > 0) & (result["MP_LTG"] < 1)).all()
 
 
+@pytest.mark.parametrize("dead", [1, 99])
+def test_a_paper_network_that_dies_is_started_again(dead, monkeypatch):
+    made = []
+
+    def network():
+        made.append(torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 1), torch.nn.ReLU()))
+        torch.nn.init.constant_(made[-1][1].bias, -50 if len(made) <= dead else 5)
+        return made[-1]
+
+    monkeypatch.setattr(paper, "PaperNetwork", network)
+    images, rows = np.random.default_rng(0).random((90, 3, 4, 4), np.float32), np.arange(90)
+    run = Run(Store(), 0, 1, torch.device("cpu"), 1, progress=False, steps=55)
+    monkeypatch.setattr(paper, "PATIENCE", 50)
+    arguments = (images, rows % 2.0, np.ones(90), rows[:60], rows[60:], run, [0, 1, 0])
+    if dead > 3:
+        with pytest.raises(faintmorph.SettingError, match="edge_on network dies"):
+            paper._fit(*arguments)
+    else:
+        fitted, history = paper._fit(*arguments)
+        assert history["restarts"] == 1
+        assert fitted(torch.from_numpy(images)).std() > 0.01
+
+
 def test_evaluate_writes_the_papers_tables_and_figures(labelled, tmp_path):
     page = faintmorph.evaluate(labelled, tmp_path)
     names = {file.name for file in tmp_path.iterdir()}
     assert {f"table{n}.{ending}" for n in range(1, 5) for ending in ("ecsv", "tex")} <= names
     assert {f"figure{n}.pdf" for n in range(3, 11)} | {"report.html"} <= names
     headline = Table.read(tmp_path / "ltg_headline.ecsv")
-    assert (headline["View"].tolist(), headline["Galaxies"].tolist()) == (["as observed", "at r = 21"], [60, 60])
+    assert headline["View"].tolist() == ["as observed", "at r = 21", "at r = 21, crowded"]
+    assert headline["Galaxies"].tolist() == [60] * 3
     assert headline["Balanced accuracy"][0] > 0.9
     assert any("mock" in notice for notice in page.notices)
 

@@ -80,7 +80,7 @@ def train(
     from_model: Annotated[
         Path | None, o.option("Adapt this model; shipped names the package's.", "--from", metavar="MODEL")
     ] = None,
-    steps: Annotated[int | None, o.option("Default: 6000; 250 with --from; the paper's 50 epochs.")] = None,
+    steps: Annotated[int | None, o.option("Default: 7000; 250 with --from; the paper's 50 epochs.")] = None,
     minutes: Annotated[float | None, o.option("A limit for each of the paper recipe's networks.")] = None,
     folds: Annotated[int, o.option("Train only this many of the five members.")] = 5,
     faint: Annotated[bool, o.option("Train on faint copies too.")] = True,

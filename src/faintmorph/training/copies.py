@@ -35,9 +35,10 @@ class Batch(NamedTuple):
 
 
 def _as_observed(source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The source slightly sheared, sometimes with a burnt-out core, as pictures have, and sometimes noisier."""
+    """The source turned and slightly sheared, sometimes with a burnt-out core, and sometimes noisier."""
     a, b = rng.normal(0, 0.035, 2)
-    image = warp(source, np.array([[1 + a, b], [b, 1 - a]]), sources.SIDE, fill=math.nan)
+    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2]
+    image = warp(source, turn @ [[1 + a, b], [b, 1 - a]], sources.SIDE, fill=math.nan)
     if rng.random() < 0.12:
         ceiling = np.float32(rng.uniform(1.3, 5))
         image = np.where(image > ceiling, ceiling * (1 + 0.15 * np.log(np.maximum(image / ceiling, 1))), image)

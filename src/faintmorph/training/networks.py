@@ -4,6 +4,7 @@ import torch
 from torch import nn
 
 HEADS = ("ltg", "edge_on", "impostor", "ttype")
+EXPORTED = 3  #: how many of them a model folder has; T-type only helps training
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from faintmorph.analysis.metrics import balanced_weights, best_threshold
-from faintmorph.catalogs.labels import SCHEMES, Labels
+from faintmorph.catalogs.labels import SCHEMES, Labels, paper_classes
 from faintmorph.errors import InputError, SettingError
 from faintmorph.imaging.centred import Centred
 from faintmorph.imaging.views import InputSettings, merge_bands, network_input
@@ -27,14 +27,15 @@ EPOCHS, PATIENCE, BATCH, LEARNING_RATE = 50, 10, 30, 0.001
 
 _COPIES = 3  # original, rnd, max
 _MAX_VALIDATION_UNDER_A_LIMIT = 1200
-_STEPS_BETWEEN_CHECKS, _MAX_RESTARTS = 50, 10
+_STEPS_BETWEEN_CHECKS, _MAX_RESTARTS, _SLOWING = 50, 3, 4
 
 
 def paper_labels(labels: Labels) -> dict[str, np.ndarray]:
-    """The paper's cuts, where a table has the columns for them: |T| > 0.5, and P(edge-on) below 0.1 or above 0.9."""
+    """The labels, less those that the paper's cuts leave out, where a table has the columns for the cuts."""
+    measures, cut = (labels.ttype, labels.p_edge_on), paper_classes(labels.ttype, labels.p_edge_on)
     return {
-        "ltg": np.where(np.abs(labels.ttype) <= 0.5, np.nan, labels.ltg),
-        "edge_on": np.where(np.abs(labels.p_edge_on - 0.5) <= 0.4, np.nan, labels.edge_on),
+        scheme: np.where(np.isfinite(measure) & np.isnan(cut[scheme]), np.nan, getattr(labels, scheme))
+        for scheme, measure in zip(SCHEMES, measures, strict=True)
     }
 
 
@@ -115,7 +116,10 @@ def _fit(
     run: Run,
     key: list[int],
 ) -> tuple[torch.nn.Module, dict[str, float]]:
-    """One network, with the weights of its best validation epoch. `run.minutes` or `run.steps` may end it early."""
+    """One network, with the weights of its best validation epoch. `run.minutes` or `run.steps` may end it early.
+
+    A network that dies is started again, at a lower learning rate.
+    """
     network = _fresh_network(key, run.device)
     best = copy.deepcopy(network)
     optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
@@ -132,6 +136,7 @@ def _fit(
             rows = np.random.default_rng([*key, epoch]).permutation(training)[place * BATCH : (place + 1) * BATCH]
             rng = np.random.default_rng([*key, epoch, place + 1])
             torch.manual_seed(int(rng.integers(2**31)))
+            optimiser.param_groups[0]["lr"] = LEARNING_RATE / _SLOWING ** state["restarts"]
             learn(network, optimiser, augment(images[rows], rng), truth[rows], weights[rows])
             state["step"] += 1
             # Adam can switch off every unit of a layer, for good. The answer is then the same for every image.
@@ -141,6 +146,7 @@ def _fit(
                     raise SettingError(f"the paper's {SCHEMES[key[1]]} network dies from every start on these galaxies")
                 network.load_state_dict(_fresh_network([*key, int(state["restarts"])], run.device).state_dict())
                 optimiser.state.clear()
+                began = time.monotonic()
                 continue
             state["seconds"] = time.monotonic() - began
             state["done"] = state["step"] >= last or state["seconds"] > 60 * (run.minutes or math.inf)
