@@ -66,6 +66,16 @@ def test_measuring_an_exponential_disc_on_a_pedestal(radius, side):
     assert np.hypot(found.x - (side - 1) / 2 - 2.3, found.y - (side - 1) / 2 + 1.4) < 0.05 * radius + 0.1
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_skewed_sky_noise_does_not_swell_a_faint_disc(seed):
+    """A picture's sky is like this once its stretch is undone: its mean is well above its median."""
+    disc = sersic(1, 14, 0.2, side=255, flux=2500, noise=0)
+    sky = np.random.default_rng(seed).exponential(0.5, disc.shape).astype(np.float32)
+    found = measure_galaxy(disc + sky)
+    assert found.sky == pytest.approx(0.5, abs=0.02)
+    assert found.radius == pytest.approx(measure_galaxy(disc).radius, rel=0.15)
+
+
 def test_a_bright_neighbour_does_not_change_the_radius():
     alone = sersic(flux=1e4, radius=4)
     crowded = alone + sersic(None, flux=2e5, noise=0, offset=(22, 9))

@@ -16,7 +16,7 @@ from astropy.io.fits.hdu.compressed._compression import decompress_plio_1_c
 from faintmorph.imaging.headers import Hdu
 
 _RING_BYTES, _MIN_RING_ROWS = 24 * 2**20, 640
-_RANDOMS = 10_000
+_RANDOMS, _LATEST_START = 10_000, 500
 _EXACT_ZERO = -2147483646
 _DITHERS = ("SUBTRACTIVE_DITHER_1", "SUBTRACTIVE_DITHER_2")
 
@@ -126,9 +126,10 @@ class RiceRows(_HeapRows):
         self._highest_special = max(self._special, default=-(2**31) - 1)
         self._pixels_a_block = _option(hdu, "BLOCKSIZE", 32)
         self._randoms = _dither_sequence().astype(float)
+        self._runs = np.lib.stride_tricks.sliding_window_view(self._randoms, _RANDOMS - _LATEST_START)
         # A row reads the sequence from its own start, and goes on from the next row's start whenever it runs out.
         seeds = np.arange(len(table) + self.shape[1] // 9000 + 2) + hdu.own("ZDITHER0", 1) - 1
-        self._starts = (_dither_sequence() * np.float32(500)).astype(np.intp)[seeds % _RANDOMS, None]
+        self._starts = (_dither_sequence() * np.float32(_LATEST_START)).astype(np.intp)[seeds % _RANDOMS, None]
 
     def _decode(self, top: int, out: np.ndarray) -> None:
         if length := self._lengths[top]:
@@ -141,12 +142,17 @@ class RiceRows(_HeapRows):
         plain = self._lengths[row] and lowest > self._highest_special
         return bool(plain and (lowest - 0.5) * self._scale[row, 0] + self._zero[row, 0] > 0)
 
+    def _dither(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        if right <= _RANDOMS - _LATEST_START:
+            return self._runs[self._starts[top:bottom, 0], left:right]
+        index = self._starts[top:bottom] + np.arange(left, right)
+        for turn in range(1, (right + _LATEST_START - 1) // (_RANDOMS - _LATEST_START) + 1):
+            index += (index >= _RANDOMS) * (self._starts[top + turn : bottom + turn] - _RANDOMS)
+        return self._randoms.take(index)
+
     def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
         bottom, right = top + raw.shape[0], left + raw.shape[1]
-        index = self._starts[top:bottom] + np.arange(left, right)
-        for turn in range(1, (right + 499) // (_RANDOMS - 500) + 1):
-            index += (index >= _RANDOMS) * (self._starts[top + turn : bottom + turn] - _RANDOMS)
-        exact = raw - self._randoms.take(index)
+        exact = raw - self._dither(top, bottom, left, right)
         exact += 0.5
         exact *= self._scale[top:bottom]
         exact += self._zero[top:bottom]

@@ -12,6 +12,7 @@ from faintmorph.imaging.stamps import Pixels, cut_stamp
 _WORKING_SIDE = 128
 _SKY_BLOCKS = 16  # across an image
 _PETROSIAN_RATIO = 0.2
+_SAME_CENTRE = 0.1  # of the radius, which so small a move changes by under 1%
 _MAD_TO_SIGMA = 1.4826
 
 
@@ -184,9 +185,11 @@ def measure_galaxy(image: np.ndarray, position: tuple[float, float] | None = Non
         u, v = (x - left) / step, (y - bottom) / step
         if position is None:
             u, v = _nearest_peak(view, u, v, max(7.0, 0.1 * min(view.shape)))
-            radius, _ = half_light_radius(view, u, v, noise)
-            u, v = _centroid(view, u, v, max(0.5 * radius, 1.0) if math.isfinite(radius) else 1.5)
         radius, flux = half_light_radius(view, u, v, noise)
+        if position is None:
+            peak, (u, v) = (u, v), _centroid(view, u, v, max(0.5 * radius, 1.0) if math.isfinite(radius) else 1.5)
+            if not math.dist(peak, (u, v)) < _SAME_CENTRE * radius:
+                radius, flux = half_light_radius(view, u, v, noise)
         if step > 1 and not radius > 4:
             side = max(side / 3, _WORKING_SIDE)
             continue
