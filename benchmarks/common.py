@@ -8,6 +8,7 @@ import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import psutil
@@ -32,7 +33,7 @@ def timed(*command):
         process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT, cwd=HERE)
         while True:
             try:
-                status = process.wait(0.2)
+                status = process.wait(0.1)
                 break
             except psutil.TimeoutExpired:
                 with suppress(psutil.Error):
@@ -83,5 +84,7 @@ def first_rows(count):
 
 
 def show(title, header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    print(f"\n### {title}\n", *("| " + " | ".join(map(str, line)) + " |" for line in lines), sep="\n", flush=True)
+    """Print a Markdown table, each row as soon as it is ready."""
+    print(f"\n### {title}\n")
+    for line in chain([header, ["---"] * len(header)], rows):
+        print("| " + " | ".join(map(str, line)) + " |", flush=True)

@@ -2,8 +2,12 @@
 
 import shutil
 
+import numpy as np
 from astropy.table import Table
 from common import COMMAND, WORK, first_rows, made, python, scratch, show, survey, timed
+from tables import objects
+
+from faintmorph.catalogs.writing import write_table
 
 POSITIONAL = ("images", "tables", "first", "second", "labels", "stamp")
 
@@ -30,7 +34,7 @@ def both(verb, output, **options):
 
 def stamps(count):
     """Three-band FITS cubes, cut from the mock tiles."""
-    return made(f"stamps-{count}", "cutouts", survey() / "tiles", "--catalog", first_rows(count))
+    return made(f"stamps-{count}", "cutouts", tiles(), "--catalog", first_rows(count))
 
 
 def labelled(count):
@@ -42,7 +46,7 @@ def field(side):
 
 
 def classes(count):
-    return made(f"classes-{count}.fits", "classify", survey() / "tiles", "--catalog", first_rows(count))
+    return made(f"classes-{count}.fits", "classify", tiles(), "--catalog", first_rows(count))
 
 
 def bright_stamp(side):
@@ -50,55 +54,71 @@ def bright_stamp(side):
     if not path.exists():
         rows = Table.read(first_rows(1500))
         rows[[rows["MAG_AUTO_R"].argmin()]].write(one := WORK / "brightest.fits", overwrite=True)
-        made(path.name, "cutouts", survey() / "tiles", "--catalog", one, "--size", side)
+        made(path.name, "cutouts", tiles(), "--catalog", one, "--size", side)
     return next(path.rglob("*.fits"))
 
 
-def jobs():
-    tiles = survey() / "tiles"
-    for count in (1, 1500, 15_000):
-        yield (
-            "classify --catalog",
-            f"{count:,} galaxies",
-            both("classify", "o.fits", images=tiles, catalog=first_rows(count)),
-        )
-    for count in (1, 500, 5000):
-        yield (
-            "classify --stamps",
-            f"{count:,} gri cubes",
-            both("classify", "o.fits", images=stamps(count) / "images", stamps=True),
-        )
-    for side in (200, 1500, 4750):
-        yield "classify --detect", f"{side:,} px", both("classify", "o.fits", images=field(side), detect=True)
-    for count in (1, 250, 2500):
-        yield "cutouts", f"{count:,} galaxies", both("cutouts", "o", images=tiles, catalog=first_rows(count))
-    for count in (1, 15_000):
-        yield "select", f"{count:,} rows", both("select", "o.fits", tables=first_rows(count))
-        yield "match", f"{count:,} rows", both("match", "o.fits", first=first_rows(count), second=first_rows(count))
-    for side in (100, 316, 1000):
-        yield (
-            "redshift",
-            f"{side:,} px, gri",
-            both("redshift", "o.fits", stamp=bright_stamp(side), z0=0.1, z=0.3, type="ltg"),
-        )
-    for count in (1, 1500, 15_000):
-        yield "report --images", f"{count:,} rows", both("report", "o.html", catalog=classes(count), images=tiles)
-    for count in (1, 40, 400):
-        yield "evaluate", f"{count:,} galaxies", both("evaluate", "o", labels=labelled(count))
-    for count, steps in ((40, 3), (400, 30)):
-        yield (
-            "train --from",
-            f"{count:,} galaxies, {steps} steps",
-            both("train", "o", labels=labelled(count), from_model="shipped", steps=steps),
-        )
-    for side, count in ((200, 1), (1000, 26), (3160, 260)):
-        yield "mock", f"{side:,} px, {count} galaxies", both("mock", "o", size=side, galaxies=count)
-    yield "demo", "110 galaxies", both("demo", "o")
+def rows(count):
+    """A main table with DES's columns."""
+    path = WORK / f"objects-{count}.fits"
+    if not path.exists():
+        write_table(lambda: [objects(count, 0, np.random.default_rng(count))], path)
+    return path
+
+
+def tiles():
+    return survey() / "tiles"
+
+
+#: Each job's name, its output, what its sizes count, the sizes, and its options at a size.
+JOBS = [
+    (
+        "classify --catalog",
+        "o.fits",
+        "galaxies",
+        (1, 1500, 15_000),
+        lambda n: {"images": tiles(), "catalog": first_rows(n)},
+    ),
+    (
+        "classify --stamps",
+        "o.fits",
+        "gri cubes",
+        (1, 500, 5000),
+        lambda n: {"images": stamps(n) / "images", "stamps": True},
+    ),
+    ("classify --detect", "o.fits", "px a side", (200, 1500, 4750), lambda n: {"images": field(n), "detect": True}),
+    ("report --images", "o.html", "rows", (1, 1500, 15_000), lambda n: {"catalog": classes(n), "images": tiles()}),
+    ("select", "o.fits", "rows", (1, 300_000, 3_000_000), lambda n: {"tables": rows(n)}),
+    ("match", "o.fits", "rows each", (1, 300_000, 3_000_000), lambda n: {"first": rows(n), "second": rows(n)}),
+    ("cutouts", "o", "galaxies", (1, 250, 2500), lambda n: {"images": tiles(), "catalog": first_rows(n)}),
+    (
+        "redshift",
+        "o.fits",
+        "px a side",
+        (100, 316, 1000),
+        lambda n: {"stamp": bright_stamp(n), "z0": 0.1, "z": 0.3, "type": "ltg"},
+    ),
+    (
+        "train --from",
+        "o",
+        "galaxies, 10 steps",
+        (40, 400),
+        lambda n: {"labels": labelled(n), "from_model": "shipped", "steps": 10},
+    ),
+    ("evaluate", "o", "galaxies", (1, 40, 400), lambda n: {"labels": labelled(n)}),
+    ("mock", "o", "px a side", (200, 1000, 3160), lambda n: {"size": n, "galaxies": round(2.6e-5 * n * n)}),
+    ("mock --stamps", "o", "galaxies", (1, 100, 1000), lambda n: {"stamps": n}),
+    ("demo", "o", "galaxies", (110,), lambda n: {}),
+]
 
 
 def every_verb():
-    rows = sorted(((f"`{verb}`", size, *cells) for verb, size, cells in jobs()), key=lambda row: row[0])
-    show("Every verb", ["Verb", "Job", "Command, s", "Python call, s", "MB"], rows)
+    lines = (
+        (f"`{name}`", f"{size:,} {unit}", *both(name.split()[0], output, **options(size)))
+        for name, output, unit, sizes, options in JOBS
+        for size in sizes
+    )
+    show("Every verb", ["Verb", "Job", "Command, s", "Python call, s", "MB"], lines)
     shutil.rmtree(WORK / "scratch")
 
 
