@@ -8,9 +8,9 @@ import numpy as np
 
 import faintmorph
 from faintmorph.analysis.page import gallery_figure
+from faintmorph.imaging.surveys import built_in
 from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
 from faintmorph.redshifting.population import TYPICAL_COLOURS, counts
-from faintmorph.redshifting.scene import PAPER_FWHM_ARCSEC
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -24,7 +24,7 @@ def redshifted_spiral():
         [
             render(galsim.Convolve(galaxy.profile.dilate(30), moffat(fwhm / 0.263, 2)), 310)
             * counts(15.6 + 0.7 * TYPICAL_COLOURS[band])
-            for band, fwhm in PAPER_FWHM_ARCSEC.items()
+            for band, fwhm in built_in()["des"].band_seeing_arcsec.items()
         ]
     )
     options = {"bands": "gri", "survey": "des", "seed": 0, "overwrite": True}

@@ -9,6 +9,8 @@ from helpers import run
 
 import faintmorph
 from faintmorph import InputError
+from faintmorph.analysis.pixels import Images, look
+from faintmorph.analysis.results import read_results
 
 MARKUP = "<img src=x onerror=alert(1)>$\\frac"
 
@@ -95,6 +97,18 @@ def test_a_report_on_stamps_and_its_notice(labelled, tmp_path):
 def test_a_report_on_next_to_nothing(classified, survey, rows):
     page = faintmorph.report(classified[:rows].copy(), images=survey / "tiles" if rows == 0 else ())
     assert f"of {rows} rows were classified" in page.html()
+
+
+def test_a_radius_in_any_unit_gives_the_same_report(survey, truth):
+    pixels, angles = truth["RA", "DEC", "FLUX_RADIUS_R"][:12], truth["RA", "DEC"][:12]
+    angles["R50"] = np.array(pixels["FLUX_RADIUS_R"]) * 263
+    angles["R50"].unit = "mas"
+    concentrations = []
+    for table in (pixels, angles):
+        results, rng = read_results(faintmorph.classify(survey / "tiles", catalog=table)), np.random.default_rng(0)
+        concentrations.append(look(results, Images(results, [survey / "tiles"], None, rng), rng).concentration)
+    assert np.isfinite(concentrations[0]).sum() >= 10
+    np.testing.assert_allclose(*concentrations, rtol=0.01)
 
 
 def test_what_is_not_a_catalogue_is_refused(survey, classified):

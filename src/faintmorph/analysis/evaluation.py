@@ -15,6 +15,7 @@ from faintmorph.catalogs.arrow import from_astropy
 from faintmorph.catalogs.labels import SCHEMES, TEST, Labels, read_labels
 from faintmorph.catalogs.writing import write_table
 from faintmorph.errors import InputError
+from faintmorph.inference.flags import is_early
 from faintmorph.inference.model import Model, load_model
 from faintmorph.outputs import PathLike, as_list, claim, staged
 from faintmorph.progress import say
@@ -111,7 +112,7 @@ def _further_checks(predictions: Table, scored: dict[str, Scored]) -> Section:
     for view in (OBSERVED, AT_21):
         rows = predictions[predictions["view"] == view]
         ltg, edge_on = np.asarray(rows["FLAG_LTG"]), np.asarray(rows["FLAG_EdgeOn"])
-        early, between = (ltg >= 0) & (ltg % 2 == 0), np.abs(rows["ttype"]) <= 0.5
+        early, between = is_early(ltg), np.abs(rows["ttype"]) <= 0.5
         lenticular = (rows["ltg"] == 0) & (rows["edge_on"] == 1)
         for name, among, hit in (
             ("Unclassified, of all galaxies", ltg == ltg, ltg < 0),

@@ -1,4 +1,4 @@
-"""What a report learns from the images themselves: galleries, measured structure, and injected galaxies."""
+"""What a report learns from the images themselves: galleries, and measured structure."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,40 +7,29 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
-from astropy.table import Table
-from matplotlib.figure import Figure
 
-from faintmorph.analysis import metrics, plots
-from faintmorph.analysis.page import Gallery, Thumbnail, rows_table
+from faintmorph.analysis.page import Gallery, Thumbnail
 from faintmorph.analysis.results import Results
 from faintmorph.analysis.thumbnails import centred_picture
+from faintmorph.catalogs.angles import pixels_in
 from faintmorph.catalogs.matching import take_rows
 from faintmorph.errors import InputError
 from faintmorph.imaging.centred import Centred, load_file, load_tile
 from faintmorph.imaging.files import find_groups
-from faintmorph.imaging.grid import Grid
 from faintmorph.imaging.headers import band_list
 from faintmorph.imaging.measure import Measurement, border_sky, measure_galaxy
 from faintmorph.imaging.stamps import Pixels
 from faintmorph.imaging.structure import measure_structure
 from faintmorph.imaging.surveys import Survey
 from faintmorph.imaging.tiles import Tile, describe
-from faintmorph.inference.judge import StampJudge
-from faintmorph.inference.model import Model
 from faintmorph.outputs import PathLike
-from faintmorph.pipeline.catalogue import class_columns
 from faintmorph.pipeline.cutouts import read_box
 from faintmorph.pipeline.index import build_index
 from faintmorph.pipeline.plan import assign, rows_by_tile
 from faintmorph.pipeline.tasks import open_tile
-from faintmorph.redshifting.known import draw_known, known_galaxies
-from faintmorph.redshifting.population import TYPICAL_COLOURS, counts, draw_radii
-from faintmorph.redshifting.psf import Moffat
 
-_TILES, _MEASURED, _INJECTED, _INJECTED_PER_TILE = 4, 800, 600, 300
-_INJECTION_BINS = (18, 19, 20, 21, 21.5, 22)
-_INJECTION_SIDE, _MAX_BOX = 96, 1500
-_LEAST_SECURE = 14
+_TILES, _MEASURED, _LEAST_SECURE = 4, 800, 14
+_MAX_BOX = 1500
 
 
 class Images:
@@ -89,13 +78,14 @@ class Images:
             yield from self._from_files(rows)
             return
         results = self._results
-        unit = {"arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0}.get(results.radius_unit)
         for tile, own in self._plan:
             some = np.intersect1d(own, rows)
             with open_tile(tile, results.ra[some], results.dec[some]) as opened:
                 for at in np.argsort(opened.y):
-                    radius = results.radius[some[at]] * (unit / (tile.reference.pixel_scale_arcsec or 1) if unit else 1)
-                    galaxy, x, y = _box(
+                    radius = results.radius[some[at]] * pixels_in(
+                        results.radius_unit, tile.reference.pixel_scale_arcsec
+                    )
+                    galaxy, x, y = box_of_bands(
                         tile, opened.places(at), int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
                     )
                     if radius > 0:  # the radius that it was classified by
@@ -105,7 +95,9 @@ class Images:
                         yield some[at], galaxy, measure_galaxy(galaxy.bands[galaxy.reference], (x, y))
 
 
-def _box(tile: Tile, places: list[tuple[Pixels, float, float, float]], side: int) -> tuple[Centred, float, float]:
+def box_of_bands(
+    tile: Tile, places: list[tuple[Pixels, float, float, float]], side: int
+) -> tuple[Centred, float, float]:
     """The bands that share the reference's pixels, about a position, and that position in the box."""
     kept = [at for at, plane in enumerate(tile.planes) if plane.same_grid(tile.reference)]
     boxes = [read_box(image, x, y, side) for image, x, y, _ in map(places.__getitem__, kept)]
@@ -179,86 +171,3 @@ def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
     }
     classes = Gallery({name: list(map(thumbnails.get, line)) for name, line in picks.items()}, titles)
     return Looked(classes, Gallery(least), sample, *np.array([structure[row] for row in sample]).reshape(-1, 2).T)
-
-
-def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Generator) -> Table:
-    """Put mock galaxies of known class, one at a time, at random places on the images, and classify them.
-
-    Each has a DES-like size for its magnitude, and the survey profile's seeing. Returns one row for each.
-    """
-    known = known_galaxies()
-    tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:_TILES]
-    batch, chosen, magnitudes = StampJudge(model), [], []
-    for tile in tiles:
-        count, plane = min(_INJECTED // len(tiles), _INJECTED_PER_TILE), tile.reference
-        which = rng.integers(len(known["ltg"]), size=count)
-        bins = rng.integers(len(_INJECTION_BINS) - 1, size=count)
-        magnitude = rng.uniform(np.take(_INJECTION_BINS, bins), np.take(_INJECTION_BINS, bins + 1))
-        scale = plane.pixel_scale_arcsec or 1.0
-        radii = np.minimum(draw_radii(magnitude, rng), _INJECTION_SIDE / 12 * scale)
-        fakes = {
-            each.band: draw_known(which, radii, Moffat(each.seeing_arcsec, 3.0), scale, _INJECTION_SIDE)
-            * counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0)[:, None, None].astype("f4")
-            for each in tile.planes
-        }
-        x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])
-        with open_tile(tile, *Grid(plane.wcs, tile.name).to_sky(x, np.sort(y))) as opened:
-            for at in range(count):
-                sky, _, _ = _box(tile, opened.places(at), _INJECTION_SIDE)
-                assert sky.tile is not None
-                batch.add(
-                    Centred(
-                        tuple(
-                            image + fakes[each.band][at] for image, each in zip(sky.bands, sky.tile.planes, strict=True)
-                        )
-                    )
-                )
-        chosen += which.tolist()
-        magnitudes += magnitude.tolist()
-    flags = {
-        field.name: array.to_numpy() for field, array in class_columns(batch.verdicts(), model.settings, etg_share)[-2:]
-    }
-    return Table(
-        {"magnitude": magnitudes, **{name: known[name][np.array(chosen, int)] for name in ("ltg", "edge_on")}, **flags}
-    )
-
-
-def recovery_table(injected: Table) -> Table:
-    """The share of each class's injected galaxies that came back as that class, by magnitude. Unclassified is lost."""
-    ltg, edge_on = injected["FLAG_LTG"], injected["FLAG_EdgeOn"]
-    classes = {
-        "ETG": (injected["ltg"] == 0, ltg % 2 == 0),
-        "LTG": (injected["ltg"] == 1, (ltg % 2 == 1) & (ltg > 0)),
-        "edge-on": (injected["edge_on"] == 1, edge_on > 0),
-        "not edge-on": (injected["edge_on"] == 0, edge_on == 0),
-    }
-    rows = []
-    for name, (truth, found) in classes.items():
-        for low, high in pairwise(_INJECTION_BINS):
-            among = truth & (injected["magnitude"] >= low) & (injected["magnitude"] < high)
-            share = metrics.wilson(np.sum(among & found), np.sum(among))
-            rows.append(
-                {
-                    "Class": name,
-                    "Magnitude": f"{low:g} to {high:g}",
-                    "Injected": int(np.sum(among)),
-                    "Recovered": share.value,
-                    "95% from": share.low,
-                    "to": share.high,
-                }
-            )
-    return rows_table(rows)
-
-
-def recovery_figure(recovery: Table) -> Figure:
-    figure, axes = plots.panels(2)
-    middles = np.convolve(_INJECTION_BINS, [0.5, 0.5], "valid")
-    styles = (("ETG", plots.ETG), ("LTG", plots.LTG), ("edge-on", plots.EDGE_ON), ("not edge-on", plots.BLACK))
-    for at, (name, colour) in enumerate(styles):
-        rows = recovery[recovery["Class"] == name]
-        shares = [metrics.Share(row["Recovered"], row["95% from"], row["to"]) for row in rows]
-        plots.with_intervals(axes[at // 2], middles + 0.06 * (at % 2 - 0.5), shares, name, colour, "os"[at % 2])
-    for each in axes:
-        each.set(xlabel="r magnitude", ylabel="Share recovered", ylim=(0, 1.03))
-        plots.legend(each, loc="lower left")
-    return figure

@@ -59,11 +59,11 @@ class Results:
 
     @property
     def late(self) -> np.ndarray:
-        return (self.ltg & 1 == 1) & (self.ltg > 0)
+        return flags.is_late(self.ltg)
 
     @property
     def early(self) -> np.ndarray:
-        return self.ltg & 1 == 0
+        return flags.is_early(self.ltg)
 
     @property
     def options(self) -> dict[str, Any]:

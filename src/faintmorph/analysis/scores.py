@@ -58,7 +58,7 @@ class Scored:
     @property
     def called(self) -> np.ndarray:
         flag = self.column(f"FLAG_{SUFFIXES[self.scheme]}")
-        return np.where(flag < 0, -1, flag % 2 if self.scheme == "ltg" else flag > 0)
+        return np.where(flag < 0, -1, flags.is_late(flag) if self.scheme == "ltg" else flag > 0)
 
     @property
     def level(self) -> np.ndarray:
@@ -142,7 +142,9 @@ def groups(scored: Scored) -> dict[tuple[str, str], Scored]:
             for each in sorted(set(survey[sample == name]) - {""})
         }
         result |= {
-            (key, seen): scored[rows & (view == seen)] for key, rows in parts.items() for seen in (OBSERVED, AT_21, CROWDED)
+            (key, seen): scored[rows & (view == seen)]
+            for key, rows in parts.items()
+            for seen in (OBSERVED, AT_21, CROWDED)
         }
     return {key: part for key, part in result.items() if len(part)}
 

@@ -14,6 +14,7 @@ from pyarrow import parquet
 from faintmorph.catalogs.arrow import described, note, to_array
 from faintmorph.catalogs.source import BATCH_BYTES, BATCH_ROWS, Source
 from faintmorph.errors import InputError
+from faintmorph.packing import is_packed
 
 ASTROPY_METADATA = b"table_meta_yaml"
 
@@ -52,7 +53,7 @@ class FitsTable(Source):
     def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
         starts = range(0, max(self._rows, 1), self._step)
         # A mapped file is opened afresh for each batch, which keeps the pages already read out of resident memory.
-        for group in [starts] if self._path.suffix.lower() in (".gz", ".bz2") else ([start] for start in starts):
+        for group in [starts] if is_packed(self._path) else ([start] for start in starts):
             with warnings.catch_warnings(action="ignore", category=AstropyWarning), fits.open(
                 self._path, character_as_bytes=True
             ) as hdus:  # fmt: skip

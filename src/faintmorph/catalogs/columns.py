@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faintmorph.catalogs.angles import ARCSEC_IN, PIXELS, unit_name
 from faintmorph.catalogs.arrow import is_number, is_text, note, plain_numerals, to_floats
 from faintmorph.catalogs.source import Source
 from faintmorph.errors import InputError
@@ -43,7 +44,6 @@ RADII = {
     "FLUX_RADIUS_R": "pix", "FLUX_RADIUS": "pix", "petroR50_r": "arcsec", "petroR50": "arcsec",
     **{name + unit: unit for name in _RADIUS_NAMES for unit in ("", "arcsec", "pix")},
 }  # fmt: skip
-_ARCSEC = {"arcsec": 1.0, '"': 1.0, "arcmin": 60.0, "'": 60.0, "deg": 3600.0, "degree": 3600.0, "mas": 1e-3}
 
 
 def _plain(name: str) -> str:
@@ -63,6 +63,14 @@ def find_column(source: Source, aliases: Iterable[str], chosen: str | None = Non
     if chosen:
         raise InputError(source.name, f"has no column {chosen}; its columns are {listing(source)}")
     return None
+
+
+def free_name(name: str, taken: Iterable[str], suffix: str) -> str:
+    """`name`, with the suffix added until no other column has it in any letter case, as FITS requires."""
+    others = set(map(str.upper, taken))
+    while name.upper() in others:
+        name += suffix
+    return name
 
 
 def listing(source: Source) -> str:
@@ -138,7 +146,7 @@ def exact_ids(column: pa.ChunkedArray, name: str, source: Source) -> pa.ChunkedA
 @dataclass(frozen=True)
 class RadiusColumn:
     name: str
-    arcsec: float | None  #: arcseconds in one unit of the column; None if it is in pixels
+    unit: str  #: pixels, or an angle
 
 
 def radius_column(source: Source, aliases: dict[str, str], chosen: str | None, unit: str | None) -> RadiusColumn | None:
@@ -147,13 +155,11 @@ def radius_column(source: Source, aliases: dict[str, str], chosen: str | None, u
     if name is None:
         return None
     implied = {_plain(alias): each for alias, each in aliases.items()}.get(_plain(name))
-    stated = (unit or note(source.fields[name], "unit") or implied or "").lower()
-    if stated in ("pix", "pixel", "pixels", "px"):
-        return RadiusColumn(name, None)
-    if stated not in _ARCSEC:
+    stated = unit_name(unit or note(source.fields[name], "unit") or implied or "")
+    if stated not in (PIXELS, *ARCSEC_IN):
         cause = f"is in {stated}, which is not an angle or pixels" if stated else "has no unit"
         raise InputError(
             source.name,
             f"the radius {name} {cause}; pass --radius-unit arcsec or pix, or --radius-column {NONE} to measure it",
         )
-    return RadiusColumn(name, _ARCSEC[stated])
+    return RadiusColumn(name, stated)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from scipy.spatial import KDTree
 
 from faintmorph.catalogs.arrow import described, to_astropy
-from faintmorph.catalogs.columns import find_column, numbers
+from faintmorph.catalogs.columns import find_column, free_name, numbers
 from faintmorph.catalogs.positions import Positions, chord, unit_vectors
 from faintmorph.catalogs.source import BATCH_ROWS, Source
 from faintmorph.catalogs.tables import TableLike, open_table
@@ -131,10 +131,7 @@ def match(
         described("SEPARATION", pa.float64(), "arcsec", "Between the two positions"), [pairs.separation_arcsec]
     )
     for field, column in zip(right.schema, right.columns, strict=True):
-        name = field.name
-        while name.upper() in map(str.upper, table.column_names):
-            name += "_2"
-        table = table.append_column(field.with_name(name), column)
+        table = table.append_column(field.with_name(free_name(field.name, table.column_names, "_2")), column)
     joined = Source(f"{sources[0].name} and {sources[1].name}", list(table.schema))
 
     def values(chosen: str) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faintmorph.catalogs.angles import ARCSEC_IN, unit_name
 from faintmorph.catalogs.arrow import is_text, note, plain_numerals, to_floats
 from faintmorph.catalogs.columns import find_column, listing, numbers, position_columns, require_mostly
 from faintmorph.catalogs.source import Source
@@ -15,13 +16,6 @@ _SEXAGESIMAL = (
     r"^(?P<sign>[-+]?)\s*(?P<whole>\d{1,3})\s*(?P<mark>[:hd°\s])\s*(?P<minutes>\d{1,2}(?:\.\d*)?)"
     r"(?:\s*[:m'\x{2032}\s]\s*(?P<seconds>\d{1,2}(?:\.\d*)?)?\s*(?:s|\"|''|\x{2032}{2})?)?$"
 )
-_DEGREES_IN = {
-    **dict.fromkeys(("", "deg", "degree", "degrees", "d"), 1.0),
-    **dict.fromkeys(("h", "hour", "hours", "hr", "hourangle"), 15.0),
-    **dict.fromkeys(("rad", "radian", "radians"), 180 / np.pi),
-    "arcmin": 1 / 60,
-    "arcsec": 1 / 3600,
-}
 _SPLIT = ("RAm", "RAs", "DE-", "DEm", "DEs")  # with RAh and DEd, the way of CDS tables
 
 
@@ -61,9 +55,10 @@ class Positions:
             if parts.null_count < len(parts):
                 return self._sexagesimal(parts, column, name, unit)
             column = pc.utf8_rtrim(column, "°d")
-        if unit not in _DEGREES_IN and ":" not in unit:
+        angle = unit_name(unit) if unit and ":" not in unit else "deg"
+        if angle not in ARCSEC_IN:
             raise InputError(self._source.name, f"column {name} is in {unit}, which is not a unit of angle")
-        return numbers(column, name, self._source) * _DEGREES_IN.get(unit, 1.0)
+        return numbers(column, name, self._source) * (ARCSEC_IN[angle] / 3600)
 
     def _sexagesimal(self, parts: pa.ChunkedArray, text: pa.ChunkedArray, name: str, unit: str) -> np.ndarray:
         require_mostly(parts.is_valid(), text, name, self._source, "one kind of angle")

@@ -1,13 +1,10 @@
 """Opening a table of any supported format, from a file or from memory."""
 
-import bz2
-import gzip
 import io
 import json
 import os
 import re
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +17,12 @@ from faintmorph.catalogs.binary import ParquetTable, fits_tables
 from faintmorph.catalogs.columns import has_positions
 from faintmorph.catalogs.source import InMemory, Source, reading
 from faintmorph.errors import InputError
+from faintmorph.packing import open_bytes
 
 TableLike = Any  #: a path, an astropy table, a pandas data frame, an Arrow table or a dict of columns
 
 MAX_PARSED_BYTES = 2 * 2**30  #: for formats that have to be parsed in memory
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _TABLE_FILE = re.compile(r"(?i)\.(fits?|parquet|parq|pq|csv|tsv|ecsv|vot)(\.gz)?$")
 
 
@@ -34,12 +31,8 @@ def sidecar(path: Path) -> Path:
     return path.with_name(path.name + ".meta.json")
 
 
-def _open_bytes(path: Path) -> Any:
-    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
-
-
 def _whole(path: Path) -> bytes:
-    with _open_bytes(path) as stream:
+    with open_bytes(path) as stream:
         content: bytes = stream.read(MAX_PARSED_BYTES + 1) if path.stat().st_size <= MAX_PARSED_BYTES else b""
     if not 0 < len(content) <= MAX_PARSED_BYTES:
         raise InputError(
@@ -100,11 +93,11 @@ def _text_tables(path: Path, head: str) -> list[Source]:
         parts = re.split(rb"(?m)^#Table\t.*$", _whole(path))[1:]
         return [Delimited(path, lambda part=part: io.BytesIO(part)) for part in parts]  # type: ignore[misc]
     meta = json.loads(sidecar(path).read_text("utf-8")) if sidecar(path).is_file() else {}
-    return [Delimited(path, lambda: _open_bytes(path), meta)]
+    return [Delimited(path, lambda: open_bytes(path), meta)]
 
 
 def _tables_in(path: Path) -> list[Source]:
-    with _open_bytes(path) as stream:
+    with open_bytes(path) as stream:
         start = stream.read(8)
         if start.startswith(b"SIMPLE"):
             return fits_tables(path)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from faintmorph.catalogs.angles import ARCSEC_IN, unit_name
 from faintmorph.imaging.headers import reading
 
 _SIMPLEST = {"CTYPE1", "CTYPE2", "CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2", "CD1_1", "CD2_2"}
@@ -41,7 +42,7 @@ def pixel_scale(cards: dict[str, Any]) -> float | None:
         )
     else:
         return None
-    unit = {"arcsec": 1.0, "arcmin": 60.0, "rad": 180 * 3600 / math.pi}.get(cards.get("CUNIT1", ""), 3600.0)
+    unit = ARCSEC_IN.get(unit_name(str(cards.get("CUNIT1"))), ARCSEC_IN["deg"])
     return math.sqrt(abs(a * d - b * c)) * unit or None
 
 

@@ -1,12 +1,10 @@
 """FITS headers without their pixels, and what their dialects say of band, zero point and position."""
 
-import bz2
-import gzip
 import math
 import re
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,8 +17,8 @@ from astropy.utils.exceptions import AstropyWarning
 from faintmorph.errors import InputError
 from faintmorph.imaging.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
 from faintmorph.imaging.surveys import Survey
+from faintmorph.packing import is_packed, open_bytes
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _WCS_CARD = re.compile(
     r"(CRVAL|CRPIX|CDELT|CTYPE|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+|[AB]P?_(ORDER|\d+_\d+)"
     r"|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX"
@@ -104,15 +102,10 @@ class Hdu:
         return str(self.own("EXTNAME", self.own("EXTTYPE", ""))).upper()
 
 
-def is_packed(path: Path) -> bool:
-    """Whether the whole file is compressed, so that it cannot be read at an offset."""
-    return path.suffix.lower() in _OPENERS
-
-
 def read_headers(path: Path) -> list[Hdu]:
     """Every header of a file. A file that is cut short or over the limits of size is refused without unpacking it."""
     hdus: list[Hdu] = []
-    with reading(path), _OPENERS.get(path.suffix.lower(), open)(path, "rb") as stream:
+    with reading(path), open_bytes(path) as stream:
         while (start := stream.read(8)) == (b"XTENSION" if hdus else b"SIMPLE  "):
             stream.seek(-8, 1)
             header = fits.Header.fromfile(stream)

@@ -10,9 +10,10 @@ import cv2
 import numpy as np
 from astropy.io import fits
 
-from faintmorph.imaging.headers import is_packed, read_headers, reading
+from faintmorph.imaging.headers import read_headers, reading
 from faintmorph.imaging.stamps import Pixels
 from faintmorph.imaging.tiles import Layer, Plane
+from faintmorph.packing import is_packed
 
 _PATCH = np.ones((3, 3), np.uint8)
 

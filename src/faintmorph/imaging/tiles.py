@@ -12,6 +12,7 @@ from faintmorph.imaging.files import Group, ImageFile
 from faintmorph.imaging.grid import pixel_scale
 from faintmorph.imaging.headers import Hdu
 from faintmorph.imaging.surveys import Survey, recognise
+from faintmorph.packing import is_packed
 
 _NOT_OPTICAL = {"J", "H", "K", "KS", "W1", "W2", "W3", "W4", "FUV", "NUV"}
 _BLUE_TO_RED = ["u", "B", "g", "V", "r", "i", "z", "y"]
@@ -134,7 +135,7 @@ def _mask_bits(hdu: Hdu, survey: Survey) -> int:
 
 def _layer(path: Path, hdu: Hdu, plane: int | None) -> Layer:
     size = -hdu.own("BITPIX") // 8
-    plain = size > 0 and (hdu.own("BSCALE", 1), hdu.own("BZERO", 0)) == (1, 0) and not headers.is_packed(path)
+    plain = size > 0 and (hdu.own("BSCALE", 1), hdu.own("BZERO", 0)) == (1, 0) and not is_packed(path)
     offset = hdu.offset + (plane or 0) * hdu.shape[-2] * hdu.shape[-1] * size
     return Layer(str(path), hdu.index, plane, hdu.compressed, (offset, f">f{size}") if plain else None)
 

@@ -45,3 +45,13 @@ def ltg_flags(positive: np.ndarray, level: np.ndarray, trusted: np.ndarray) -> n
 def edge_on_flags(positive: np.ndarray, level: np.ndarray, trusted: np.ndarray) -> np.ndarray:
     """0 for not edge-on; 1, 2, 3 for edge-on, secure, robust."""
     return np.where(trusted, positive * (level + 1), UNCLASSIFIED).astype(np.int16)
+
+
+def is_early(flag: np.ndarray) -> np.ndarray:
+    """Where FLAG_LTG says ETG, however surely."""
+    return flag & 1 == 0
+
+
+def is_late(flag: np.ndarray) -> np.ndarray:
+    """Where FLAG_LTG says LTG, however surely."""
+    return (flag & 1 == 1) & (flag != UNCLASSIFIED)

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from faintmorph.catalogs.arrow import described
+from faintmorph.catalogs.columns import free_name
 from faintmorph.catalogs.source import BATCH_ROWS, Source
 from faintmorph.errors import InputError
 from faintmorph.inference import flags
@@ -80,7 +81,7 @@ class Catalogue:
     tile_of: np.ndarray  #: an index into `tile_names`, or -1
     settings: ModelSettings
     etg_share: float
-    kept: pa.Table | None = None
+    kept: pa.Table
 
     def batches(self) -> Iterator[pa.Table]:
         names = pa.array(["", *self.tile_names], pa.string())
@@ -95,13 +96,10 @@ class Catalogue:
             ]
             leading = self.leading[rows]
             columns = [*zip(leading.schema, leading.columns, strict=True), *results]
-            taken = {field.name.upper() for field, _ in columns}
-            for field in self.kept.schema if self.kept is not None else []:
-                name = field.name
-                while name.upper() in taken:
-                    name += "_IN"
-                taken.add(name.upper())
-                columns.append((field.with_name(name), self.kept[field.name][rows]))  # type: ignore[index]
+            kept = self.kept[rows]
+            for field, values in zip(kept.schema, kept.columns, strict=True):
+                name = free_name(field.name, (other.name for other, _ in columns), "_IN")
+                columns.append((field.with_name(name), values))
             yield as_table(columns)
 
     def counts(self) -> dict[str, int]:
@@ -110,7 +108,7 @@ class Catalogue:
         for start in range(0, len(self.verdicts), BATCH_ROWS):
             found = class_columns(self.verdicts[start : start + BATCH_ROWS], self.settings, self.etg_share)
             ltg, edge_on = (array.to_numpy() for _, array in found[-2:])
-            marks = (ltg == ltg, (ltg >= 0) & (ltg % 2 == 0), (ltg >= 0) & (ltg % 2 == 1), edge_on > 0, ltg < 0)
+            marks = (ltg == ltg, flags.is_early(ltg), flags.is_late(ltg), edge_on > 0, ltg < 0)
             totals = {key: total + int(mark.sum()) for (key, total), mark in zip(totals.items(), marks, strict=True)}
         return totals
 

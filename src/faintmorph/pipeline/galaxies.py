@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from faintmorph.catalogs import columns
+from faintmorph.catalogs.angles import PIXELS, pixels_in
 from faintmorph.catalogs.arrow import described, is_number, note, to_floats
 from faintmorph.catalogs.positions import Positions
 from faintmorph.catalogs.source import Source
@@ -42,7 +43,8 @@ class Galaxies:
     id: str | None
     magnitude: str | None
     radius: str | None
-    radius_arcsec: float | None  #: arcseconds in one unit of the radius; None for the image's pixels
+    radius_unit: str
+    radius_scale: float  #: of those units in one of the column's
     tile_hint: pa.ChunkedArray | None
 
     def __len__(self) -> int:
@@ -56,11 +58,11 @@ class Galaxies:
     def radii_in_pixels(self, rows: np.ndarray, pixel_scale_arcsec: float | None) -> np.ndarray | None:
         if self.radii is None:
             return None
-        return self.radii[rows] * (self.radius_arcsec / (pixel_scale_arcsec or 1) if self.radius_arcsec else 1)
+        return self.radii[rows] * self.radius_scale * pixels_in(self.radius_unit, pixel_scale_arcsec)
 
     def digest(self) -> str:
         """Changes if anything that the verdicts depend on does."""
-        digest = hashlib.sha256(f"{self.radius_arcsec} {self.magnitude is None}".encode())
+        digest = hashlib.sha256(f"{self.radius_scale} {self.radius_unit} {self.magnitude is None}".encode())
         for values in (self.ra, self.dec, self.radii):
             digest.update(b"" if values is None else np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
@@ -97,6 +99,7 @@ def read_galaxies(catalog: TableLike, choices: ColumnChoices, survey: Survey) ->
     table = pa.concat_tables(parts)
     ra, dec = (np.concatenate(each) for each in zip(*angles, strict=True))
 
+    radius_unit, scale = radius.unit if radius else PIXELS, 1.0
     meanings = {"id": "Identifier", "magnitude": "Magnitude", "radius": "Half-light radius"}
     for role, name in main.items():
         if name is None:
@@ -110,21 +113,16 @@ def read_galaxies(catalog: TableLike, choices: ColumnChoices, survey: Survey) ->
             continue
         elif not is_number(column.type):
             column = pa.array(columns.numbers(column, name, source))
-        unit = {"id": "", "magnitude": "mag", "radius": "" if radius and radius.arcsec else "pix"}[role]
-        if role == "radius" and radius and radius.arcsec:
-            unit = {1.0: "arcsec", 60.0: "arcmin", 3600.0: "deg", 1e-3: "mas"}[radius.arcsec]
+        unit = {"id": "", "magnitude": "mag", "radius": radius_unit}[role]
         main[role] = name.upper() if name.upper() in DES_NAMES else name
         about = note(field, "description") or f"{meanings[role]}, from the input catalogue"
         renamed = described(str(main[role]), column.type, unit, about)
         table = table.set_column(table.schema.get_field_index(name), renamed, column)
 
-    arcsec = radius.arcsec if radius else None
-    if (
-        radius
-        and arcsec is None
-        and main["id"] == DES_NAMES[0]
-        and survey.name in built_in().keys() - {"des", "generic"}
-    ):
-        arcsec = built_in()["des"].pixel_scale_arcsec  # a DES catalogue's pixels are DES's, whatever the images
+    if radius_unit == PIXELS and main["id"] == DES_NAMES[0] and survey.name in built_in().keys() - {"des", "generic"}:
+        # A DES catalogue's pixels are DES's, whatever the images.
+        radius_unit, scale = "arcsec", built_in()["des"].pixel_scale_arcsec or 1.0
     tile_hint = pa.chunked_array(hints, pa.dictionary(pa.int32(), pa.string())) if hint else None
-    return Galaxies(source.name, ra, dec, table, main["id"], main["magnitude"], main["radius"], arcsec, tile_hint)
+    return Galaxies(
+        source.name, ra, dec, table, main["id"], main["magnitude"], main["radius"], radius_unit, scale, tile_hint
+    )

@@ -77,7 +77,7 @@ def _describe_all(groups: Sequence[Group], survey: Survey | None) -> list[Any]:
         try:
             results.append([asdict(place(tile)) for tile in describe(group, survey)])
         except InputError as error:
-            results.append(str(error))
+            results.append({"source": error.source, "cause": error.cause})
     return results
 
 
@@ -148,14 +148,12 @@ def build_index(
         raise InputError(pictures[0], "is a picture, which has no WCS; use --stamps and --stretch")
     groups = [group for group in groups if not group.files[0].is_picture]
     described = _described(groups, survey, workers, str(paths))
-    broken = {group.name: each for group, each in zip(groups, described, strict=True) if isinstance(each, str)}
-    tiles = _join_bands([_restore(entry) for each in described if not isinstance(each, str) for entry in each])
+    broken = {
+        group.name: InputError(**each) for group, each in zip(groups, described, strict=True) if isinstance(each, dict)
+    }
+    tiles = _join_bands([_restore(entry) for each in described if isinstance(each, list) for entry in each])
     if not tiles:
-        raise (
-            InputError(*next(iter(broken.values())).split(": ", 1))
-            if broken
-            else InputError(label, "holds no FITS images")
-        )
+        raise next(iter(broken.values()), InputError(label, "holds no FITS images"))
 
     present = sorted({plane.band for placed in tiles for plane in placed.tile.planes}, key=band_order)
     wanted = list(bands or default_bands(present))
@@ -170,4 +168,4 @@ def build_index(
             kept.append(replace(placed, tile=tile) if tile.reference is placed.tile.reference else place(tile))
     if not kept:
         raise InputError(label, f"has no optical band, only {', '.join(present)}")
-    return Index(kept, broken, wanted)
+    return Index(kept, {name: str(error) for name, error in broken.items()}, wanted)

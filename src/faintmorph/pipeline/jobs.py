@@ -24,6 +24,7 @@ from faintmorph.pipeline.index import Index
 from faintmorph.pipeline.plan import NO_TILE, assign, rows_by_tile
 from faintmorph.pipeline.tasks import Options, Result
 
+_NO_COLUMNS = pa.table({})
 _STAMPS_PER_TASK = 64
 # Rough costs on one core, for --dry-run and for deciding whether worker processes are worth starting.
 _SECONDS_PER_GALAXY, _SECONDS_PER_MEASUREMENT, _SECONDS_PER_STAMP = 1.2e-3, 2e-3, 6e-3
@@ -52,7 +53,7 @@ class Unit:
 
 
 #: What depends on the mode: leading columns, verdicts, tile names, each row's tile, kept columns.
-Merged = tuple[pa.Table, np.ndarray, list[str], np.ndarray, pa.Table | None]
+Merged = tuple[pa.Table, np.ndarray, list[str], np.ndarray, pa.Table]
 
 
 @dataclass
@@ -192,7 +193,7 @@ def detect_job(index: Index, options: Options) -> Job:
         home = assign(index.tiles, result["ra"], result["dec"]) == source
         result = {key: values[home] for key, values in result.items()}
         leading = out.as_table([out.running_number(int(home.sum())), *_measured_columns(result)])
-        return leading, result["verdicts"], [unit.name for unit in units], source[home], None
+        return leading, result["verdicts"], [unit.name for unit in units], source[home], _NO_COLUMNS
 
     largest = max(int(np.prod(placed.tile.reference.shape)) for placed in index.tiles)
     return Job(units, merge, problems=dict(index.broken), bytes_per_worker=2**29 + 16 * largest)
@@ -218,13 +219,15 @@ def stamps_job(images: Sequence[PathLike], options: Options) -> Job:
         result, _ = _joined(results)
         if not len(result["verdicts"]):
             raise InputError(", ".join(map(str, images)), "holds no images, only tables or weight maps")
-        errors = [str(error) for error in result["error"] if error]
+        errors = [InputError(*each) for each in zip(result["source"], result["cause"], strict=True) if each[1]]
         if len(errors) == len(result["verdicts"]):
-            raise InputError(*errors[0].split(": ", 1))
-        notes.extend(errors[:10] + [f"... and {len(errors) - 10} more unreadable stamps."] * (len(errors) > 10))
+            raise errors[0]
+        notes.extend(
+            list(map(str, errors[:10])) + [f"... and {len(errors) - 10} more unreadable stamps."] * (len(errors) > 10)
+        )
         files = out.column("FILE", result["path"], None, "The galaxy's file; the first, if it has one for each band")
         leading = out.as_table([files, *_measured_columns(result)])
-        return leading, result["verdicts"], result["tile"].tolist(), np.arange(len(result["tile"])), None
+        return leading, result["verdicts"], result["tile"].tolist(), np.arange(len(result["tile"])), _NO_COLUMNS
 
     return Job(units, merge, notes=notes)
 
@@ -252,6 +255,6 @@ def arrays_job(stamps: Any, options: Options) -> Job:
         result, _ = _joined(results)
         count = len(result["verdicts"])
         leading = out.as_table([out.running_number(count), *_measured_columns(result)])
-        return leading, result["verdicts"], [], np.full(count, NO_TILE), None
+        return leading, result["verdicts"], [], np.full(count, NO_TILE), _NO_COLUMNS
 
     return Job(units, merge)

@@ -155,7 +155,7 @@ def classify_stamps(groups: Sequence[Group], options: Options) -> Result:
         except InputError as error:
             loaders = []
             batch.skip(Status.UNREADABLE)
-            rows.append((str(group.files[0].path), group.name, math.nan, math.nan, str(error)))
+            rows.append((str(group.files[0].path), group.name, math.nan, math.nan, error.source, error.cause))
         for file, name, load in loaders:
             try:
                 galaxy = load()
@@ -164,10 +164,10 @@ def classify_stamps(groups: Sequence[Group], options: Options) -> Result:
                 found = batch.add(galaxy, Status.MISSING_BAND * lacking)
             except InputError as error:
                 batch.skip(Status.UNREADABLE)
-                rows.append((file, name, math.nan, math.nan, str(error)))
+                rows.append((file, name, math.nan, math.nan, error.source, error.cause))
             else:
-                rows.append((file, name, *_position(galaxy, found.x, found.y), ""))
-    kinds = {"path": str, "tile": str, "ra": float, "dec": float, "error": str}
+                rows.append((file, name, *_position(galaxy, found.x, found.y), "", ""))
+    kinds = {"path": str, "tile": str, "ra": float, "dec": float, "source": str, "cause": str}
     result: Result = {key: np.array([row[at] for row in rows], kind) for at, (key, kind) in enumerate(kinds.items())}
     return {**result, "verdicts": batch.verdicts()}
 

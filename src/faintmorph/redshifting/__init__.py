@@ -4,17 +4,6 @@
 to a labelled sample.
 """
 
-from faintmorph.lazy import lazy_exports
+import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_exports(
-    __name__,
-    {
-        "cosmic": ["Limits", "Track"],
-        "fourier": ["Camera", "transform"],
-        "noise": ["Noise", "measure_noise"],
-        "observation": ["Observation"],
-        "psf": ["ImagePsf", "Moffat"],
-        "samples": ["copy_sample"],
-        "scene": ["Conditions"],
-    },
-)
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -17,7 +17,9 @@ def known_galaxies() -> dict[str, np.ndarray]:
         return dict(stored)
 
 
-def draw_known(which: np.ndarray, radii_arcsec: np.ndarray, psf: Moffat, pixel_scale_arcsec: float, side: int) -> np.ndarray:
+def draw_known(
+    which: np.ndarray, radii_arcsec: np.ndarray, psf: Moffat, pixel_scale_arcsec: float, side: int
+) -> np.ndarray:
     """These galaxies, of unit flux and without noise, at these half-light radii before seeing."""
     known = known_galaxies()
     shrink = radii_arcsec / known["radius"]

@@ -11,7 +11,9 @@ _FAINTEST = 24.3
 _WITH_COMPANIONS = 0.12
 
 
-def draw_neighbours(side: int, pool: np.ndarray, radius: float, magnitude: float, rng: np.random.Generator) -> np.ndarray:
+def draw_neighbours(
+    side: int, pool: np.ndarray, radius: float, magnitude: float, rng: np.random.Generator
+) -> np.ndarray:
     """An image, in DES's r counts, of the neighbours of a central galaxy. `pool` holds stamps of unit flux.
 
     The field has a galaxy from r = 17 to 24.3 in each 64 x 64 pixels, or in a quarter of the images three; none is so

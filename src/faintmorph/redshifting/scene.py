@@ -18,7 +18,6 @@ from faintmorph.redshifting.psf import Moffat, Psf
 from faintmorph.redshifting.sources import SEEING_BETA, SEEING_PER_RADIUS
 
 PAPER_BETA = 2.0
-PAPER_FWHM_ARCSEC = {"g": 1.12, "r": 0.96, "i": 0.88}
 
 _MAX_SIDE = 6000
 
@@ -54,8 +53,8 @@ def depth_sigma(depth: float, fwhm_pixels: float, zero_point: float) -> float:
 
 
 def _survey_psf(survey: Survey, band: str, *, paper: bool) -> Moffat:
-    if paper or survey.name == "generic":
-        return Moffat(PAPER_FWHM_ARCSEC.get(band, PAPER_FWHM_ARCSEC["r"]), PAPER_BETA)
+    """The paper's PSFs are those of the DES profile. They also stand in where the survey is not known."""
+    survey = built_in()["des"] if paper or survey.name == "generic" else survey
     return Moffat(survey.band_seeing_arcsec.get(band, survey.seeing_arcsec), survey.moffat_beta)
 
 

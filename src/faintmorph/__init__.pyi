@@ -1,0 +1,16 @@
+from ._version import __version__ as __version__
+from .analysis.demo import demo as demo
+from .analysis.evaluation import evaluate as evaluate
+from .analysis.reporting import report as report
+from .catalogs.matching import match as match
+from .catalogs.selection import select as select
+from .errors import FaintmorphError as FaintmorphError
+from .errors import IncompleteRunError as IncompleteRunError
+from .errors import InputError as InputError
+from .errors import SettingError as SettingError
+from .inference.status import Status as Status
+from .mocksky.verb import mock as mock
+from .pipeline.cutouts import cutouts as cutouts
+from .pipeline.verb import classify as classify
+from .redshifting.verb import redshift as redshift
+from .training.verb import train as train
