@@ -12,6 +12,7 @@ import pytest
 from helpers import same_answers
 
 import faintmorph
+from faintmorph import progress
 from faintmorph.analysis.demo import FIELD
 from faintmorph.catalogs.tables import read_table
 from faintmorph.cli import app
@@ -65,6 +66,13 @@ def test_each_verb_is_a_function_with_the_same_options_and_defaults(command):
         if name != "copies" and option.default not in (None, option.empty):
             assert str(theirs[name].default) == str(option.default), name
         assert name in theirs or name == "copies"
+
+
+def test_a_log_gets_lines_of_progress(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    with progress.progress_bar("Training", 7000, show=True, done=999) as advance:
+        advance(1)
+    assert capsys.readouterr().err.strip() == "Training: 1,000 of 7,000"
 
 
 def test_errors_survive_pickling():

@@ -111,6 +111,16 @@ def test_a_radius_in_any_unit_gives_the_same_report(survey, truth):
     np.testing.assert_allclose(*concentrations, rtol=0.01)
 
 
+def test_a_notebook_shows_a_report_that_has_no_magnitudes(classified):
+    table = classified.copy()
+    table["MAG_AUTO_R"] = np.nan
+    page = faintmorph.report(table)
+    assert "S/N" in page.items["figure11"].axes[0].get_xlabel()
+    assert page.items["figure11"]._repr_png_().startswith(b"\x89PNG")
+    assert page._repr_html_().count("<") == 2
+    assert "Morphology report" in page._repr_html_()
+
+
 def test_what_is_not_a_catalogue_is_refused(survey, classified):
     with pytest.raises(InputError, match="no column FLAG_LTG"):
         faintmorph.report(survey / "catalog.fits")

@@ -75,13 +75,16 @@ def status_counts(results: Results) -> Table:
 
 
 def magnitude_figure(results: Results, samples: dict[str, np.ndarray]) -> Figure:
-    """Figure 11: the catalogue and each compared sample; and beside it the classes."""
+    """Figure 11: the catalogue and each compared sample; and beside it the classes. With no magnitudes, by S/N."""
     figure, (left, right) = plots.panels(2)
-    edges = plots.span(results.magnitude, min(30, 2 * plots.plane_bins(len(results))))
+    known = np.isfinite(results.magnitude).any()
+    brightness = results.magnitude if known else np.log10(np.maximum(results.snr, 1))
+    label = "Magnitude" if known else "log S/N, as there are no magnitudes"
+    edges = plots.span(brightness, min(30, 2 * plots.plane_bins(len(results))))
     for (name, rows), colour in zip(
         {"catalogue": results.classified, **samples}.items(), (plots.BLACK, *plots.SERIES), strict=False
     ):
-        counts = plots.tally([results.magnitude], [edges], rows)
+        counts = plots.tally([brightness], [edges], rows)
         left.stairs(
             counts / max(counts.sum(), 1) / np.diff(edges),
             edges,
@@ -96,9 +99,9 @@ def magnitude_figure(results: Results, samples: dict[str, np.ndarray]) -> Figure
         ("not classified", ~results.classified, "0.5"),
     )
     for name, rows, colour in classes:
-        right.stairs(plots.tally([results.magnitude], [edges], rows), edges, color=colour, label=name, lw=1.5)
-    left.set(xlabel="Magnitude", ylabel="Share in one magnitude")
-    right.set(xlabel="Magnitude", ylabel="Rows")
+        right.stairs(plots.tally([brightness], [edges], rows), edges, color=colour, label=name, lw=1.5)
+    left.set(xlabel=label, ylabel=f"Share in one {'magnitude' if known else 'dex'}")
+    right.set(xlabel=label, ylabel="Rows")
     for axes in (left, right):
         plots.legend(axes, loc="upper left")
     return figure

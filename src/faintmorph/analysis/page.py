@@ -4,6 +4,7 @@ import base64
 import io
 import math
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from faintmorph._version import __version__
+from faintmorph.analysis.plots import Plot, png
 from faintmorph.outputs import staged
 
 _LATEX = str.maketrans(
@@ -33,8 +35,11 @@ class Thumbnail:
 class Gallery:
     """Rows of thumbnails, by heading. A None leaves a gap."""
 
-    rows: dict[str, list[Thumbnail | None]]
+    rows: dict[str, list[Thumbnail | None]] = field(repr=False)
     columns: list[str] = field(default_factory=list)
+
+    def _repr_png_(self) -> bytes:
+        return png(gallery_figure(self))
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class Page:
     title: str
     notices: list[str]
     summary: list[str]
-    sections: list[Section]
+    sections: list[Section] = field(repr=False)
     provenance: dict[str, Any]
 
     @property
@@ -75,6 +80,10 @@ class Page:
             table=lambda each: isinstance(each, Table), gallery=lambda each: isinstance(each, Gallery)
         )
         return environment.get_template("page.html").render(page=self, version=__version__)
+
+    def _repr_html_(self) -> str:
+        """In a notebook: the page, in a frame that keeps its styles to itself."""
+        return f'<iframe sandbox srcdoc="{escape(self.html())}" style="width: 100%; height: 40rem; border: 0"></iframe>'
 
     def write(self, path: Path) -> None:
         with staged(path) as scratch:
@@ -123,7 +132,7 @@ def _latex(table: Table) -> str:
 def _data_uri(content: Figure | np.ndarray) -> str:
     buffer = io.BytesIO()
     if isinstance(content, Figure):
-        content.savefig(buffer, format="png", dpi=120)
+        buffer.write(png(content))
     else:
         Image.fromarray(content).save(buffer, "png")
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
@@ -132,7 +141,7 @@ def _data_uri(content: Figure | np.ndarray) -> str:
 def gallery_figure(gallery: Gallery) -> Figure:
     """A gallery as a matplotlib figure."""
     rows, columns = max(1, len(gallery.rows)), max([1, *map(len, gallery.rows.values())])
-    figure = Figure(figsize=(1.5 * columns + 0.4, 1.5 * rows + 0.3), layout="constrained")
+    figure = Plot(figsize=(1.5 * columns + 0.4, 1.5 * rows + 0.3), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False, subplot_kw={"xticks": [], "yticks": [], "frame_on": False})
     for axes, title in zip(grid[0], gallery.columns, strict=False):
         axes.set_title(title, fontsize=8)

@@ -1,5 +1,6 @@
 """What all figures share: colours that colour-blind readers can tell apart, and binning that is quick on 27M rows."""
 
+import io
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,22 @@ SERIES = (LTG, ETG, MIDDLE, EDGE_ON, OTHER, "#56B4E9")
 _CHUNK = 2_000_000
 
 
+class Plot(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+def png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=120)
+    return buffer.getvalue()
+
+
 def panels(columns: int, rows: int = 1, *, height: float = 3.1) -> tuple[Figure, list[Any]]:
     """A figure of the page's width, or narrower for one panel, and its axes in reading order."""
-    figure = Figure(figsize=(min(9.0, 4.6 * columns), height * rows), layout="constrained")
+    figure = Plot(figsize=(min(9.0, 4.6 * columns), height * rows), layout="constrained")
     return figure, list(figure.subplots(rows, columns, squeeze=False).ravel())
 
 

@@ -53,15 +53,10 @@ def _catalogue_section(results: Results, joined: list[comparisons.Comparison]) -
         ),
         Item("status", "Rows with each status bit. A row may have several.", overview.status_counts(results)),
     ]
+    samples = {each.name: (np.bincount(each.rows, minlength=len(results)) > 0) & results.classified for each in joined}
+    caption = "The paper's figure 11, and the same by class."
+    items.append(Item("figure11", caption, overview.magnitude_figure(results, samples)))
     if np.isfinite(results.magnitude).any():
-        samples = {
-            each.name: (np.bincount(each.rows, minlength=len(results)) > 0) & results.classified for each in joined
-        }
-        items.append(
-            Item(
-                "figure11", "The paper's figure 11, and the same by class.", overview.magnitude_figure(results, samples)
-            )
-        )
         redshift = results.redshift.astype(np.float32)
         for each in joined:
             if "redshift" in each.values:
