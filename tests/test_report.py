@@ -9,7 +9,8 @@ from helpers import run
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.analysis.pixels import Images, look
+from faintmorph.analysis.images import Images
+from faintmorph.analysis.pixels import look
 from faintmorph.analysis.results import read_results
 
 MARKUP = "<img src=x onerror=alert(1)>$\\frac"

@@ -14,6 +14,7 @@ from faintmorph.analysis.overview import percent, table5, table5_row
 from faintmorph.analysis.page import Item, Section, rows_table
 from faintmorph.analysis.results import PHOTOMETRIC, REDSHIFTS, SPECTROSCOPIC, Results
 from faintmorph.catalogs import columns
+from faintmorph.catalogs.labels import paper_edge_on, paper_ltg
 from faintmorph.catalogs.matching import read_positions, redshifts_agree, unique_pairs
 from faintmorph.catalogs.source import Source
 from faintmorph.catalogs.tables import TableLike, open_table
@@ -32,11 +33,8 @@ QUANTITIES = {
     "fit_snr": ["SN_R"],
     "spectral": ["SPECTRAL_CLASS", "SPEC_CLASS", "FEM_CLASS", "VIPERS_CLASS"],
     "flag_ltg": ["FLAG_LTG"],
-    "ltg": ["ltg", "TRUE_LTG"],
-    "ttype": ["ttype"],
     "flag_edge_on": ["FLAG_EdgeOn"],
-    "edge_on": ["edge_on", "TRUE_EDGE_ON"],
-    "p_edge_on": ["p_edge_on", "P_edge"],
+    **columns.LABELS,
 }
 _MATCH_ARCSEC = 2.0
 
@@ -209,10 +207,8 @@ def agreement_table(results: Results, values: dict[str, np.ndarray]) -> Table:
     elif (label := values.get("ltg")) is not None:
         theirs |= {"ETG": (label == 0, early), "LTG": (label == 1, late)}
     elif (ttype := values.get("ttype")) is not None:
-        theirs |= {
-            "T < -0.5": ((ttype < -0.5) & (ttype >= -7), early),
-            "T > 0.5": ((ttype > 0.5) & (ttype <= 11), late),
-        }
+        label = np.where((ttype >= -7) & (ttype <= 11), paper_ltg(ttype), np.nan)
+        theirs |= {"T < -0.5": (label == 0, early), "T > 0.5": (label == 1, late)}
     if (flag := values.get("flag_edge_on", values.get("edge_on"))) is not None:
         theirs |= {
             "not edge-on": (flag == 0, face_on),
@@ -220,19 +216,14 @@ def agreement_table(results: Results, values: dict[str, np.ndarray]) -> Table:
             "robust edge-on": (flag == 3, edge_on),
         }
     elif (vote := values.get("p_edge_on")) is not None:
-        theirs |= {"P(edge-on) < 0.1": ((vote >= 0) & (vote < 0.1), face_on), "P(edge-on) > 0.9": (vote > 0.9, edge_on)}
+        label = np.where(vote >= 0, paper_edge_on(vote), np.nan)
+        theirs |= {"P(edge-on) < 0.1": (label == 0, face_on), "P(edge-on) > 0.9": (label == 1, edge_on)}
     rows = []
     for name, (among, same) in theirs.items():
         if count := int(np.sum(among & results.classified)):
             share = metrics.wilson(np.sum(among & same), count)
             rows.append(
-                {
-                    "Their class": name,
-                    "Galaxies": count,
-                    "Same here": share.value,
-                    "95% from": share.low,
-                    "to": share.high,
-                }
+                {"Their class": name, "Galaxies": count, **share.columns("Same here")}
                 | {"Also, unclassified here": int(np.sum(among & ~results.classified))}
             )
     return rows_table(rows)

@@ -127,16 +127,7 @@ def _further_checks(predictions: Table, scored: dict[str, Scored]) -> Section:
         ):
             if count := int(np.sum(among)):
                 share = metrics.wilson(np.sum(hit[among]), count)
-                checks.append(
-                    {
-                        "Check": name,
-                        "View": view,
-                        "Galaxies": count,
-                        "Share": share.value,
-                        "95% from": share.low,
-                        "to": share.high,
-                    }
-                )
+                checks.append({"Check": name, "View": view, "Galaxies": count, **share.columns("Share")})
     items = [
         Item(
             "checks",

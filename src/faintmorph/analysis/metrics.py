@@ -14,11 +14,10 @@ def balanced_weights(truth: np.ndarray) -> np.ndarray:
     return np.where(truth, 0.5 / share, 0.5 / (1 - share)) if 0 < share < 1 else np.ones(len(truth))
 
 
-def roc_curve(truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, ...]:
+def roc_curve(truth: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, ...]:
     """The false and true positive rates of `score > threshold`, and those thresholds, from the strictest."""
-    weights = np.ones(len(truth)) if weights is None else weights
     values, level = np.unique(-np.asarray(score, float), return_inverse=True)
-    false, true = (np.cumsum([0, *np.bincount(level, weights * (truth == kind), len(values))]) for kind in (0, 1))
+    false, true = (np.cumsum([0, *np.bincount(level, truth == kind, len(values))]) for kind in (0, 1))
     edges = -np.concatenate([values[:1], (values[1:] + values[:-1]) / 2, values[-1:] + 1e-9])
     return false / max(false[-1], 1e-300), true / max(true[-1], 1e-300), edges
 
@@ -31,11 +30,11 @@ def roc_area(truth: np.ndarray, score: np.ndarray) -> float:
     return float(np.trapezoid(true, false))
 
 
-def best_threshold(truth: np.ndarray, score: np.ndarray, weights: np.ndarray | None = None) -> float:
+def best_threshold(truth: np.ndarray, score: np.ndarray) -> float:
     """The threshold with the most true positives for its false ones (the paper's choice); 0.5 with one class only."""
     if len(set(truth.tolist())) < 2:
         return 0.5
-    false, true, thresholds = roc_curve(truth, score, weights)
+    false, true, thresholds = roc_curve(truth, score)
     return float(thresholds[np.argmax(true - false)])
 
 
@@ -46,6 +45,10 @@ class Share:
     value: float
     low: float
     high: float
+
+    def columns(self, name: str) -> dict[str, float]:
+        """As three cells of a table's row."""
+        return {name: self.value, "95% from": self.low, "to": self.high}
 
 
 def wilson(hits: float, total: float) -> Share:

@@ -1,109 +1,37 @@
-"""What a report learns from the images themselves: galleries, and measured structure."""
+"""What a report learns from the images themselves: galleries, measured structure, and injected galaxies."""
 
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from astropy.table import Table
+from matplotlib.figure import Figure
 
-from faintmorph.analysis.page import Gallery, Thumbnail
+from faintmorph.analysis import metrics, plots
+from faintmorph.analysis.images import SAMPLE, TILES, Images, box_of_bands
+from faintmorph.analysis.page import Gallery, Thumbnail, rows_table
 from faintmorph.analysis.results import Results
 from faintmorph.analysis.thumbnails import centred_picture
-from faintmorph.catalogs.angles import pixels_in
 from faintmorph.catalogs.matching import take_rows
-from faintmorph.errors import InputError
-from faintmorph.imaging.centred import Centred, load_file, load_tile
-from faintmorph.imaging.files import find_groups
-from faintmorph.imaging.headers import band_list
-from faintmorph.imaging.measure import Measurement, border_sky, measure_galaxy
-from faintmorph.imaging.stamps import Pixels
+from faintmorph.imaging.centred import Centred
+from faintmorph.imaging.grid import Grid
 from faintmorph.imaging.structure import measure_structure
-from faintmorph.imaging.surveys import Survey
-from faintmorph.imaging.tiles import Tile, describe
-from faintmorph.outputs import PathLike
-from faintmorph.pipeline.cutouts import read_box
-from faintmorph.pipeline.index import build_index
-from faintmorph.pipeline.plan import assign, rows_by_tile
+from faintmorph.imaging.tiles import Tile
+from faintmorph.inference.flags import is_early, is_late
+from faintmorph.inference.judge import StampJudge
+from faintmorph.inference.model import Model
+from faintmorph.pipeline.catalogue import class_columns
 from faintmorph.pipeline.tasks import open_tile
+from faintmorph.redshifting.known import draw_known, known_galaxies
+from faintmorph.redshifting.population import TYPICAL_COLOURS, counts, draw_radii
+from faintmorph.redshifting.psf import Moffat
 
-_TILES, _MEASURED, _LEAST_SECURE = 4, 800, 14
-_MAX_BOX = 1500
-
-
-class Images:
-    """The images that a catalogue was made from. `rows` are the classified galaxies that a sample may be drawn from."""
-
-    def __init__(
-        self, results: Results, paths: Sequence[PathLike], survey: Survey | None, rng: np.random.Generator
-    ) -> None:
-        self._results, self._survey, self._bands = results, survey, band_list(results.options.get("bands"))
-        self.rows = np.flatnonzero(results.classified)
-        self.tiles: list[Tile] = []
-        if "FILE" in results.source.fields:
-            self._groups = {str(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
-            self._groups |= {Path(path).name: group for path, group in self._groups.items()}
-            return
-        # Reading a tile costs far more than cutting from it, so a few tiles give all the galaxies.
-        index = build_index(paths, survey, self._bands, None)
-        filled = np.bincount(results.tile[self.rows], minlength=len(results.tile_names))
-        names = {placed.tile.name for placed in index.tiles}
-        present = [at for at in rng.permutation(len(filled)) if filled[at] and results.tile_names[at] in names]
-        enough = max(_TILES, int(np.searchsorted(np.cumsum(filled[present]), _MEASURED)) + 1)
-        self.rows = self.rows[np.isin(results.tile[self.rows], present[:enough])] if present else self.rows
-        chosen = assign(index.tiles, results.ra[self.rows], results.dec[self.rows])
-        self._plan = [(index.tiles[number].tile, self.rows[rows]) for number, rows in rows_by_tile(chosen).items()]
-        self.tiles, self.rows = [tile for tile, _ in self._plan], self.rows[chosen >= 0]
-        if results.classified.any() and not self.rows.size:
-            raise InputError(
-                ", ".join(map(str, paths)), f"cover none of the classified galaxies of {results.source.name}"
-            )
-
-    def _from_files(self, rows: np.ndarray) -> Iterator[tuple[int, Centred, Measurement]]:
-        files = take_rows(self._results.source, rows, ["FILE"])["FILE"].to_pylist()
-        for row, file in zip(rows, files, strict=True):
-            group = self._groups.get(str(Path(file).absolute())) or self._groups.get(Path(file).name)
-            if group is None:
-                raise InputError(file, "is in the catalogue, but not among the images given")
-            if group.files[0].is_picture:
-                galaxy = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
-            else:
-                galaxy = load_tile(describe(group, self._survey)[0], self._bands)
-            yield row, galaxy, galaxy.measure()
-
-    def galaxies(self, rows: np.ndarray) -> Iterator[tuple[int, Centred, Measurement]]:
-        """Each of these rows as a measured stamp, in whatever order reads fastest."""
-        if not self.tiles:
-            yield from self._from_files(rows)
-            return
-        results = self._results
-        for tile, own in self._plan:
-            some = np.intersect1d(own, rows)
-            with open_tile(tile, results.ra[some], results.dec[some]) as opened:
-                for at in np.argsort(opened.y):
-                    radius = results.radius[some[at]] * pixels_in(
-                        results.radius_unit, tile.reference.pixel_scale_arcsec
-                    )
-                    galaxy, x, y = box_of_bands(
-                        tile, opened.places(at), int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
-                    )
-                    if radius > 0:  # the radius that it was classified by
-                        sky, _ = border_sky(galaxy.bands[galaxy.reference])
-                        yield some[at], galaxy, Measurement(x, y, float(radius), math.nan, sky)
-                    else:
-                        yield some[at], galaxy, measure_galaxy(galaxy.bands[galaxy.reference], (x, y))
-
-
-def box_of_bands(
-    tile: Tile, places: list[tuple[Pixels, float, float, float]], side: int
-) -> tuple[Centred, float, float]:
-    """The bands that share the reference's pixels, about a position, and that position in the box."""
-    kept = [at for at, plane in enumerate(tile.planes) if plane.same_grid(tile.reference)]
-    boxes = [read_box(image, x, y, side) for image, x, y, _ in map(places.__getitem__, kept)]
-    _, x, y, _ = places[kept[0]]
-    galaxy = Centred(tuple(box for box, _, _ in boxes), Tile(tile.name, tuple(tile.planes[at] for at in kept)))
-    return galaxy, x - boxes[0][1], y - boxes[0][2]
+_LEAST_SECURE = 14
+_INJECTED, _INJECTED_PER_TILE = 600, 300
+_BINS = (18, 19, 20, 21, 21.5, 22)
+_SIDE = 96
 
 
 @dataclass(frozen=True)
@@ -146,7 +74,7 @@ def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
     doubt = np.abs(results.p_ltg[images.rows] - 0.5) + results.secure[images.rows]
     doubtful = images.rows[np.argsort(doubt)[:_LEAST_SECURE]].tolist()
     shown = sorted({*doubtful, *(row for line in picks.values() for row in line if row is not None)})
-    sample = np.sort(rng.choice(images.rows, min(_MEASURED, len(images.rows)), replace=False))
+    sample = np.sort(rng.choice(images.rows, min(SAMPLE, len(images.rows)), replace=False))
     id_name = results.column("id")
     ids = take_rows(results.source, np.array(shown, int), [id_name])[id_name].to_pylist() if id_name else shown
     names = {
@@ -171,3 +99,84 @@ def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
     }
     classes = Gallery({name: list(map(thumbnails.get, line)) for name, line in picks.items()}, titles)
     return Looked(classes, Gallery(least), sample, *np.array([structure[row] for row in sample]).reshape(-1, 2).T)
+
+
+def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Generator) -> Table:
+    """Put mock galaxies of known class, one at a time, at random places on the images, and classify them.
+
+    Each has a DES-like size for its magnitude, and the survey profile's seeing. Returns one row for each.
+    """
+    known = known_galaxies()
+    tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:TILES]
+    batch, chosen, magnitudes = StampJudge(model), [], []
+    for tile in tiles:
+        count, plane = min(_INJECTED // len(tiles), _INJECTED_PER_TILE), tile.reference
+        which = rng.integers(len(known["ltg"]), size=count)
+        bins = rng.integers(len(_BINS) - 1, size=count)
+        magnitude = rng.uniform(np.take(_BINS, bins), np.take(_BINS, bins + 1))
+        scale = plane.pixel_scale_arcsec or 1.0
+        radii = np.minimum(draw_radii(magnitude, rng), _SIDE / 12 * scale)
+        fakes = {
+            each.band: draw_known(which, radii, Moffat(each.seeing_arcsec, 3.0), scale, _SIDE)
+            * counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0)[:, None, None].astype("f4")
+            for each in tile.planes
+        }
+        x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])
+        with open_tile(tile, *Grid(plane.wcs, tile.name).to_sky(x, np.sort(y))) as opened:
+            for at in range(count):
+                sky, _, _ = box_of_bands(tile, opened.places(at), _SIDE)
+                assert sky.tile is not None
+                batch.add(
+                    Centred(
+                        tuple(
+                            image + fakes[each.band][at] for image, each in zip(sky.bands, sky.tile.planes, strict=True)
+                        )
+                    )
+                )
+        chosen += which.tolist()
+        magnitudes += magnitude.tolist()
+    flags = {
+        field.name: array.to_numpy() for field, array in class_columns(batch.verdicts(), model.settings, etg_share)[-2:]
+    }
+    return Table(
+        {"magnitude": magnitudes, **{name: known[name][np.array(chosen, int)] for name in ("ltg", "edge_on")}, **flags}
+    )
+
+
+def recovery_table(injected: Table) -> Table:
+    """The share of each class's injected galaxies that came back as that class, by magnitude. Unclassified is lost."""
+    ltg, edge_on = injected["FLAG_LTG"], injected["FLAG_EdgeOn"]
+    classes = {
+        "ETG": (injected["ltg"] == 0, is_early(ltg)),
+        "LTG": (injected["ltg"] == 1, is_late(ltg)),
+        "edge-on": (injected["edge_on"] == 1, edge_on > 0),
+        "not edge-on": (injected["edge_on"] == 0, edge_on == 0),
+    }
+    rows = []
+    for name, (truth, found) in classes.items():
+        for low, high in pairwise(_BINS):
+            among = truth & (injected["magnitude"] >= low) & (injected["magnitude"] < high)
+            share = metrics.wilson(np.sum(among & found), np.sum(among))
+            rows.append(
+                {
+                    "Class": name,
+                    "Magnitude": f"{low:g} to {high:g}",
+                    "Injected": int(np.sum(among)),
+                    **share.columns("Recovered"),
+                }
+            )
+    return rows_table(rows)
+
+
+def recovery_figure(recovery: Table) -> Figure:
+    figure, axes = plots.panels(2)
+    middles = np.convolve(_BINS, [0.5, 0.5], "valid")
+    styles = (("ETG", plots.ETG), ("LTG", plots.LTG), ("edge-on", plots.EDGE_ON), ("not edge-on", plots.BLACK))
+    for at, (name, colour) in enumerate(styles):
+        rows = recovery[recovery["Class"] == name]
+        shares = [metrics.Share(row["Recovered"], row["95% from"], row["to"]) for row in rows]
+        plots.with_intervals(axes[at // 2], middles + 0.06 * (at % 2 - 0.5), shares, name, colour, "os"[at % 2])
+    for each in axes:
+        each.set(xlabel="r magnitude", ylabel="Share recovered", ylim=(0, 1.03))
+        plots.legend(each, loc="lower left")
+    return figure

@@ -93,9 +93,7 @@ def reference_table(fits: list[Fit]) -> Table:
         [
             {
                 "Reference": fit.reference,
-                "ETG share": fit.share.value,
-                "95% from": fit.share.low,
-                "to": fit.share.high,
+                **fit.share.columns("ETG share"),
                 "Misfit": fit.misfit,
             }
             for fit in fits
@@ -113,7 +111,7 @@ def by_magnitude(results: Results, confusion: Confusion, rng: np.random.Generato
             name = f"under {high:g}" if not low else f"over {low:g}" if high == 35 else f"{low:g} to {high:g}"
             rows.append(
                 {"Magnitude": name, "Galaxies": count, "Called ETG": np.count_nonzero(among & results.early) / count}
-                | {"Corrected": share.value, "95% from": share.low, "to": share.high}
+                | share.columns("Corrected")
             )
     return rows_table(rows)
 

@@ -116,7 +116,7 @@ def _population_section(results: Results, model: Model | None, rng: np.random.Ge
 def _image_sections(
     results: Results, paths: list[PathLike], survey: Survey | None, model: Model | None, rng: np.random.Generator
 ) -> list[Section]:
-    from faintmorph.analysis import injection, pixels
+    from faintmorph.analysis import pixels
 
     images = pixels.Images(results, paths, survey, rng)
     if not images.rows.size:
@@ -152,11 +152,9 @@ def _image_sections(
         "small galaxies rounder and draws the classes together, so expect lower shares than from fitted profiles."
     )
     sections = [Section("Galaxies by class", [], galleries), Section("Measured structure", [about], structure)]
-    injected = (
-        injection.inject(images.tiles, model, float(results.source.meta.get("ETGSHARE", 0.5)), rng) if model else []
-    )
+    injected = pixels.inject(images.tiles, model, float(results.source.meta.get("ETGSHARE", 0.5)), rng) if model else []
     if len(injected):
-        recovery = injection.recovery_table(injected)
+        recovery = pixels.recovery_table(injected)
         about = (
             f"{len(injected):,} mock galaxies of known class were shrunk, dimmed, given the survey profile's seeing, "
             "added to these images at random places, and classified. This tests the images' noise, masks and "
@@ -164,7 +162,7 @@ def _image_sections(
             "one counts as lost."
         )
         items = [
-            Item("recovery_figure", "With 95% intervals.", injection.recovery_figure(recovery)),
+            Item("recovery_figure", "With 95% intervals.", pixels.recovery_figure(recovery)),
             Item("recovery", "The same as numbers.", recovery),
         ]
         return [*sections, Section("Injected galaxies", [about], items)]

@@ -149,10 +149,6 @@ def groups(scored: Scored) -> dict[tuple[str, str], Scored]:
     return {key: part for key, part in result.items() if len(part)}
 
 
-def _interval(name: str, share: metrics.Share) -> dict[str, float]:
-    return {name: share.value, "95% from": share.low, "to": share.high}
-
-
 def _completeness(scored: Scored, kind: int) -> metrics.Share:
     return metrics.wilson(np.sum(scored.called[scored.truth == kind] == kind), np.sum(scored.truth == kind))
 
@@ -165,7 +161,7 @@ def headline_table(scored: Scored) -> Table:
         accuracy = metrics.mean_share(_completeness(part, 0), _completeness(part, 1))
         rows.append(
             {"Sample": name, "View": view, "Galaxies": len(part), "Unclassified": int(np.sum(~kept))}
-            | _interval("Balanced accuracy", accuracy)
+            | accuracy.columns("Balanced accuracy")
             | {"Calibration error": metrics.calibration_error(part.truth[kept], part.median[kept])}
         )
     return rows_table(rows)
@@ -180,7 +176,7 @@ def class_table(scored: Scored) -> Table:
                 purity = metrics.wilson(np.sum(part.truth[part.called == kind] == kind), np.sum(part.called == kind))
                 rows.append(
                     {"Sample": name, "View": view, "Class": label, "Galaxies": count}
-                    | _interval("Completeness", _completeness(part, kind))
+                    | _completeness(part, kind).columns("Completeness")
                     | {"Purity": purity.value, "Purity from": purity.low, "Purity to": purity.high}
                 )
     return rows_table(rows)

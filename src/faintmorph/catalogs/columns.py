@@ -38,6 +38,12 @@ MAGNITUDES = [
     "mag_r",
     "mag",
 ]
+LABELS = {
+    "ltg": ["ltg", "TRUE_LTG"],
+    "edge_on": ["edge_on", "TRUE_EDGE_ON"],
+    "ttype": ["ttype"],
+    "p_edge_on": ["p_edge_on", "P_edge"],
+}
 _RADIUS_NAMES = ("R50", "half_light_radius", "r_half", "hlr", "radius")
 #: Half-light radii as seen, with the unit that the name implies.
 RADII = {

@@ -30,12 +30,14 @@ def fold_of(galaxy_id: str) -> int:
     return TEST if fifth == 0 else rest % FOLDS
 
 
-def paper_classes(ttype: np.ndarray, p_edge_on: np.ndarray) -> dict[str, np.ndarray]:
-    """Each scheme's class by the paper's cuts, |T| > 0.5 and P(edge-on) below 0.1 or above 0.9; NaN between them."""
-    return {
-        "ltg": np.where(np.abs(ttype) > 0.5, ttype > 0, np.nan),
-        "edge_on": np.where(np.abs(p_edge_on - 0.5) > 0.4, p_edge_on > 0.5, np.nan),
-    }
+def paper_ltg(ttype: np.ndarray) -> np.ndarray:
+    """1 or 0 by the paper's cut, |T| > 0.5; NaN within it."""
+    return np.where(np.abs(ttype) > 0.5, ttype > 0, np.nan)
+
+
+def paper_edge_on(probability: np.ndarray) -> np.ndarray:
+    """1 or 0 by the paper's cuts, above 0.9 and below 0.1; NaN between them."""
+    return np.where(np.abs(probability - 0.5) > 0.4, probability > 0.5, np.nan)
 
 
 @dataclass(frozen=True)
@@ -92,7 +94,7 @@ def _read_one(path: Path, name: str, stretch: str | None) -> dict[str, np.ndarra
         if wrong := set(result[scheme][np.isfinite(result[scheme])]) - {0, 1}:
             raise InputError(path, f"column {scheme} must be 0, 1 or blank, but holds {min(wrong):g}")
     # The paper's cuts make the labels of a table that has only the measures.
-    measured = paper_classes(result["ttype"], result["p_edge_on"])
+    measured = {"ltg": paper_ltg(result["ttype"]), "edge_on": paper_edge_on(result["p_edge_on"])}
     result |= {scheme: measured[scheme] for scheme in SCHEMES if scheme not in columns}
     # Where every edge-on galaxy is called late type, as in Galaxy Zoo, that label says nothing about lenticulars.
     called = result["ltg"][(result["edge_on"] == 1) & np.isfinite(result["ltg"])]

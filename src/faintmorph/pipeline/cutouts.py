@@ -17,7 +17,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from faintmorph.catalogs.arrow import to_astropy
-from faintmorph.catalogs.columns import find_column
+from faintmorph.catalogs.columns import LABELS, find_column
 from faintmorph.catalogs.tables import TableLike, open_table
 from faintmorph.catalogs.writing import write_table
 from faintmorph.errors import IncompleteRunError, InputError, SettingError
@@ -36,8 +36,7 @@ from faintmorph.progress import progress_bar, say
 
 _FIELD = 20  # half-light radii: enough for the paper's estimate of the noise
 _MIN_SIDE, _SIDE_WITH_NO_RADIUS = 33, 257
-_LABELS = {"ltg": ["ltg", "TRUE_LTG"], "edge_on": ["edge_on", "TRUE_EDGE_ON"], "z": ["z", "z_spec", "redshift"]}
-_LABELS |= {"ttype": ["ttype"], "p_edge_on": ["p_edge_on", "P_edge"]}
+_COPIED = {**LABELS, "z": ["z", "z_spec", "redshift"]}
 _UNFINISHED = "INCOMPLETE.txt"
 _BAD_RADIUS = "its radius is missing or absurd"
 
@@ -210,7 +209,7 @@ def cutouts(
     profile, wanted = load_survey(survey) if survey else None, band_list(bands)
     index = build_index(as_list(images), profile, wanted, workers) if images else None
     source = open_table(catalog)
-    labels = {name: found for name, aliases in _LABELS.items() if (found := find_column(source, aliases))}
+    labels = {name: found for name, aliases in _COPIED.items() if (found := find_column(source, aliases))}
     choices = ColumnChoices(
         ra_column, dec_column, id_column, "none", "none" if size else radius_column, radius_unit, list(labels.values())
     )

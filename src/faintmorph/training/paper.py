@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from faintmorph.analysis.metrics import balanced_weights, best_threshold
-from faintmorph.catalogs.labels import SCHEMES, Labels, paper_classes
+from faintmorph.catalogs.labels import SCHEMES, Labels, paper_edge_on, paper_ltg
 from faintmorph.errors import InputError, SettingError
 from faintmorph.imaging.centred import Centred
 from faintmorph.imaging.views import InputSettings, merge_bands, network_input
@@ -32,10 +32,10 @@ _STEPS_BETWEEN_CHECKS, _MAX_RESTARTS, _SLOWING = 50, 3, 4
 
 def paper_labels(labels: Labels) -> dict[str, np.ndarray]:
     """The labels, less those that the paper's cuts leave out, where a table has the columns for the cuts."""
-    measures, cut = (labels.ttype, labels.p_edge_on), paper_classes(labels.ttype, labels.p_edge_on)
+    cuts = {"ltg": (labels.ttype, paper_ltg), "edge_on": (labels.p_edge_on, paper_edge_on)}
     return {
-        scheme: np.where(np.isfinite(measure) & np.isnan(cut[scheme]), np.nan, getattr(labels, scheme))
-        for scheme, measure in zip(SCHEMES, measures, strict=True)
+        scheme: np.where(np.isfinite(measure) & np.isnan(cut(measure)), np.nan, getattr(labels, scheme))
+        for scheme, (measure, cut) in cuts.items()
     }
 
 
