@@ -15,7 +15,7 @@ from scipy import ndimage
 import faintmorph
 from faintmorph import Status
 from faintmorph.catalogs.labels import read_labels
-from faintmorph.redshifting import Conditions
+from faintmorph.redshifting import Conditions, standard
 from faintmorph.redshifting.samples import faint_copy, load_labelled
 
 
@@ -59,23 +59,30 @@ def mock_tiles(model):
     show("Flags of -1 on mock tiles", header, [[f"{share:.1%}" for share in (*refused, *lost)]])
 
 
+def dimmed_like(others, labels, conditions, rng):
+    """Each labelled galaxy at the magnitude and measured radius of five of the others."""
+    copies = []
+    for row in range(len(labels)):
+        source = load_labelled(labels, row)
+        for like in others[rng.choice(len(others), 5, replace=False)]:
+            radius = 0.2 * like["FLUX_RADIUS_R"]
+            for _ in range(4):
+                copy = faint_copy(source, like["MAG_AUTO_R"], conditions, rng, radius)
+                radius *= np.clip(like["FLUX_RADIUS_R"] / copy.measurement.radius, 0.7, 1.4) ** 1.5
+            copies.append(copy.pixels)
+    return copies
+
+
 def real_flux(path, model):
     labels = read_labels([path])
     result = faintmorph.classify(list(labels.file), stamps=True, model=model)
     red = result[labels.survey == "DES"]
-    # Each late type is dimmed to the magnitude and measured radius of five of the red galaxies.
-    rng, copies = np.random.default_rng(0), []
-    for row in np.flatnonzero(labels.ltg == 1):
-        source = load_labelled(labels, row)
-        for like in red[rng.choice(len(red), 5, replace=False)]:
-            radius = 0.2 * like["FLUX_RADIUS_R"]
-            for _ in range(4):
-                copy = faint_copy(source, like["MAG_AUTO_R"], Conditions(), rng, radius)
-                radius *= np.clip(like["FLUX_RADIUS_R"] / copy.measurement.radius, 0.7, 1.4) ** 1.5
-            copies.append(copy.pixels)
-    stay = late(faintmorph.classify(copies, model=model)) == 1
+    rng = np.random.default_rng(0)
     rows = [("DES red galaxies called ETG", f"{np.sum(late(red) == 0)} of {len(red)}")]
-    rows.append(("Late types that stay LTG at those magnitudes and sizes", f"{stay.mean():.1%} of {len(stay)} copies"))
+    for name, psf in (("the paper's PSFs", None), ("the PSF of the r = 21 copies", standard.PSF)):
+        copies = dimmed_like(red, labels[labels.ltg == 1], Conditions(target_psf=psf), rng)
+        stay = late(faintmorph.classify(copies, model=model)) == 1
+        rows.append((f"Late types that stay LTG when as faint, in {name}", f"{stay.mean():.1%} of {len(stay)} copies"))
 
     stamps = [load_labelled(labels, row).pixels for row in range(len(labels))]
     changes = {
