@@ -34,7 +34,7 @@ def read(table, **choices):
 def check(galaxies):
     assert galaxies.copied[galaxies.id].to_pylist() == IDS
     np.testing.assert_allclose([galaxies.ra, galaxies.dec], [RA, DEC], atol=1e-9)
-    assert (galaxies.radii.tolist(), galaxies.radius_arcsec) == (RADII, None)
+    assert (galaxies.radii.tolist(), galaxies.radius_unit) == (RADII, "pix")
 
 
 def _sexagesimal(*pairs):
