@@ -103,7 +103,7 @@ def magnitude_figure(results: Results, samples: dict[str, np.ndarray]) -> Figure
     left.set(xlabel=label, ylabel=f"Share in one {'magnitude' if known else 'dex'}")
     right.set(xlabel=label, ylabel="Rows")
     for axes in (left, right):
-        plots.legend(axes, loc="upper left")
+        plots.legend(axes, loc="upper left" if known else "upper right")
     return figure
 
 
