@@ -33,6 +33,11 @@ def _table(labelled, tmp_path, **columns):
     return read_labels([tmp_path / "t.csv"])
 
 
+def test_mock_stamps_depend_only_on_the_seed_and_their_number(labelled, tmp_path):
+    fewer = faintmorph.mock(tmp_path / "fewer", stamps=52, seed=12, workers=2)
+    np.testing.assert_array_equal(read_labels([fewer]).fingerprints(), read_labels([labelled]).fingerprints()[:52])
+
+
 def test_the_papers_cuts_make_labels(labelled, tmp_path):
     labels = _table(labelled, tmp_path, ttype=[-2, -0.5, 0.4, 3], p_edge_on=[0.05, 0.5, 0.85, 0.95])
     for made in (labels.ltg, labels.edge_on, *paper.paper_labels(labels).values()):

@@ -13,6 +13,7 @@ from faintmorph.progress import progress_bar, say
 
 MAX_TILES, MIN_SIDE, MAX_SIDE, MAX_GALAXIES = 1000, 200, 12_000, 60_000
 
+_FEW_GALAXIES = 500  # drawn sooner than workers would start
 _UNITS = {"RA": "deg", "DEC": "deg", "MAG_AUTO_R": "mag", "FLUX_RADIUS_R": "pix"}
 _ABOUT = {
     "MAG_AUTO_R": "True total magnitude",
@@ -61,14 +62,15 @@ def mock(
         if not low <= value <= high:
             raise SettingError(f"--{name} must be from {low} to {high}, not {value}")
     folder = claim(output, overwrite=overwrite, folder=True)
+    worth_it = workers or (stamps or tiles * galaxies) > _FEW_GALAXIES
+    count = worker_count(workers, 2**29 + (0 if stamps else 32 * size**2)) if worth_it else 1
     with staged(folder) as scratch, progress_bar("Drawing", stamps or tiles, show=progress) as advance:
         scratch.mkdir()
         if stamps:
-            write_labelled(scratch, stamps, seed, advance)
+            write_labelled(scratch, stamps, seed, count, advance)
         else:
             plans = [Plan(number, size, galaxies, etg_share, brightest, seed) for number in range(tiles)]
             tasks: list[Any] = [partial(write_tile, scratch / "tiles", plan) for plan in plans]
-            count = worker_count(workers, 2**29 + 32 * size**2) if workers or tiles * galaxies > 500 else 1
             truth: Table = vstack(list(map_in_order(tasks, workers=count, advance=advance)))
             for column in truth.itercols():
                 column.unit, column.description = _UNITS.get(column.name), _ABOUT.get(column.name)
