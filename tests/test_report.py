@@ -112,6 +112,16 @@ def test_a_radius_in_any_unit_gives_the_same_report(survey, truth):
     np.testing.assert_allclose(*concentrations, rtol=0.01)
 
 
+def test_every_galaxy_is_as_likely_to_be_measured(classified, survey, monkeypatch):
+    monkeypatch.setattr("faintmorph.analysis.images.SAMPLE", 60)
+    rng = np.random.default_rng(0)
+    images = Images(read_results(classified), [survey / "tiles"], None, rng)
+    samples = [images.sample(rng) for _ in range(1000)]
+    assert {len(set(sample)) for sample in samples} == {60}
+    chances = np.bincount(np.concatenate(samples))[images.rows] / len(samples)
+    np.testing.assert_allclose(chances, 60 / len(images.rows), atol=0.06)
+
+
 def test_a_notebook_shows_a_report_that_has_no_magnitudes(classified):
     table = classified.copy()
     table["MAG_AUTO_R"] = np.nan

@@ -26,6 +26,7 @@ from faintmorph.pipeline.tasks import open_tile
 TILES, SAMPLE = 4, 800  #: at least this many tiles are read, and enough for this many galaxies
 
 _MAX_BOX = 1500
+_RUN = 25  # galaxies
 
 
 class Images:
@@ -55,6 +56,15 @@ class Images:
             raise InputError(
                 ", ".join(map(str, paths)), f"cover none of the classified galaxies of {results.source.name}"
             )
+
+    def sample(self, rng: np.random.Generator) -> np.ndarray:
+        """Up to `SAMPLE` random rows. From tiles they come in runs of declination, which share their rows of pixels."""
+        if self.tiles:
+            rows = self.rows[np.lexsort((self._results.dec[self.rows], self._results.tile[self.rows]))]
+            rows = np.roll(rows, rng.integers(len(rows)))  # so that no galaxy is always in a run that is cut short
+            turns = rng.permutation(len(rows))[np.arange(len(rows)) // _RUN]
+            return np.sort(rows[np.argsort(turns)[:SAMPLE]])
+        return np.sort(rng.permutation(self.rows)[:SAMPLE])
 
     def _from_files(self, rows: np.ndarray) -> Iterator[tuple[int, Centred, Measurement]]:
         files = take_rows(self._results.source, rows, ["FILE"])["FILE"].to_pylist()

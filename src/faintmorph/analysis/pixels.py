@@ -10,7 +10,7 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from faintmorph.analysis import metrics, plots
-from faintmorph.analysis.images import SAMPLE, TILES, Images, box_of_bands
+from faintmorph.analysis.images import TILES, Images, box_of_bands
 from faintmorph.analysis.page import Gallery, Thumbnail, rows_table
 from faintmorph.analysis.results import Results
 from faintmorph.analysis.thumbnails import centred_picture
@@ -32,6 +32,8 @@ _LEAST_SECURE = 14
 _INJECTED, _INJECTED_PER_TILE = 600, 300
 _BINS = (18, 19, 20, 21, 21.5, 22)
 _SIDE = 96
+#: A row of pixels is decoded whole, so the places share a few heights: this many on a tile this wide.
+_STRIPS, _FULL_WIDTH = 10, 10_000
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
     doubt = np.abs(results.p_ltg[images.rows] - 0.5) + results.secure[images.rows]
     doubtful = images.rows[np.argsort(doubt)[:_LEAST_SECURE]].tolist()
     shown = sorted({*doubtful, *(row for line in picks.values() for row in line if row is not None)})
-    sample = np.sort(rng.choice(images.rows, min(SAMPLE, len(images.rows)), replace=False))
+    sample = images.sample(rng)
     id_name = results.column("id")
     ids = take_rows(results.source, np.array(shown, int), [id_name])[id_name].to_pylist() if id_name else shown
     names = {
@@ -122,7 +124,8 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
             for each in tile.planes
         }
         x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])
-        with open_tile(tile, *Grid(plane.wcs, tile.name).to_sky(x, np.sort(y))) as opened:
+        y = np.sort(np.resize(y[: max(1, _STRIPS * _FULL_WIDTH // plane.shape[1])], count))
+        with open_tile(tile, *Grid(plane.wcs, tile.name).to_sky(x, y)) as opened:
             for at in range(count):
                 sky, _, _ = box_of_bands(tile, opened.places(at), _SIDE)
                 assert sky.tile is not None

@@ -13,6 +13,7 @@ from faintmorph.errors import InputError
 from faintmorph.imaging.surveys import Survey, load_survey
 from faintmorph.inference.model import Model, load_model
 from faintmorph.outputs import PathLike, as_list, claim, staged
+from faintmorph.pipeline.executors import one_thread
 from faintmorph.progress import say
 
 _TESTED_MAGNITUDE, _TESTED_SNR, _TESTED_RADIUS = 21.5, 25.0, 2.8
@@ -194,7 +195,9 @@ def build_report(
     joined = [comparisons.join(results, table) for table in compare]
     shares, lines = _population_section(results, own, rng)
     sections = [_catalogue_section(results, joined), shares]
-    sections += _image_sections(results, images, survey, own, rng) if images else []
+    if images:
+        with one_thread():
+            sections += _image_sections(results, images, survey, own, rng)
     sections += [
         comparisons.comparison_section(results, each, f"compare{at}", quality_cuts=quality_cuts)
         for at, each in enumerate(joined, 1)

@@ -16,7 +16,7 @@ def _ellipticity(image: np.ndarray, sigma: float) -> float:
     points = np.stack(np.meshgrid(axis, axis)).reshape(2, -1)
     shape, light = np.eye(2) * sigma**2, image.ravel()
     for _ in range(25):
-        weighted = light * np.exp(-0.5 * np.sum(points * np.linalg.solve(shape, points), axis=0))
+        weighted = light * np.exp(-0.5 * np.sum(points * (np.linalg.inv(shape) @ points), axis=0))
         shape = (points * weighted) @ points.T
         if weighted.sum() <= 0 or np.linalg.det(shape) <= 0 or shape[0, 0] <= 0:
             return math.nan
