@@ -101,7 +101,7 @@ JOBS = [
     (
         "train --from",
         "o",
-        "galaxies, 10 steps",
+        "galaxies (10 steps)",
         (40, 400),
         lambda n: {"labels": labelled(n), "from_model": "shipped", "steps": 10},
     ),
@@ -114,11 +114,11 @@ JOBS = [
 
 def every_verb():
     lines = (
-        (f"`{name}`", f"{size:,} {unit}", *both(name.split()[0], output, **options(size)))
+        (f"`{name}`", unit, f"{size:,}", *both(name.split()[0], output, **options(size)))
         for name, output, unit, sizes, options in JOBS
         for size in sizes
     )
-    show("Every verb", ["Verb", "Job", "Command, s", "Python call, s", "MB"], lines)
+    show("Every verb", ["Verb", "Size in", "Size", "Command, s", "Python call, s", "MB"], lines)
     shutil.rmtree(WORK / "scratch")
 
 
