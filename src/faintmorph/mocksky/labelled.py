@@ -12,7 +12,7 @@ from astropy.io import fits
 from astropy.table import Table
 
 from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
-from faintmorph.pipeline.executors import Task, map_in_order
+from faintmorph.pipeline.executors import Task, map_in_order, task_spans
 from faintmorph.redshifting.fourier import noise_field
 from faintmorph.redshifting.noise import Noise
 from faintmorph.redshifting.population import DES_PIXEL_SCALE, DES_ZERO_POINT, counts
@@ -42,8 +42,7 @@ def _write_galaxies(folder: Path, seed: int, numbers: range) -> list[tuple[Any, 
 def write_labelled(folder: Path, count: int, seed: int, workers: int, advance: Callable[[float], None]) -> None:
     """Write images/*.fits and labels.csv, with as many early as late types."""
     (folder / "images").mkdir(parents=True)
-    spans = [range(count)[start : start + _PER_TASK] for start in range(0, count, _PER_TASK)]
-    tasks: list[Task] = [partial(_write_galaxies, folder, seed, span) for span in spans]
+    tasks: list[Task] = [partial(_write_galaxies, folder, seed, span) for span in task_spans(count, _PER_TASK)]
     parts = map_in_order(tasks, workers=workers, advance=lambda done: advance(done * count / len(tasks)))
     names = ("file", "id", "ltg", "edge_on", "mock", "kind", "sersic_index")
     table = Table(rows=list(chain.from_iterable(parts)), names=names, masked=True)

@@ -171,6 +171,11 @@ def run_tasks(tasks: Iterable[tuple[Any, Task]], *, workers: int, scheduler: str
     return ((key, _attempt(task)) for key, task in tasks)
 
 
+def task_spans(count: int, size: int) -> list[range]:
+    """The numbers below `count`, in runs of `size`: one run for each task."""
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+
+
 def map_in_order(
     tasks: list[Task], *, workers: int, advance: Callable[[float], None] = lambda _: None
 ) -> Iterator[Any]:

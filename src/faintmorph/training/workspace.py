@@ -10,7 +10,7 @@ import torch
 from numpy.lib.format import open_memmap
 
 from faintmorph.inference.model import Model
-from faintmorph.pipeline.executors import map_in_order
+from faintmorph.pipeline.executors import map_in_order, task_spans
 from faintmorph.pipeline.store import FolderStore
 from faintmorph.progress import progress_bar
 
@@ -40,7 +40,7 @@ class Run:
         if not file.exists():
             unfinished = file.with_name(f".{file.name}")
             array = open_memmap(unfinished, "w+", np.float16, (count, *shape))
-            spans = [range(start, min(start + _ROWS_PER_TASK, count)) for start in range(0, count, _ROWS_PER_TASK)]
+            spans = task_spans(count, _ROWS_PER_TASK)
             with progress_bar("Preparing", len(spans), show=self.progress) as advance:
                 workers = self.cores if len(spans) > 4 else 1
                 for span, part in zip(
