@@ -14,9 +14,10 @@ from scipy import ndimage
 
 import faintmorph
 from faintmorph import Status
-from faintmorph.catalogs.labels import read_labels
-from faintmorph.redshifting import Conditions, standard
-from faintmorph.redshifting.samples import faint_copy, load_labelled
+from faintmorph.redshifting import Conditions
+from faintmorph.samples import standard_copies
+from faintmorph.samples.labels import read_labels
+from faintmorph.samples.paper_copies import faint_copy, load_labelled
 
 
 def late(table):
@@ -79,7 +80,7 @@ def real_flux(path, model):
     red = result[labels.survey == "DES"]
     rng = np.random.default_rng(0)
     rows = [("DES red galaxies called ETG", f"{np.sum(late(red) == 0)} of {len(red)}")]
-    for name, psf in (("the paper's PSFs", None), ("the PSF of the r = 21 copies", standard.PSF)):
+    for name, psf in (("the paper's PSFs", None), ("the PSF of the r = 21 copies", standard_copies.PSF)):
         copies = dimmed_like(red, labels[labels.ltg == 1], Conditions(target_psf=psf), rng)
         stay = late(faintmorph.classify(copies, model=model)) == 1
         rows.append((f"Late types that stay LTG when as faint, in {name}", f"{stay.mean():.1%} of {len(stay)} copies"))

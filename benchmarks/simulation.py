@@ -5,7 +5,7 @@ import time
 import numpy as np
 from common import made, scratch, show
 
-from faintmorph.pipeline.executors import one_thread
+from faintmorph.runtime.executors import one_thread
 
 
 def rate(work, count, seconds=1.5):
@@ -60,7 +60,7 @@ def training():
     import torch
 
     import faintmorph
-    from faintmorph.training import paper, sampling
+    from faintmorph.training import paper_recipe, sampling
     from faintmorph.training.networks import PaperNetwork
 
     steps = 40
@@ -70,9 +70,13 @@ def training():
     copies = steps * sampling.BATCH / json.loads((model / "model.json").read_text())["provenance"]["training_seconds"]
     torch.set_num_threads(1)
     network, rng = PaperNetwork().to(memory_format=torch.channels_last), np.random.default_rng(0)
-    optimiser, images = torch.optim.Adam(network.parameters()), rng.random((paper.BATCH, 3, 64, 64), np.float32)
-    ones = np.ones(paper.BATCH)
-    theirs = rate(lambda: paper.learn(network, optimiser, paper.augment(images, rng), ones, ones), paper.BATCH, 8)
+    optimiser, images = torch.optim.Adam(network.parameters()), rng.random((paper_recipe.BATCH, 3, 64, 64), np.float32)
+    ones = np.ones(paper_recipe.BATCH)
+    theirs = rate(
+        lambda: paper_recipe.learn(network, optimiser, paper_recipe.augment(images, rng), ones, ones),
+        paper_recipe.BATCH,
+        8,
+    )
     rows = [
         ("The paper's: one network, copies made beforehand", theirs),
         ("Ours: fresh copies, each shown to four members", copies),

@@ -14,19 +14,19 @@ import numpy as np
 import pyarrow as pa
 from common import COMMAND, WORK, show, timed
 
-from faintmorph.catalogs.tables import read_table
+from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.writing import write_table
-from faintmorph.imaging.surveys import built_in
-from faintmorph.imaging.tiles import Layer, Plane, Tile
-from faintmorph.inference.judge import no_verdicts
+from faintmorph.images.surveys import built_in
+from faintmorph.images.tiles import Layer, Plane, Tile
 from faintmorph.inference.model import load_model
+from faintmorph.inference.prediction import no_verdicts
 from faintmorph.pipeline import jobs
 from faintmorph.pipeline.catalogue import Catalogue
-from faintmorph.pipeline.galaxies import ColumnChoices, read_galaxies
-from faintmorph.pipeline.index import Index, place
+from faintmorph.pipeline.footprints import TileIndex, footprint_of
 from faintmorph.pipeline.running import stored_result
-from faintmorph.pipeline.store import FolderStore
+from faintmorph.pipeline.targets import ColumnChoices, read_targets
 from faintmorph.pipeline.tasks import Options
+from faintmorph.runtime.checkpoints import FolderCheckpoints
 
 SIDE_DEG, FILES = 0.7305, 10
 
@@ -67,10 +67,12 @@ def planned(folder):
             "CRPIX2": 5000.5,
         }
         cards |= {"CD1_1": -SIDE_DEG / 1e4, "CD2_2": SIDE_DEG / 1e4}
-        tiles.append(place(Tile(f"DES{at:09}_r2577p01", (Plane("r", (10_000, 10_000), Layer(f"{at}", 1), wcs=cards),))))
-    galaxies = read_galaxies(folder / "selected.fits", ColumnChoices(), built_in()["des"])
-    job = jobs.catalog_job(galaxies, Index(tiles, {}, ["r"]), Options())
-    return job, FolderStore(folder / "classes.fits", job.identity, restart=True)
+        tiles.append(
+            footprint_of(Tile(f"DES{at:09}_r2577p01", (Plane("r", (10_000, 10_000), Layer(f"{at}", 1), wcs=cards),)))
+        )
+    galaxies = read_targets(folder / "selected.fits", ColumnChoices(), built_in()["des"])
+    job = jobs.catalog_job(galaxies, TileIndex(tiles, {}, ["r"]), Options())
+    return job, FolderCheckpoints(folder / "classes.fits", job.identity, restart=True)
 
 
 def merge(folder):

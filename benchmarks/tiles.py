@@ -39,12 +39,12 @@ def headline():
 
 def _tile_tasks():
     from faintmorph.pipeline import jobs
-    from faintmorph.pipeline.galaxies import ColumnChoices, read_galaxies
-    from faintmorph.pipeline.index import build_index
+    from faintmorph.pipeline.footprints import build_index
+    from faintmorph.pipeline.targets import ColumnChoices, read_targets
     from faintmorph.pipeline.tasks import Options
 
     index = build_index([survey() / "tiles"], None, None, 1)
-    galaxies = read_galaxies(survey() / "catalog.fits", ColumnChoices(), index.survey)
+    galaxies = read_targets(survey() / "catalog.fits", ColumnChoices(), index.survey)
     return index, [unit.make() for unit in jobs.catalog_job(galaxies, index, Options()).units]
 
 
@@ -52,10 +52,10 @@ def stages():
     """One tile on one core. Each stage's time excludes that of the stages that it calls."""
     from unittest.mock import patch
 
-    from faintmorph.imaging import compressed, pixels
+    from faintmorph.images import compressed, planes
     from faintmorph.inference.model import Model
     from faintmorph.pipeline import tasks
-    from faintmorph.pipeline.executors import one_thread
+    from faintmorph.runtime.executors import one_thread
 
     spent = Counter()
 
@@ -74,7 +74,7 @@ def stages():
     with (
         one_thread(),
         clock(compressed.RiceRows, "_decode", "Rice decoding"),
-        clock(pixels.PlanePixels, "_read", "Dequantising and masks"),
+        clock(planes.PlanePixels, "_read", "Dequantising and masks"),
         clock(tasks.OpenTile, "cut", "Resampling"),
         clock(tasks, "judge", "Sky, bands and alignment"),
         clock(Model, "logits", "Five networks"),
@@ -85,7 +85,7 @@ def stages():
     tile = index.tiles[0].tile
     start = time.perf_counter()
     for plane in tile.planes:
-        with pixels.open_planes([plane]) as (opened,):
+        with planes.open_planes([plane]) as (opened,):
             for top in range(plane.shape[0]):
                 opened._science._decode(top, opened._science._ring[:1])
     floor, start = time.perf_counter() - start, time.perf_counter()
@@ -106,7 +106,7 @@ def _memory_after(task):
 
 def memory():
     """Forty tiles' tasks, which are the six tiles over again, on two workers."""
-    from faintmorph.pipeline.executors import run_tasks
+    from faintmorph.runtime.executors import run_tasks
 
     _, tasks = _tile_tasks()
     start = time.perf_counter()

@@ -18,7 +18,7 @@ from astropy.io import fits
 from astropy.table import Table
 from speclite.filters import load_filter
 
-from faintmorph.redshifting.cosmic import PAPER_COSMOLOGY
+from faintmorph.redshifting.cosmology import PAPER_COSMOLOGY
 
 FILTERS = {
     "decam": ("decamDR1", "grizY"),

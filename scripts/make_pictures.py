@@ -7,10 +7,10 @@ import galsim
 import numpy as np
 
 import faintmorph
-from faintmorph.analysis.page import gallery_figure
-from faintmorph.imaging.surveys import built_in
+from faintmorph.images.surveys import built_in
 from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
-from faintmorph.redshifting.population import TYPICAL_COLOURS, counts
+from faintmorph.plotting.page import gallery_figure
+from faintmorph.redshifting.des_galaxies import TYPICAL_COLOURS, counts
 
 DOCS = Path(__file__).parents[1] / "docs"
 

@@ -10,9 +10,10 @@ from hypothesis import strategies as st
 
 import faintmorph
 from faintmorph import InputError, SettingError, Status
-from faintmorph.catalogs.tables import read_table
+from faintmorph.catalogs.formats import read_table
 from faintmorph.inference import flags
-from faintmorph.redshifting.population import counts
+from faintmorph.inference.priors import reweight
+from faintmorph.redshifting.des_galaxies import counts
 
 COLUMNS = (
     "COADD_OBJECT_ID RA DEC MAG_AUTO_R FLUX_RADIUS_R P1_LTG P2_LTG P3_LTG P4_LTG P5_LTG MP_LTG P1_EdgeOn P2_EdgeOn "
@@ -42,7 +43,7 @@ def test_flags(members, threshold, ltg, edge_on):
 
 @given(p=st.floats(0.001, 0.999), share=st.floats(0.01, 0.99))
 def test_reweighting_is_bayes_rule(p, share):
-    moved = flags.reweight(np.array([p]), share)[0]
+    moved = reweight(np.array([p]), share)[0]
     assert moved / (1 - moved) == pytest.approx(p / (1 - p) * (1 - share) / share)
 
 
@@ -152,7 +153,7 @@ def test_positions_alone_are_enough(survey, truth):
 
 def test_etg_share_moves_probabilities_before_flags(survey, classified):
     moved = faintmorph.classify(survey / "tiles", catalog=survey / "catalog.fits", etg_share=0.12)
-    np.testing.assert_allclose(moved["MP_LTG"], flags.reweight(np.array(classified["MP_LTG"]), 0.12), atol=1e-6)
+    np.testing.assert_allclose(moved["MP_LTG"], reweight(np.array(classified["MP_LTG"]), 0.12), atol=1e-6)
     assert np.sum(moved["FLAG_LTG"] == 4) < np.sum(classified["FLAG_LTG"] == 4)
     np.testing.assert_array_equal(moved["MP_EdgeOn"], classified["MP_EdgeOn"])
 

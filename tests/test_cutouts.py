@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 import faintmorph
 from faintmorph import IncompleteRunError
-from faintmorph.catalogs.labels import read_labels
-from faintmorph.pipeline import download
+from faintmorph.samples import cutout_service
+from faintmorph.samples.labels import read_labels
 
 
 @given(
@@ -60,7 +60,7 @@ def service(tmp_path, monkeypatch):
     """A server that answers each RA with its script of faults, then properly."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setattr(download, "_FIRST_WAIT", 0.001)
+    monkeypatch.setattr(cutout_service, "_FIRST_WAIT", 0.001)
     scripts, requests = {}, []
 
     class Handler(BaseHTTPRequestHandler):

@@ -10,9 +10,9 @@ import pytest
 from astropy.io import fits
 from PIL import Image
 
-from faintmorph.catalogs.tables import read_table
+from faintmorph.catalogs.formats import read_table
 from faintmorph.cli import app
-from faintmorph.training import default
+from faintmorph.training import default_recipe
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,7 +36,7 @@ def pictures(labelled, folder):
 )
 def test_examples_run(page, labelled, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(default, "ADAPTING_STEPS", 2)
+    monkeypatch.setattr(default_recipe, "ADAPTING_STEPS", 2)
     pictures(labelled, tmp_path / "pictures")
     text, names = page.read_text("utf-8"), {}
     for language, code in BLOCK.findall(text):

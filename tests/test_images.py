@@ -14,11 +14,11 @@ from PIL import Image
 
 import faintmorph
 from faintmorph import InputError, Status
-from faintmorph.imaging.compressed import RiceRows
-from faintmorph.imaging.files import find_groups
-from faintmorph.imaging.headers import band_name
-from faintmorph.imaging.pixels import open_planes, read_planes
-from faintmorph.imaging.tiles import describe
+from faintmorph.images.compressed import RiceRows
+from faintmorph.images.files import find_groups
+from faintmorph.images.headers import band_name
+from faintmorph.images.planes import open_planes, read_planes
+from faintmorph.images.tiles import describe
 
 ROW = {"id": [1], "ra": [150.0], "dec": [2.0], "r50_arcsec": [1.75], "mag": [17.0]}
 

@@ -12,14 +12,14 @@ import pytest
 from helpers import same_answers
 
 import faintmorph
-from faintmorph import progress
 from faintmorph.analysis.demo import FIELD
-from faintmorph.catalogs.tables import read_table
+from faintmorph.catalogs.formats import read_table
 from faintmorph.cli import app
+from faintmorph.runtime import progress
 
 SOURCE = Path(faintmorph.__file__).parent
 STORED = Path(__file__).parent / "stored"
-LAYERS = ["catalogs", "imaging", "redshifting", "inference", "pipeline", "analysis", "mocksky", "training", "cli"]
+LAYERS = "runtime catalogs images measure redshifting inference pipeline samples mocksky plotting analysis evaluation training api cli".split()  # noqa: SIM905, E501
 ONLY_IN = {"torch": "training", "galsim": "mocksky"}
 
 

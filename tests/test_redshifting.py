@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 
 import faintmorph
 from faintmorph import FaintmorphError
-from faintmorph.imaging.measure import half_light_radius, measure_galaxy
+from faintmorph.measure.petrosian import half_light_radius, measure_galaxy
 from faintmorph.redshifting import Camera, ImagePsf, Moffat, Noise, Track, copy_sample, measure_noise, transform
 from faintmorph.redshifting.fourier import noise_field
-from faintmorph.redshifting.observation import load_observation
-from faintmorph.redshifting.standard import standard_copies
+from faintmorph.samples.loading import load_observation
+from faintmorph.samples.standard_copies import standard_copies
 
 DES = Camera(Moffat(0.96, 2), 0.263)
 CARDS = {"BANDS": "gri", "MAGZERO": 30.0, **tan((201, 201), angle=25, mirror=True)}

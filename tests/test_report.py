@@ -9,7 +9,7 @@ from helpers import run
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.analysis.images import Images
+from faintmorph.analysis.image_sample import ImageSample
 from faintmorph.analysis.pixels import look
 from faintmorph.analysis.results import read_results
 
@@ -107,15 +107,15 @@ def test_a_radius_in_any_unit_gives_the_same_report(survey, truth):
     concentrations = []
     for table in (pixels, angles):
         results, rng = read_results(faintmorph.classify(survey / "tiles", catalog=table)), np.random.default_rng(0)
-        concentrations.append(look(results, Images(results, [survey / "tiles"], None, rng), rng).concentration)
+        concentrations.append(look(results, ImageSample(results, [survey / "tiles"], None, rng), rng).concentration)
     assert np.isfinite(concentrations[0]).sum() >= 10
     np.testing.assert_allclose(*concentrations, rtol=0.01)
 
 
 def test_every_galaxy_is_as_likely_to_be_measured(classified, survey, monkeypatch):
-    monkeypatch.setattr("faintmorph.analysis.images.SAMPLE", 60)
+    monkeypatch.setattr("faintmorph.analysis.image_sample.SAMPLE", 60)
     rng = np.random.default_rng(0)
-    images = Images(read_results(classified), [survey / "tiles"], None, rng)
+    images = ImageSample(read_results(classified), [survey / "tiles"], None, rng)
     samples = [images.sample(rng) for _ in range(1000)]
     assert {len(set(sample)) for sample in samples} == {60}
     chances = np.bincount(np.concatenate(samples))[images.rows] / len(samples)

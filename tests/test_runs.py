@@ -18,11 +18,11 @@ from hypothesis import strategies as st
 
 import faintmorph
 from faintmorph import IncompleteRunError, InputError, Status
-from faintmorph.imaging.grid import Grid
-from faintmorph.imaging.tiles import Layer, Plane, Tile
-from faintmorph.pipeline import index, tasks
-from faintmorph.pipeline.executors import run_tasks, worker_count
-from faintmorph.pipeline.plan import assign
+from faintmorph.images.tiles import Layer, Plane, Tile
+from faintmorph.images.wcs import Grid
+from faintmorph.pipeline import footprints, tasks
+from faintmorph.pipeline.assignment import assign_tiles
+from faintmorph.runtime.executors import run_tasks, worker_count
 
 
 @given(centre=st.sampled_from([(0.0, 0.0), (359.9, -64.0), (40.0, 89.9), (200.0, -89.7)]), seed=st.integers(0, 99))
@@ -34,7 +34,7 @@ def test_each_position_goes_to_the_tile_that_it_is_deepest_in(centre, seed):
         for _ in range(5)
     ]
     tiles = [
-        index.place(Tile("t", (Plane("r", (80, 100), Layer("t", 0), wcs=each, pixel_scale_arcsec=30),)))
+        footprints.footprint_of(Tile("t", (Plane("r", (80, 100), Layer("t", 0), wcs=each, pixel_scale_arcsec=30),)))
         for each in cards
     ]
     ra, dec = around.to_sky(*rng.normal(0, 0.6, (2, 400)))
@@ -45,7 +45,8 @@ def test_each_position_goes_to_the_tile_that_it_is_deepest_in(centre, seed):
         ]
     )
     assert (
-        assign(tiles, ra % 360, dec).tolist() == np.where(depths.max(axis=0) >= 0, depths.argmax(axis=0), -1).tolist()
+        assign_tiles(tiles, ra % 360, dec).tolist()
+        == np.where(depths.max(axis=0) >= 0, depths.argmax(axis=0), -1).tolist()
     )
 
 
@@ -252,11 +253,11 @@ def test_workers_follow_what_slurm_allows(monkeypatch):
 
 def test_a_large_folders_index_is_cached_until_a_file_changes(tmp_path, monkeypatch):
     files = [write(tmp_path / f"t{at}_r.fits", np.ones((8, 8), "f4"), **tan((8, 8), ra=at)) for at in range(110)]
-    first = index.build_index([tmp_path], None, None, 1)
-    described, original = [], index.describe
+    first = footprints.build_index([tmp_path], None, None, 1)
+    described, original = [], footprints.describe
     monkeypatch.setattr(
-        index, "describe", lambda group, survey: described.append(group.name) or original(group, survey)
+        footprints, "describe", lambda group, survey: described.append(group.name) or original(group, survey)
     )
     os.utime(files[7], (0, 0))
-    assert index.build_index([tmp_path], None, None, 1) == first
+    assert footprints.build_index([tmp_path], None, None, 1) == first
     assert described == ["t7"]

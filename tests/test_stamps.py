@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from faintmorph.imaging.measure import measure_galaxy, measure_in_image
-from faintmorph.imaging.stamps import cut_stamp
-from faintmorph.imaging.stretch import read_picture
-from faintmorph.imaging.views import InputSettings, merge_bands, network_input
+from faintmorph.images.resampling import cut_stamp
+from faintmorph.images.stretches import read_picture
+from faintmorph.inference.preprocessing import InputSettings, merge_bands, network_input
+from faintmorph.measure.petrosian import measure_galaxy, measure_in_image
 
 SIZES = st.sampled_from([31, 32, 63, 64])
 

@@ -7,15 +7,18 @@ import pytest
 from astropy.table import Table
 from helpers import sersic
 
-from faintmorph.analysis import comparisons, metrics, overview, plots, population, scores
+from faintmorph.analysis import comparisons, overview, population
+from faintmorph.analysis.intervals import Fraction, mean_fraction, wilson
 from faintmorph.analysis.pixels import recovery_table
 from faintmorph.analysis.results import read_results
 from faintmorph.catalogs.arrow import to_astropy
-from faintmorph.imaging.measure import measure_galaxy
-from faintmorph.imaging.structure import measure_structure
-from faintmorph.inference.judge import no_verdicts
+from faintmorph.evaluation import metrics, scores
 from faintmorph.inference.model import CONFUSION_SHAPE, load_model
+from faintmorph.inference.prediction import no_verdicts
+from faintmorph.measure.petrosian import measure_galaxy
+from faintmorph.measure.shape import measure_structure
 from faintmorph.pipeline.catalogue import as_table, class_columns
+from faintmorph.plotting import plots
 
 ROBUST_NO, SECURE_NO, UNSURE_NO = [0.1] * 5, [0.4] * 5, [0.1, 0.2, 0.3, 0.6, 0.9]
 ROBUST_YES, SECURE_YES = [0.9] * 5, [0.6] * 5
@@ -46,9 +49,9 @@ def test_roc_area_and_threshold():
 
 
 def test_intervals():
-    share = metrics.wilson(8, 10)
+    share = wilson(8, 10)
     assert (share.value, share.low, share.high) == pytest.approx((0.8, 0.4902, 0.9433), abs=1e-4)
-    assert metrics.mean_share(metrics.Share(0.8, 0.5, 0.8), metrics.Share(0.6, 0.2, 0.8)).low == pytest.approx(0.45)
+    assert mean_fraction(Fraction(0.8, 0.5, 0.8), Fraction(0.6, 0.2, 0.8)).low == pytest.approx(0.45)
 
 
 def test_calibration_error_is_for_equal_classes():
@@ -133,7 +136,7 @@ def test_the_corrected_share_and_purity_under_a_known_confusion():
     assert share.value == pytest.approx(0.12, abs=0.002)
     assert share.high - share.low == pytest.approx(2 * 1.96 * np.sqrt(0.158 * 0.842 / 10_000) / 0.9, rel=0.35)
     assert population.flag_purity(results, fits)["Purity"].tolist() == pytest.approx([0.7215, 0.9929], abs=0.003)
-    worse = replace(fits[0], misfit=1.0, share=metrics.Share(0.5, 0.4, 0.6))
+    worse = replace(fits[0], misfit=1.0, share=Fraction(0.5, 0.4, 0.6))
     assert population.combined([*fits, worse]) == share
 
 

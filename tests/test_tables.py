@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 
 from faintmorph import InputError
 from faintmorph.catalogs.arrow import from_astropy
-from faintmorph.catalogs.tables import read_table
+from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.writing import write_table
-from faintmorph.imaging.surveys import built_in
-from faintmorph.pipeline.galaxies import ColumnChoices, read_galaxies
+from faintmorph.images.surveys import built_in
+from faintmorph.pipeline.targets import ColumnChoices, read_targets
 
 IDS = [2**53 + 1, 1237648720693755918, 7]
 RA, DEC, RADII = [359.5, 0.25, 187.5], [-0.5, 12.25, -45.75], [3.5, 4.25, 10.0]
@@ -28,7 +28,7 @@ ENDINGS = [".fits", ".fits.gz", ".parquet", ".csv", ".tsv", ".ecsv", ".vot"]
 
 
 def read(table, **choices):
-    return read_galaxies(table, ColumnChoices(**choices), built_in()["generic"])
+    return read_targets(table, ColumnChoices(**choices), built_in()["generic"])
 
 
 def check(galaxies):

@@ -12,10 +12,11 @@ from scipy.special import expit
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.catalogs.labels import TEST, fold_of, read_labels
 from faintmorph.inference.model import SHIPPED, load_model
-from faintmorph.pipeline.store import Store
-from faintmorph.training import default, paper
+from faintmorph.runtime.checkpoints import Checkpoints
+from faintmorph.samples.folds import TEST, fold_of
+from faintmorph.samples.labels import read_labels
+from faintmorph.training import default_recipe, paper_recipe
 from faintmorph.training.calibration import fit_calibration
 from faintmorph.training.networks import Ensemble, Member, PaperNetwork
 from faintmorph.training.workspace import Run
@@ -40,7 +41,7 @@ def test_mock_stamps_depend_only_on_the_seed_and_their_number(labelled, tmp_path
 
 def test_the_papers_cuts_make_labels(labelled, tmp_path):
     labels = _table(labelled, tmp_path, ttype=[-2, -0.5, 0.4, 3], p_edge_on=[0.05, 0.5, 0.85, 0.95])
-    for made in (labels.ltg, labels.edge_on, *paper.paper_labels(labels).values()):
+    for made in (labels.ltg, labels.edge_on, *paper_recipe.paper_labels(labels).values()):
         np.testing.assert_array_equal(made, [0, np.nan, np.nan, 1])
 
 
@@ -85,7 +86,7 @@ def small_model(labelled, tmp_path_factory):
 
 
 def test_a_killed_training_goes_on_to_the_same_weights(labelled, small_model, tmp_path, monkeypatch):
-    steps, original = [], default.Steps.__getitem__
+    steps, original = [], default_recipe.Steps.__getitem__
 
     def counted(self, step):
         steps.append(step)
@@ -93,8 +94,8 @@ def test_a_killed_training_goes_on_to_the_same_weights(labelled, small_model, tm
             raise KeyboardInterrupt
         return original(self, step)
 
-    monkeypatch.setattr(default, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(default.Steps, "__getitem__", counted)
+    monkeypatch.setattr(default_recipe, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(default_recipe.Steps, "__getitem__", counted)
     with pytest.raises(KeyboardInterrupt):
         faintmorph.train(labelled, tmp_path / "m", **QUICK)
     with pytest.raises(InputError, match="seed"):
@@ -148,16 +149,16 @@ def test_a_paper_network_that_dies_is_started_again(dead, monkeypatch):
         torch.nn.init.constant_(made[-1][1].bias, -50 if len(made) <= dead else 5)
         return made[-1]
 
-    monkeypatch.setattr(paper, "PaperNetwork", network)
+    monkeypatch.setattr(paper_recipe, "PaperNetwork", network)
     images, rows = np.random.default_rng(0).random((90, 3, 4, 4), np.float32), np.arange(90)
-    run = Run(Store(), 0, 1, torch.device("cpu"), 1, progress=False, steps=55)
-    monkeypatch.setattr(paper, "PATIENCE", 50)
+    run = Run(Checkpoints(), 0, 1, torch.device("cpu"), 1, progress=False, steps=55)
+    monkeypatch.setattr(paper_recipe, "PATIENCE", 50)
     arguments = (images, rows % 2.0, np.ones(90), rows[:60], rows[60:], run, [0, 1, 0])
     if dead > 3:
         with pytest.raises(faintmorph.SettingError, match="edge_on network dies"):
-            paper._fit(*arguments)
+            paper_recipe._fit(*arguments)
     else:
-        fitted, history = paper._fit(*arguments)
+        fitted, history = paper_recipe._fit(*arguments)
         assert history["restarts"] == 1
         assert fitted(torch.from_numpy(images)).std() > 0.01
 

@@ -1,1 +1,1 @@
-"""Metrics, comparisons, figures and the report."""
+"""What `report` computes."""

@@ -9,16 +9,17 @@ import pyarrow.compute as pc
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from faintmorph.analysis import metrics, plots
+from faintmorph.analysis.intervals import wilson
 from faintmorph.analysis.overview import percent, table5, table5_row
-from faintmorph.analysis.page import Item, Section, rows_table
 from faintmorph.analysis.results import PHOTOMETRIC, REDSHIFTS, SPECTROSCOPIC, Results
 from faintmorph.catalogs import columns
-from faintmorph.catalogs.labels import paper_edge_on, paper_ltg
+from faintmorph.catalogs.formats import TableLike, open_table
 from faintmorph.catalogs.matching import read_positions, redshifts_agree, unique_pairs
-from faintmorph.catalogs.source import Source
-from faintmorph.catalogs.tables import TableLike, open_table
-from faintmorph.errors import InputError
+from faintmorph.catalogs.reader import TableReader
+from faintmorph.plotting import plots
+from faintmorph.plotting.page import Item, Section, rows_table
+from faintmorph.runtime.errors import InputError
+from faintmorph.samples.labels import paper_edge_on, paper_ltg
 
 #: The names under which each quantity is looked for, in order.
 QUANTITIES = {
@@ -49,14 +50,14 @@ class Comparison:
     values: dict[str, np.ndarray]
 
 
-def _keys(source: Source, name: str) -> pa.ChunkedArray:
+def _keys(source: TableReader, name: str) -> pa.ChunkedArray:
     column = source.read([name], [name])[name]
     if name.upper() == "FILE":
         return pc.replace_substring_regex(column.cast(pa.string()), r".*[/\\]", "")
     return columns.exact_ids(column, name, source)
 
 
-def _by_id(results: Results, own: str, other: Source, theirs: str) -> tuple[np.ndarray, np.ndarray]:
+def _by_id(results: Results, own: str, other: TableReader, theirs: str) -> tuple[np.ndarray, np.ndarray]:
     """Rows that share an id. An id that the other table repeats is ambiguous, and is dropped."""
     mine, keys = _keys(results.source, own), _keys(other, theirs)
     if mine.type != keys.type:
@@ -75,7 +76,9 @@ def join(results: Results, table: TableLike) -> Comparison:
     other = open_table(table)
     named = {key: name for key, aliases in QUANTITIES.items() if (name := columns.find_column(other, aliases))}
     if not named:
-        raise InputError(other.name, f"has no column that a check could use; its columns are {columns.listing(other)}")
+        raise InputError(
+            other.name, f"has no column that a check could use; its columns are {columns.list_columns(other)}"
+        )
     own = results.column("id")
     theirs = own and columns.find_column(other, [own])
     placed = columns.has_positions(other) and np.isfinite(results.ra).any()
@@ -92,7 +95,7 @@ def join(results: Results, table: TableLike) -> Comparison:
     parts: dict[str, list[np.ndarray]] = {key: [] for key in named}
     for batch in other.batches(list(named.values())):
         for key, name in named.items():
-            parts[key].append(columns.numbers(batch[name], name, other).astype(np.float32))
+            parts[key].append(columns.as_numbers(batch[name], name, other).astype(np.float32))
     values = {key: np.concatenate(parts.pop(key))[theirs_rows] for key in named}
     if "axis_ratio" in values:
         values.setdefault("ellipticity", 1 - values["axis_ratio"])
@@ -221,7 +224,7 @@ def agreement_table(results: Results, values: dict[str, np.ndarray]) -> Table:
     rows = []
     for name, (among, same) in theirs.items():
         if count := int(np.sum(among & results.classified)):
-            share = metrics.wilson(np.sum(among & same), count)
+            share = wilson(np.sum(among & same), count)
             rows.append(
                 {"Their class": name, "Galaxies": count, **share.columns("Same here")}
                 | {"Also, unclassified here": int(np.sum(among & ~results.classified))}

@@ -7,10 +7,11 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
-from faintmorph.analysis import metrics, plots
-from faintmorph.analysis.page import rows_table
+from faintmorph.analysis.intervals import wilson
 from faintmorph.analysis.results import Results
 from faintmorph.inference.status import FATAL, MEANINGS, Status
+from faintmorph.plotting import plots
+from faintmorph.plotting.page import rows_table
 
 _TABLE5 = (
     "Galaxies", "Secure, %", "ETG, % of secure", "Robust ETG", "LTG, % of secure", "Robust LTG",
@@ -139,7 +140,7 @@ def trend_figure(results: Results) -> Figure:
     edges = plots.span(log_snr, min(16, plots.plane_bins(len(results)) + 1))
     total = plots.tally([log_snr], [edges], results.classified)
     for label, rows, colour in (("called ETG", results.early, plots.ETG), ("secure", results.secure, plots.MIDDLE)):
-        shares = list(map(metrics.wilson, plots.tally([log_snr], [edges], rows), total))
+        shares = list(map(wilson, plots.tally([log_snr], [edges], rows), total))
         plots.with_intervals(axes[-1], 10 ** ((edges[1:] + edges[:-1]) / 2), shares, label, colour)
     axes[-1].set(xscale="log", xlabel="S/N", ylabel="Share", ylim=(-0.02, 1.02))
     axes[-1].xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -9,24 +9,25 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from faintmorph.analysis import metrics, plots
-from faintmorph.analysis.images import TILES, Images, box_of_bands
-from faintmorph.analysis.page import Gallery, Thumbnail, rows_table
+from faintmorph.analysis.image_sample import TILES, ImageSample, box_of_bands
+from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.analysis.results import Results
-from faintmorph.analysis.thumbnails import centred_picture
 from faintmorph.catalogs.matching import take_rows
-from faintmorph.imaging.centred import Centred
-from faintmorph.imaging.grid import Grid
-from faintmorph.imaging.structure import measure_structure
-from faintmorph.imaging.tiles import Tile
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.tiles import Tile
+from faintmorph.images.wcs import Grid
 from faintmorph.inference.flags import is_early, is_late
-from faintmorph.inference.judge import StampJudge
 from faintmorph.inference.model import Model
+from faintmorph.inference.prediction import StampJudge
+from faintmorph.measure.shape import measure_structure
 from faintmorph.pipeline.catalogue import class_columns
 from faintmorph.pipeline.tasks import open_tile
-from faintmorph.redshifting.known import draw_known, known_galaxies
-from faintmorph.redshifting.population import TYPICAL_COLOURS, counts, draw_radii
+from faintmorph.plotting import plots
+from faintmorph.plotting.page import Gallery, Thumbnail, rows_table
+from faintmorph.plotting.thumbnails import thumbnail_image
+from faintmorph.redshifting.des_galaxies import TYPICAL_COLOURS, counts, draw_radii
 from faintmorph.redshifting.psf import Moffat
+from faintmorph.samples.mock_templates import draw_mock_templates, mock_templates
 
 _LEAST_SECURE = 14
 _INJECTED, _INJECTED_PER_TILE = 600, 300
@@ -70,7 +71,7 @@ def _gallery_rows(
     return picks, [form.format(abs(low), abs(high)) for low, high in pairwise(edges)]
 
 
-def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
+def look(results: Results, images: ImageSample, rng: np.random.Generator) -> Looked:
     """One pass over the images, for the galleries and the measurements."""
     picks, titles = _gallery_rows(results, images.rows, rng)
     doubt = np.abs(results.p_ltg[images.rows] - 0.5) + results.secure[images.rows]
@@ -93,7 +94,7 @@ def look(results: Results, images: Images, rng: np.random.Generator) -> Looked:
                 f"{key} {value:.{1 + (key == 'z')}f}" for key, value in known.items() if math.isfinite(value)
             )
             chances = [f"P(LTG) {results.p_ltg[row]:.2f}", f"P(edge-on) {results.p_edge_on[row]:.2f}"]
-            thumbnails[row] = Thumbnail(centred_picture(galaxy, found), [*filter(None, (names[row], where)), *chances])
+            thumbnails[row] = Thumbnail(thumbnail_image(galaxy, found), [*filter(None, (names[row], where)), *chances])
     half = _LEAST_SECURE // 2
     least = {
         f"{at + 1} to {min(at + half, len(doubtful))}": list(map(thumbnails.get, doubtful[at : at + half]))
@@ -108,7 +109,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
 
     Each has a DES-like size for its magnitude, and the survey profile's seeing. Returns one row for each.
     """
-    known = known_galaxies()
+    known = mock_templates()
     tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:TILES]
     batch, chosen, magnitudes = StampJudge(model), [], []
     for tile in tiles:
@@ -119,7 +120,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
         scale = plane.pixel_scale_arcsec or 1.0
         radii = np.minimum(draw_radii(magnitude, rng), _SIDE / 12 * scale)
         fakes = {
-            each.band: draw_known(which, radii, Moffat(each.seeing_arcsec, 3.0), scale, _SIDE)
+            each.band: draw_mock_templates(which, radii, Moffat(each.seeing_arcsec, 3.0), scale, _SIDE)
             * counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0)[:, None, None].astype("f4")
             for each in tile.planes
         }
@@ -130,7 +131,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
                 sky, _, _ = box_of_bands(tile, opened.places(at), _SIDE)
                 assert sky.tile is not None
                 batch.add(
-                    Centred(
+                    MultibandImage(
                         tuple(
                             image + fakes[each.band][at] for image, each in zip(sky.bands, sky.tile.planes, strict=True)
                         )
@@ -159,7 +160,7 @@ def recovery_table(injected: Table) -> Table:
     for name, (truth, found) in classes.items():
         for low, high in pairwise(_BINS):
             among = truth & (injected["magnitude"] >= low) & (injected["magnitude"] < high)
-            share = metrics.wilson(np.sum(among & found), np.sum(among))
+            share = wilson(np.sum(among & found), np.sum(among))
             rows.append(
                 {
                     "Class": name,
@@ -177,7 +178,7 @@ def recovery_figure(recovery: Table) -> Figure:
     styles = (("ETG", plots.ETG), ("LTG", plots.LTG), ("edge-on", plots.EDGE_ON), ("not edge-on", plots.BLACK))
     for at, (name, colour) in enumerate(styles):
         rows = recovery[recovery["Class"] == name]
-        shares = [metrics.Share(row["Recovered"], row["95% from"], row["to"]) for row in rows]
+        shares = [Fraction(row["Recovered"], row["95% from"], row["to"]) for row in rows]
         plots.with_intervals(axes[at // 2], middles + 0.06 * (at % 2 - 0.5), shares, name, colour, "os"[at % 2])
     for each in axes:
         each.set(xlabel="r magnitude", ylabel="Share recovered", ylim=(0, 1.03))

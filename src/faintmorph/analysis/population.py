@@ -12,11 +12,11 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from faintmorph.analysis import metrics, plots
-from faintmorph.analysis.metrics import Share
-from faintmorph.analysis.page import rows_table
+from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.analysis.results import Results
 from faintmorph.inference.model import CONFUSION_SHAPE, confusion_cells
+from faintmorph.plotting import plots
+from faintmorph.plotting.page import rows_table
 
 Confusion = dict[str, list[list[list[int]]]]
 
@@ -32,7 +32,7 @@ class Fit:
     """The share under one reference sample. `misfit` is the divergence of the data from the best mixture."""
 
     reference: str
-    share: Share
+    share: Fraction
     misfit: float
     etg_chance: np.ndarray  #: for a galaxy in each bin of (S/N, probability)
 
@@ -70,7 +70,7 @@ def fit_share(counts: np.ndarray, reference: np.ndarray, name: str, rng: np.rand
     mixture = share * early + (1 - share) * late
     seen = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
     misfit = float(np.sum(counts * np.log((seen + 1e-12) / mixture)) / total)
-    return Fit(name, Share(share, min(low, share), max(high, share)), misfit, share * early / mixture)
+    return Fit(name, Fraction(share, min(low, share), max(high, share)), misfit, share * early / mixture)
 
 
 def fit_all(counts: np.ndarray, confusion: Confusion, rng: np.random.Generator) -> list[Fit]:
@@ -82,10 +82,10 @@ def fit_all(counts: np.ndarray, confusion: Confusion, rng: np.random.Generator) 
     return sorted((fit_share(counts, table, name, rng) for name, table in usable.items()), key=lambda fit: fit.misfit)
 
 
-def combined(fits: list[Fit]) -> Share:
+def combined(fits: list[Fit]) -> Fraction:
     """The best fit's share, in an interval that spans every reference that fits nearly as well."""
     close = [fit.share for fit in fits if fit.misfit <= 2 * fits[0].misfit + 0.01]
-    return Share(close[0].value, min(each.low for each in close), max(each.high for each in close))
+    return Fraction(close[0].value, min(each.low for each in close), max(each.high for each in close))
 
 
 def reference_table(fits: list[Fit]) -> Table:
@@ -118,8 +118,8 @@ def by_magnitude(results: Results, confusion: Confusion, rng: np.random.Generato
 
 def share_figure(table: Table) -> Figure:
     figure, (axes,) = plots.panels(1)
-    called = [metrics.wilson(row["Called ETG"] * row["Galaxies"], row["Galaxies"]) for row in table]
-    corrected = [Share(row["Corrected"], row["95% from"], row["to"]) for row in table]
+    called = [wilson(row["Called ETG"] * row["Galaxies"], row["Galaxies"]) for row in table]
+    corrected = [Fraction(row["Corrected"], row["95% from"], row["to"]) for row in table]
     places = np.arange(len(table))
     plots.with_intervals(axes, places - 0.06, called, "called ETG", "0.45", "s")
     plots.with_intervals(axes, places + 0.06, corrected, "corrected", plots.ETG)

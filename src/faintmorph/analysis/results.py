@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from faintmorph.catalogs import columns
-from faintmorph.catalogs.arrow import note
-from faintmorph.catalogs.source import Source
-from faintmorph.catalogs.tables import TableLike, open_table
-from faintmorph.errors import InputError
+from faintmorph.catalogs.arrow import field_metadata
+from faintmorph.catalogs.formats import TableLike, open_table
+from faintmorph.catalogs.reader import TableReader
 from faintmorph.inference import flags
 from faintmorph.inference.model import confusion_cells
+from faintmorph.inference.priors import reweight
 from faintmorph.pipeline.catalogue import require_known_format
+from faintmorph.runtime.errors import InputError
 
 SPECTROSCOPIC = ["z_spec", "specz", "SPEC_Z"]
 PHOTOMETRIC = ["z_photo", "z_phot", "photoz", "PHOTO_Z", "DNF_ZMEAN_SOF", "DNF_Z", "z_phot_median"]
@@ -26,7 +27,7 @@ _NEEDED = ["FLAG_LTG", "FLAG_EdgeOn", "MP_LTG", "MP_EdgeOn", "SNR", "STATUS", "R
 class Results:
     """Parallel arrays, with NaN for what is not known. Index it to take some of the rows."""
 
-    source: Source
+    source: TableReader
     tile_names: list[str]
     ra: np.ndarray
     dec: np.ndarray
@@ -81,7 +82,7 @@ class Results:
     @property
     def radius_unit(self) -> str:
         name = self.column("radius")
-        return note(self.source.fields[name], "unit") or "pix" if name else "pix"
+        return field_metadata(self.source.fields[name], "unit") or "pix" if name else "pix"
 
 
 def read_results(catalog: TableLike) -> Results:
@@ -113,7 +114,7 @@ def read_results(catalog: TableLike) -> Results:
         def values(name: str | None, kind: Any = np.float32, batch: pa.Table = batch) -> np.ndarray:
             if name is None:
                 return np.full(len(batch), np.nan, kind)
-            found = columns.numbers(batch[name], name, source)
+            found = columns.as_numbers(batch[name], name, source)
             return (np.nan_to_num(found, nan=-1) if np.dtype(kind).kind == "i" else found).astype(kind)
 
         p = {suffix: np.stack(list(map(values, names)), axis=1) for suffix, names in members.items()}
@@ -137,7 +138,7 @@ def read_results(catalog: TableLike) -> Results:
             "edge_on_level": flags.grade(p["EdgeOn"], 0.5)[2].astype(np.int8),
             "p_ltg": values("MP_LTG"),
             "p_edge_on": values("MP_EdgeOn", np.float16),
-            "cells": confusion_cells(np.empty(0), np.nan_to_num(flags.reweight(p["LTG"], undo)))[1].astype(np.uint8),
+            "cells": confusion_cells(np.empty(0), np.nan_to_num(reweight(p["LTG"], undo)))[1].astype(np.uint8),
         }
         for name, array in arrays.items():
             parts.setdefault(name, []).append(array)

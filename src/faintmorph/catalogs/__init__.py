@@ -1,1 +1,1 @@
-"""Tables in and out, column names, selection, matching and sky masks."""
+"""Table formats, column names, coordinates, selection, cross-matching and sky masks."""

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 from astropy.table import Column, MaskedColumn, Table
 
 
-def described(name: str, kind: pa.DataType, unit: object = None, description: str | None = None) -> pa.Field:
+def arrow_field(name: str, kind: pa.DataType, unit: object = None, description: str | None = None) -> pa.Field:
     """A field with its unit and description."""
     notes = {"unit": str(unit or "").strip(), "description": description or ""}
     return pa.field(name, kind, metadata={key: value for key, value in notes.items() if value} or None)
 
 
-def note(field: pa.Field, key: str) -> str:
+def field_metadata(field: pa.Field, key: str) -> str:
     """A field's "unit" or "description"; "" if it has none."""
     return str((field.metadata or {}).get(key.encode(), b"").decode())
 
@@ -63,7 +63,7 @@ def from_astropy(table: Table) -> pa.Table:
         table = represent_mixins_as_columns(table)
     arrays = [to_array(getattr(column, "value", column)) for column in table.itercols()]
     fields = [
-        described(column.info.name, array.type, column.info.unit, column.info.description)
+        arrow_field(column.info.name, array.type, column.info.unit, column.info.description)
         for column, array in zip(table.itercols(), arrays, strict=True)
     ]
     return pa.table(arrays, schema=pa.schema(fields))
@@ -99,10 +99,10 @@ def to_astropy(table: pa.Table, meta: dict[str, Any] | None = None, *, encoded: 
     result = Table(meta=meta)
     for field, array in zip(table.schema, table.columns, strict=True):
         values = to_numpy(array, encoded=encoded)
-        unit = Unit(note(field, "unit"), parse_strict="silent") if note(field, "unit") else None
+        unit = Unit(field_metadata(field, "unit"), parse_strict="silent") if field_metadata(field, "unit") else None
         column = MaskedColumn if np.ma.isMaskedArray(values) else Column
         result.add_column(
-            column(values, field.name, unit=unit, description=note(field, "description") or None, copy=False),
+            column(values, field.name, unit=unit, description=field_metadata(field, "description") or None, copy=False),
             copy=False,
         )
     return result

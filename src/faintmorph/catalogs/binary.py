@@ -11,19 +11,19 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from pyarrow import parquet
 
-from faintmorph.catalogs.arrow import described, note, to_array
-from faintmorph.catalogs.source import BATCH_BYTES, BATCH_ROWS, Source
-from faintmorph.errors import InputError
-from faintmorph.packing import is_packed
+from faintmorph.catalogs.arrow import arrow_field, field_metadata, to_array
+from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.zipped import is_zipped
 
 ASTROPY_METADATA = b"table_meta_yaml"
 
 
-def fits_tables(path: Path) -> list[Source]:
+def fits_tables(path: Path) -> list[TableReader]:
     """Each table in a FITS file."""
     with warnings.catch_warnings(record=True) as caught, fits.open(path) as hdus:
         warnings.simplefilter("always", AstropyWarning)
-        tables: list[Source] = [
+        tables: list[TableReader] = [
             FitsTable(path, at, hdu) for at, hdu in enumerate(hdus) if type(hdu) in (fits.BinTableHDU, fits.TableHDU)
         ]
     if any("truncated" in str(warning.message) for warning in caught):
@@ -33,13 +33,13 @@ def fits_tables(path: Path) -> list[Source]:
     return tables
 
 
-class FitsTable(Source):
+class FitsTable(TableReader):
     def __init__(self, path: Path, index: int, hdu: Any) -> None:
         from astropy.io.fits.connect import REMOVE_KEYWORDS, is_column_keyword
 
         header = hdu.header
         fields = [
-            described(
+            arrow_field(
                 column.name, pa.null(), column.unit, header.get(f"TCOMM{at + 1}", header.comments[f"TTYPE{at + 1}"])
             )
             for at, column in enumerate(hdu.columns)
@@ -53,7 +53,7 @@ class FitsTable(Source):
     def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
         starts = range(0, max(self._rows, 1), self._step)
         # A mapped file is opened afresh for each batch, which keeps the pages already read out of resident memory.
-        for group in [starts] if is_packed(self._path) else ([start] for start in starts):
+        for group in [starts] if is_zipped(self._path) else ([start] for start in starts):
             with warnings.catch_warnings(action="ignore", category=AstropyWarning), fits.open(
                 self._path, character_as_bytes=True
             ) as hdus:  # fmt: skip
@@ -79,7 +79,7 @@ def _values(rows: Any, column: fits.Column) -> np.ndarray:
     return values
 
 
-class ParquetTable(Source):
+class ParquetTable(TableReader):
     def __init__(self, path: Path) -> None:
         self._path = path
         schema = parquet.read_schema(path)
@@ -90,10 +90,10 @@ class ParquetTable(Source):
             header = get_header_from_yaml(stored.decode().splitlines())
         notes = {column["name"]: column for column in header.get("datatype", [])}
         fields = [
-            described(
+            arrow_field(
                 field.name,
                 field.type.value_type if pa.types.is_dictionary(field.type) else field.type,
-                *(note(field, key) or notes.get(field.name, {}).get(key) for key in ("unit", "description")),
+                *(field_metadata(field, key) or notes.get(field.name, {}).get(key) for key in ("unit", "description")),
             )
             for field in schema
         ]

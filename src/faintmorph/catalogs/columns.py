@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faintmorph.catalogs.angles import ARCSEC_IN, PIXELS, unit_name
-from faintmorph.catalogs.arrow import is_number, is_text, note, plain_numerals, to_floats
-from faintmorph.catalogs.source import Source
-from faintmorph.errors import InputError
+from faintmorph.catalogs.arrow import field_metadata, is_number, is_text, plain_numerals, to_floats
+from faintmorph.catalogs.reader import TableReader
+from faintmorph.catalogs.units import ARCSEC_IN, PIXELS, unit_name
+from faintmorph.runtime.errors import InputError
 
 NONE = "none"  #: as a column's name: do not use one
 
@@ -56,7 +56,7 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_.\-]", "", name).lower()
 
 
-def find_column(source: Source, aliases: Iterable[str], chosen: str | None = None) -> str | None:
+def find_column(source: TableReader, aliases: Iterable[str], chosen: str | None = None) -> str | None:
     """The column that the user chose, or else the first alias that the table has."""
     if chosen == NONE:
         return None
@@ -67,11 +67,11 @@ def find_column(source: Source, aliases: Iterable[str], chosen: str | None = Non
         if matches := [name for name in source.fields if _plain(name) == _plain(alias)]:
             return min(matches, key=lambda name: not name.startswith("_"))
     if chosen:
-        raise InputError(source.name, f"has no column {chosen}; its columns are {listing(source)}")
+        raise InputError(source.name, f"has no column {chosen}; its columns are {list_columns(source)}")
     return None
 
 
-def free_name(name: str, taken: Iterable[str], suffix: str) -> str:
+def unused_name(name: str, taken: Iterable[str], suffix: str) -> str:
     """`name`, with the suffix added until no other column has it in any letter case, as FITS requires."""
     others = set(map(str.upper, taken))
     while name.upper() in others:
@@ -79,12 +79,12 @@ def free_name(name: str, taken: Iterable[str], suffix: str) -> str:
     return name
 
 
-def listing(source: Source) -> str:
+def list_columns(source: TableReader) -> str:
     names = list(source.fields)
     return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
 
 
-def position_columns(source: Source, ra: str | None = None, dec: str | None = None) -> tuple[str, str] | None:
+def position_columns(source: TableReader, ra: str | None = None, dec: str | None = None) -> tuple[str, str] | None:
     coordinates = [(name, name[:-2] + "dec") for name in source.fields if name.endswith(".ra")]
     for first, second in [*_POSITIONS, *coordinates]:
         pair = find_column(source, [first], ra), find_column(source, [second], dec)
@@ -93,11 +93,11 @@ def position_columns(source: Source, ra: str | None = None, dec: str | None = No
     return None
 
 
-def has_positions(source: Source) -> bool:
+def has_positions(source: TableReader) -> bool:
     return position_columns(source) is not None
 
 
-def numbers(column: pa.ChunkedArray, name: str, source: Source) -> np.ndarray:
+def as_numbers(column: pa.ChunkedArray, name: str, source: TableReader) -> np.ndarray:
     """A column as float64. In a column of text, the odd value that is not a number becomes NaN."""
     if is_number(column.type) or pa.types.is_null(column.type) or pa.types.is_boolean(column.type):
         return to_floats(column)
@@ -109,14 +109,14 @@ def numbers(column: pa.ChunkedArray, name: str, source: Source) -> np.ndarray:
     return to_floats(pc.if_else(good, text, None))
 
 
-def require_mostly(good: pa.ChunkedArray, text: pa.ChunkedArray, name: str, source: Source, what: str) -> None:
+def require_mostly(good: pa.ChunkedArray, text: pa.ChunkedArray, name: str, source: TableReader, what: str) -> None:
     """A stray bad value is one galaxy's trouble. If most are bad, the column was misunderstood."""
     bad = text.filter(pc.and_(pc.invert(good), pc.not_equal(text, "")))
     if len(bad) > (pc.sum(good).as_py() or 0):
         raise InputError(source.name, f"column {name} should hold {what}, but holds {bad[0].as_py()!r}")
 
 
-def exact_ids(column: pa.ChunkedArray, name: str, source: Source) -> pa.ChunkedArray:
+def exact_ids(column: pa.ChunkedArray, name: str, source: TableReader) -> pa.ChunkedArray:
     """Ids with every bit, as integers or text. Refuses ids that have been rounded on their way through a float."""
 
     def ruined(example: object) -> InputError:
@@ -155,13 +155,15 @@ class RadiusColumn:
     unit: str  #: pixels, or an angle
 
 
-def radius_column(source: Source, aliases: dict[str, str], chosen: str | None, unit: str | None) -> RadiusColumn | None:
+def radius_column(
+    source: TableReader, aliases: dict[str, str], chosen: str | None, unit: str | None
+) -> RadiusColumn | None:
     """The half-light radius, whose unit comes from the user, the file or the column's name, in that order."""
     name = find_column(source, aliases, chosen)
     if name is None:
         return None
     implied = {_plain(alias): each for alias, each in aliases.items()}.get(_plain(name))
-    stated = unit_name(unit or note(source.fields[name], "unit") or implied or "")
+    stated = unit_name(unit or field_metadata(source.fields[name], "unit") or implied or "")
     if stated not in (PIXELS, *ARCSEC_IN):
         cause = f"is in {stated}, which is not an angle or pixels" if stated else "has no unit"
         raise InputError(

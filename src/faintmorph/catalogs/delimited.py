@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from faintmorph.catalogs.arrow import described, plain_numerals
+from faintmorph.catalogs.arrow import arrow_field, plain_numerals
 from faintmorph.catalogs.dialect import SPACES, sniff, split
-from faintmorph.catalogs.source import BATCH_BYTES, Source
-from faintmorph.errors import InputError
+from faintmorph.catalogs.reader import BATCH_BYTES, TableReader
+from faintmorph.runtime.errors import InputError
 
 #: Text that a spreadsheet would run as a formula. It is written to CSV behind an apostrophe, which reading removes.
 FORMULA = r"'*(?:[=@\t\r]|[-+].*[(|!])"
@@ -54,7 +54,7 @@ def narrowest(text: pa.ChunkedArray, start: int = 0) -> int:
     return len(_KINDS) - 1
 
 
-class Delimited(Source):
+class Delimited(TableReader):
     from_text = True
 
     def __init__(self, name: object, opener: Callable[[], Any], meta: dict[str, Any] | None = None) -> None:
@@ -64,7 +64,7 @@ class Delimited(Source):
         if repeated := [each for each in dialect.names if each and dialect.names.count(each) > 1]:
             raise InputError(name, f"has two columns named {repeated[0]}")
         pairs = zip(dialect.names, dialect.units, strict=True)
-        super().__init__(name, [described(each, pa.string(), unit) for each, unit in pairs if each], meta)
+        super().__init__(name, [arrow_field(each, pa.string(), unit) for each, unit in pairs if each], meta)
 
     def _stream(self) -> tuple[Any, str, int]:
         """The bytes, their delimiter and the lines to skip. Columns aligned with spaces are rewritten with commas."""

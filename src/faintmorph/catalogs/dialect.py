@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from faintmorph.errors import InputError
+from faintmorph.runtime.errors import InputError
 
 SPACES = " "  #: stands for any run of white space
 

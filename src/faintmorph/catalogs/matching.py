@@ -1,23 +1,15 @@
 """`match`: two catalogues joined by position (section 3.2.1)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.spatial import KDTree
 
-from faintmorph.catalogs.arrow import described, to_astropy
-from faintmorph.catalogs.columns import find_column, free_name, numbers
-from faintmorph.catalogs.positions import Positions, chord, unit_vectors
-from faintmorph.catalogs.source import BATCH_ROWS, Source
-from faintmorph.catalogs.tables import TableLike, open_table
-from faintmorph.catalogs.writing import claim_table, write_table
-from faintmorph.errors import InputError, SettingError
-from faintmorph.outputs import PathLike, as_list
-from faintmorph.progress import say
+from faintmorph.catalogs.coordinates import Positions, chord, unit_vectors
+from faintmorph.catalogs.reader import BATCH_ROWS, TableReader
+from faintmorph.runtime.errors import SettingError
 
 MAX_RADIUS_ARCSEC = 3600.0
 
@@ -34,7 +26,7 @@ class Pairs:
     ambiguous: int
 
 
-def read_positions(source: Source, ra: str | None = None, dec: str | None = None) -> tuple[np.ndarray, np.ndarray]:
+def read_positions(source: TableReader, ra: str | None = None, dec: str | None = None) -> tuple[np.ndarray, np.ndarray]:
     positions = Positions(source, ra, dec)
     ras, decs = zip(*map(positions, source.batches(positions.columns)), strict=True)
     return np.concatenate(ras), np.concatenate(decs)
@@ -86,7 +78,7 @@ def unique_pairs(
     return Pairs(one[order], other[order], separation, len(np.unique(one[~alone])))
 
 
-def take_rows(source: Source, rows: np.ndarray, columns: list[str] | None = None) -> pa.Table:
+def take_rows(source: TableReader, rows: np.ndarray, columns: list[str] | None = None) -> pa.Table:
     """These rows, in this order, without holding the others."""
     order = np.argsort(rows)
     wanted, parts, start = rows[order], [], 0
@@ -100,60 +92,3 @@ def take_rows(source: Source, rows: np.ndarray, columns: list[str] | None = None
 def redshifts_agree(photometric: np.ndarray, spectroscopic: np.ndarray, tolerance: float = 0.05) -> np.ndarray:
     """The paper's test: |z_photo - z_spec| / (1 + z_spec) below the tolerance. A missing redshift fails it."""
     return (np.abs(photometric - spectroscopic) < tolerance * (1 + spectroscopic)) & (spectroscopic > -1)
-
-
-def match(
-    first: TableLike,
-    second: TableLike,
-    output: PathLike | None = None,
-    *,
-    radius_arcsec: float = 2.0,
-    flag: str | list[str] | tuple[str, ...] = (),
-    z_photo: str | None = None,
-    z_spec: str | None = None,
-    z_tolerance: float = 0.05,
-    overwrite: bool = False,
-    progress: bool = False,
-    load: bool = True,
-) -> Any:
-    """Join rows that are each other's only neighbour within the radius, in the first table's order.
-
-    A column of the second table whose name the first has too gets "_2". Each `flag` column, such as SDSS's ZWARNING,
-    must be 0, and `z_photo` and `z_spec` must agree. Returns an astropy table; with `load=False`, its header alone.
-    """
-    if bool(z_photo) != bool(z_spec):
-        raise SettingError("--z-photo and --z-spec go together")
-    target = claim_table(output, overwrite=overwrite) if output is not None else None
-    sources = open_table(first), open_table(second)
-    pairs = unique_pairs(read_positions(sources[0]), read_positions(sources[1]), radius_arcsec)
-    table, right = take_rows(sources[0], pairs.first), take_rows(sources[1], pairs.second)
-    right = right.append_column(
-        described("SEPARATION", pa.float64(), "arcsec", "Between the two positions"), [pairs.separation_arcsec]
-    )
-    for field, column in zip(right.schema, right.columns, strict=True):
-        table = table.append_column(field.with_name(free_name(field.name, table.column_names, "_2")), column)
-    joined = Source(f"{sources[0].name} and {sources[1].name}", list(table.schema))
-
-    def values(chosen: str) -> np.ndarray:
-        name = find_column(joined, [], chosen)
-        if name is None:
-            raise InputError(joined.name, f"has no column {chosen}")
-        return numbers(table[name], name, joined)
-
-    meta: dict[str, Any] = {"RADIUS": radius_arcsec, "NPAIRS": len(table), "NMULTI": pairs.ambiguous}
-    lines = [f'{len(table):,} pairs within {radius_arcsec:g}"; {pairs.ambiguous:,} dropped as multiple identifications']
-    for name in as_list(flag, split=True):
-        before, table = len(table), table.filter(values(name) == 0)
-        lines.append(f"{before - len(table):,} removed by {name} = 0")
-    if z_photo and z_spec:
-        before, table = len(table), table.filter(redshifts_agree(values(z_photo), values(z_spec), z_tolerance))
-        lines.append(f"{before - len(table):,} removed by |{z_photo} - {z_spec}| / (1 + {z_spec}) < {z_tolerance:g}")
-    meta["NROWS"] = len(table)
-
-    def batches() -> Iterator[pa.Table]:
-        return (table.slice(start, BATCH_ROWS) for start in range(0, max(len(table), 1), BATCH_ROWS))
-
-    if target:
-        write_table(batches, target, meta)
-    say(progress, *lines, f"{len(table):,} kept" + (f", in {target}" if target else ""))
-    return to_astropy(table if load else pa.table({}), meta)

@@ -6,9 +6,9 @@ import numpy as np
 
 from faintmorph.catalogs.arrow import to_numpy
 from faintmorph.catalogs.columns import find_column
-from faintmorph.catalogs.tables import open_table
-from faintmorph.errors import InputError
-from faintmorph.outputs import PathLike
+from faintmorph.catalogs.formats import open_table
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import PathLike
 
 
 class SkyMask:

@@ -15,11 +15,12 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 from pyarrow import parquet
 
-from faintmorph.catalogs.arrow import is_text, note, to_astropy, to_numpy
+from faintmorph.catalogs.arrow import field_metadata, is_text, to_astropy, to_numpy
 from faintmorph.catalogs.binary import ASTROPY_METADATA
-from faintmorph.catalogs.tables import sidecar
-from faintmorph.errors import InputError
-from faintmorph.outputs import PathLike, claim, staged
+from faintmorph.catalogs.formats import sidecar
+from faintmorph.runtime.atomic import atomic_write, check_output
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import PathLike
 
 #: A function that gives the rows afresh each time it is called: FITS needs to see the widths of text first.
 Batches = Callable[[], Iterable[pa.Table]]
@@ -45,13 +46,13 @@ def _format(path: Path) -> str:
     raise InputError(path, "has an ending that names no table format; use .fits, .parquet, .csv, .tsv, .ecsv or .vot")
 
 
-def claim_table(path: PathLike, *, overwrite: bool) -> Path:
+def check_table_output(path: PathLike, *, overwrite: bool) -> Path:
     """Check the format and that nothing would be replaced, before any work is done."""
     _format(Path(path))
-    return claim(path, overwrite=overwrite)
+    return check_output(path, overwrite=overwrite)
 
 
-def require_room(path: Path, rows: int) -> None:
+def check_row_limit(path: Path, rows: int) -> None:
     if _format(path) == "votable" and rows > MAX_VOTABLE_ROWS:
         raise InputError(path, f"would pass {MAX_VOTABLE_ROWS:,} rows, the limit for a VOTable; use FITS or Parquet")
 
@@ -96,8 +97,8 @@ def _write_fits(batches: Batches, stream: Any, meta: Meta) -> None:
     header["NAXIS2"] = rows
     for number, field in enumerate(schema, 1):
         for card, key in (("TUNIT", "unit"), ("TCOMM", "description")):
-            if note(field, key):
-                header[f"{card}{number}"] = _ascii(note(field, key))
+            if field_metadata(field, key):
+                header[f"{card}{number}"] = _ascii(field_metadata(field, key))
         if field.name in nullable and pa.types.is_integer(field.type):
             header[f"TNULL{number}"] = _null(layout[number - 1], signed=pa.types.is_signed_integer(field.type))
     for key, value in meta.items():
@@ -202,10 +203,10 @@ def write_table(batches: Batches, path: Path, meta: Meta | None = None) -> None:
         rows = 0
         for batch in batches():
             rows += len(batch)
-            require_room(path, rows)
+            check_row_limit(path, rows)
             yield batch
 
-    with staged(path) as scratch, warnings.catch_warnings(action="ignore", category=AstropyWarning):
+    with atomic_write(path) as scratch, warnings.catch_warnings(action="ignore", category=AstropyWarning):
         with gzip.open(scratch, "wb", 3) if path.suffix.lower() == ".gz" else scratch.open("wb") as stream:
             if kind in ("csv", "tsv", "ecsv"):
                 _write_text(batches, stream, meta, kind)
@@ -214,5 +215,5 @@ def write_table(batches: Batches, path: Path, meta: Meta | None = None) -> None:
                     within_limit, stream, meta
                 )
         if kind in ("csv", "tsv") and meta:
-            with staged(sidecar(path)) as header:
+            with atomic_write(sidecar(path)) as header:
                 header.write_text(json.dumps(meta, indent=1), "utf-8")

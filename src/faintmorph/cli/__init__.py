@@ -7,14 +7,14 @@ from typing import Annotated
 import typer
 
 from faintmorph._version import __version__
-from faintmorph.cli import classifying, models, tables
-from faintmorph.errors import FaintmorphError
+from faintmorph.cli import image_verbs, model_verbs, table_verbs
+from faintmorph.runtime.errors import FaintmorphError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for verb in (
-    *(classifying.demo, classifying.classify, classifying.report),
-    *(tables.select, tables.match, classifying.cutouts),
-    *(models.redshift, models.train, models.evaluate, models.mock),
+    *(image_verbs.demo, image_verbs.classify, image_verbs.report),
+    *(table_verbs.select, table_verbs.match, image_verbs.cutouts),
+    *(model_verbs.redshift, model_verbs.train, model_verbs.evaluate, model_verbs.mock),
 ):
     app.command()(verb)
 

@@ -1,1 +1,1 @@
-"""The model folder, the ONNX ensemble, flags and status bits."""
+"""Preprocessing, the model folder and its declared outputs, prediction, priors, flags and status bits."""

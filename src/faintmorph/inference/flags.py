@@ -2,25 +2,9 @@
 
 import numpy as np
 
-from faintmorph.errors import SettingError
-
 SECURE_SPREAD = 0.3
 ROBUST_BELOW, ROBUST_ABOVE = 0.3, 0.7
 UNCLASSIFIED = -1
-
-
-def require_share(etg_share: float) -> float:
-    if not 0 < etg_share < 1:
-        raise SettingError(f"the share of early types must lie between 0 and 1, not {etg_share}")
-    return etg_share
-
-
-def reweight(p_ltg: np.ndarray, etg_share: float) -> np.ndarray:
-    """Probabilities of being late type, moved from equal classes to a population with this share of early types."""
-    if require_share(etg_share) == 0.5:
-        return p_ltg
-    late = p_ltg * (1 - etg_share)
-    return np.asarray(late / (late + (1 - p_ltg) * etg_share), p_ltg.dtype)
 
 
 def grade(members: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.errors import InputError
-from faintmorph.imaging.views import InputSettings
-from faintmorph.outputs import PathLike
+from faintmorph.inference.preprocessing import InputSettings
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import PathLike
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "data" / "model"

@@ -12,10 +12,10 @@ from astropy.io import fits
 from astropy.table import Table
 
 from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
-from faintmorph.pipeline.executors import Task, map_in_order, task_spans
+from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, DES_ZERO_POINT, counts
 from faintmorph.redshifting.fourier import noise_field
 from faintmorph.redshifting.noise import Noise
-from faintmorph.redshifting.population import DES_PIXEL_SCALE, DES_ZERO_POINT, counts
+from faintmorph.runtime.executors import Task, map_in_order, task_spans
 
 _PER_TASK = 50
 _CARDS = {"BAND": "r", "MAGZERO": DES_ZERO_POINT, "PIXSCALE": DES_PIXEL_SCALE, "ORIGIN": "faintmorph mock"}

@@ -1,1 +1,1 @@
-"""Plan, one task per tile, merge: on any executor."""
+"""Tile footprints, assigning rows to tiles, the three modes of `classify`, and the catalogue that they make."""

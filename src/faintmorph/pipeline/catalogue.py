@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from faintmorph.catalogs.arrow import described
-from faintmorph.catalogs.columns import free_name
-from faintmorph.catalogs.source import BATCH_ROWS, Source
-from faintmorph.errors import InputError
+from faintmorph.catalogs.arrow import arrow_field
+from faintmorph.catalogs.columns import unused_name
+from faintmorph.catalogs.reader import BATCH_ROWS, TableReader
 from faintmorph.inference import flags
 from faintmorph.inference.model import ModelSettings
+from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL
+from faintmorph.runtime.errors import InputError
 
 FORMAT_VERSION = 1
 SUFFIXES = {"ltg": "LTG", "edge_on": "EdgeOn"}
@@ -28,7 +29,7 @@ _Columns = list[tuple[pa.Field, Any]]
 
 def column(name: str, values: Any, unit: str | None, description: str) -> tuple[pa.Field, Any]:
     array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(np.ascontiguousarray(values))
-    return described(name, array.type, unit, description), array
+    return arrow_field(name, array.type, unit, description), array
 
 
 def position_columns(ra: np.ndarray, dec: np.ndarray) -> _Columns:
@@ -59,7 +60,7 @@ def class_columns(verdicts: np.ndarray, settings: ModelSettings, etg_share: floa
     trusted = verdicts["status"] & FATAL == 0
     probabilities, flagged = [], []
     for at, (scheme, suffix) in enumerate(SUFFIXES.items()):
-        members = flags.reweight(verdicts["p"][:, at], etg_share) if scheme == "ltg" else verdicts["p"][:, at]
+        members = reweight(verdicts["p"][:, at], etg_share) if scheme == "ltg" else verdicts["p"][:, at]
         median, positive, level = flags.grade(members[:, : settings.members], settings.thresholds[scheme])
         about = f"probability of being {_MEANING[scheme]}"
         probabilities += [
@@ -98,7 +99,7 @@ class Catalogue:
             columns = [*zip(leading.schema, leading.columns, strict=True), *results]
             kept = self.kept[rows]
             for field, values in zip(kept.schema, kept.columns, strict=True):
-                name = free_name(field.name, (other.name for other, _ in columns), "_IN")
+                name = unused_name(field.name, (other.name for other, _ in columns), "_IN")
                 columns.append((field.with_name(name), values))
             yield as_table(columns)
 
@@ -118,7 +119,7 @@ class Catalogue:
         return {str(bit.name): count for bit in FATAL if (count := int(np.count_nonzero(status & bit)))}
 
 
-def require_known_format(source: Source) -> None:
+def require_known_format(source: TableReader) -> None:
     """Refuse a catalogue that a later release wrote in a format that this one does not know."""
     if (version := int(source.meta.get("FMFORMAT", FORMAT_VERSION))) > FORMAT_VERSION:
         raise InputError(

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from faintmorph.errors import InputError
-from faintmorph.imaging.detection import MIN_SNR, find_sources
-from faintmorph.imaging.grid import Grid
-from faintmorph.imaging.limits import MAX_DETECTED_PIXELS
-from faintmorph.imaging.pixels import read_planes
-from faintmorph.imaging.tiles import Tile
-from faintmorph.inference.judge import no_verdicts
+from faintmorph.images.limits import MAX_DETECTED_PIXELS
+from faintmorph.images.planes import read_planes
+from faintmorph.images.tiles import Tile
+from faintmorph.images.wcs import Grid
 from faintmorph.inference.model import load_model
+from faintmorph.inference.prediction import no_verdicts
 from faintmorph.inference.status import Status
+from faintmorph.measure.detection import MIN_SNR, find_sources
 from faintmorph.pipeline.tasks import Options, Result, judge_tile, open_tile
+from faintmorph.runtime.errors import InputError
 
 
 def detect_and_classify(tile: Tile, options: Options) -> Result:

@@ -10,19 +10,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faintmorph.errors import InputError, SettingError
-from faintmorph.imaging.centred import require_stretch
-from faintmorph.imaging.files import find_groups
-from faintmorph.inference.judge import no_verdicts
+from faintmorph.images.files import find_groups
+from faintmorph.images.multiband import require_stretch
+from faintmorph.inference.prediction import no_verdicts
 from faintmorph.inference.status import Status
-from faintmorph.outputs import PathLike, file_stamps
 from faintmorph.pipeline import catalogue as out
 from faintmorph.pipeline import tasks
-from faintmorph.pipeline.executors import Task
-from faintmorph.pipeline.galaxies import Galaxies
-from faintmorph.pipeline.index import Index
-from faintmorph.pipeline.plan import NO_TILE, assign, rows_by_tile
+from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
+from faintmorph.pipeline.footprints import TileIndex
+from faintmorph.pipeline.targets import TargetList
 from faintmorph.pipeline.tasks import Options, Result
+from faintmorph.runtime.errors import InputError, SettingError
+from faintmorph.runtime.executors import Task
+from faintmorph.runtime.paths import PathLike, files_digest
 
 _NO_COLUMNS = pa.table({})
 _STAMPS_PER_TASK = 64
@@ -49,7 +49,7 @@ class Unit:
 
     @property
     def stamp(self) -> str:
-        return file_stamps(self.paths)
+        return files_digest(self.paths)
 
 
 #: What depends on the mode: leading columns, verdicts, tile names, each row's tile, kept columns.
@@ -68,7 +68,7 @@ class Job:
     bytes_per_worker: int = 2**30
 
 
-def _missing_tiles(galaxies: Galaxies, chosen: np.ndarray, index: Index) -> tuple[dict[str, str], np.ndarray]:
+def _missing_tiles(galaxies: TargetList, chosen: np.ndarray, index: TileIndex) -> tuple[dict[str, str], np.ndarray]:
     """Tiles that the catalogue names and the images lack, and the rows that wait for them or for a broken tile.
 
     The names are only hints. One counts as missing if none of its galaxies lies on any image, apart from those in
@@ -95,9 +95,9 @@ def _missing_tiles(galaxies: Galaxies, chosen: np.ndarray, index: Index) -> tupl
     return missing, lost & waiting
 
 
-def catalog_job(galaxies: Galaxies, index: Index, options: Options) -> Job:
+def catalog_job(galaxies: TargetList, index: TileIndex, options: Options) -> Job:
     """A task for each tile that has galaxies."""
-    chosen = assign(index.tiles, galaxies.ra, galaxies.dec)
+    chosen = assign_tiles(index.tiles, galaxies.ra, galaxies.dec)
     missing, waiting = _missing_tiles(galaxies, chosen, index)
     measure = galaxies.magnitude is None
 
@@ -173,7 +173,7 @@ def _measured_columns(result: Result) -> list[tuple[pa.Field, Any]]:
     return [*positions, out.measured_magnitude(verdicts), out.measured_radius(verdicts)]
 
 
-def detect_job(index: Index, options: Options) -> Job:
+def detect_job(index: TileIndex, options: Options) -> Job:
     """A task for each tile. A source in an overlap is kept only from the tile that it lies deepest inside."""
     from faintmorph.pipeline.detecting import detect_and_classify
 
@@ -190,7 +190,7 @@ def detect_job(index: Index, options: Options) -> Job:
 
     def merge(results: Iterable[tuple[Unit, Result | None]]) -> Merged:
         result, source = _joined(results)
-        home = assign(index.tiles, result["ra"], result["dec"]) == source
+        home = assign_tiles(index.tiles, result["ra"], result["dec"]) == source
         result = {key: values[home] for key, values in result.items()}
         leading = out.as_table([out.running_number(int(home.sum())), *_measured_columns(result)])
         return leading, result["verdicts"], [unit.name for unit in units], source[home], _NO_COLUMNS

@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faintmorph.errors import FaintmorphError, SettingError
-from faintmorph.pipeline.executors import run_tasks, worker_count
 from faintmorph.pipeline.jobs import Job, Unit
-from faintmorph.pipeline.store import Store
 from faintmorph.pipeline.tasks import Result
-from faintmorph.progress import progress_bar
+from faintmorph.runtime.checkpoints import Checkpoints
+from faintmorph.runtime.errors import FaintmorphError, SettingError
+from faintmorph.runtime.executors import run_tasks, worker_count
+from faintmorph.runtime.progress import progress_bar
 
 _WORTH_WORKERS = 2.5  # seconds of work; starting a worker takes about one
 
@@ -36,7 +36,7 @@ class Shard:
         return f"shard-{number}-of-{self.count}"
 
 
-def stored_result(unit: Unit, store: Store, changed: list[str] | None = None) -> Result | None:
+def stored_result(unit: Unit, store: Checkpoints, changed: list[str] | None = None) -> Result | None:
     """A unit's result, if there is one that was made from the same files and holds all of its rows."""
     result = store.get(unit.key)
     if result is None:
@@ -58,7 +58,7 @@ def local_workers(job: Job, units: list[Unit], workers: int | None) -> int:
 
 
 def run_job(
-    job: Job, store: Store, shard: Shard, *, workers: int | None, scheduler: str | None, progress: bool
+    job: Job, store: Checkpoints, shard: Shard, *, workers: int | None, scheduler: str | None, progress: bool
 ) -> dict[str, str]:
     """Do this shard's unfinished units. Returns, by name, why any of them failed."""
     mine = job.units[shard.number :: shard.count]
@@ -87,7 +87,7 @@ def run_job(
     return failures
 
 
-def other_shards_pending(store: Store, shard: Shard) -> int:
+def other_shards_pending(store: Checkpoints, shard: Shard) -> int:
     """Record that this shard has ended, and count those that have not. Call it with the store's lock held."""
     if shard.count == 1:
         return 0

@@ -9,20 +9,20 @@ from pathlib import Path
 
 import numpy as np
 
-from faintmorph.errors import InputError
-from faintmorph.imaging.centred import Centred, load_file, load_tile
-from faintmorph.imaging.files import Group
-from faintmorph.imaging.grid import Grid
-from faintmorph.imaging.headers import reading
-from faintmorph.imaging.limits import MAX_RADIUS
-from faintmorph.imaging.measure import measure_in_image
-from faintmorph.imaging.pixels import open_planes
-from faintmorph.imaging.stamps import Cut, Cutter, Pixels, cut_turned
-from faintmorph.imaging.surveys import Survey
-from faintmorph.imaging.tiles import Tile, describe
-from faintmorph.inference.judge import StampJudge, judge, no_verdicts, without_unmeasured
+from faintmorph.images.files import Group
+from faintmorph.images.headers import fits_errors
+from faintmorph.images.limits import MAX_RADIUS
+from faintmorph.images.multiband import MultibandImage, load_file, load_tile
+from faintmorph.images.planes import open_planes
+from faintmorph.images.resampling import Pixels, Resampler, Stamp, cut_rotated
+from faintmorph.images.surveys import Survey
+from faintmorph.images.tiles import Tile, describe
+from faintmorph.images.wcs import Grid
 from faintmorph.inference.model import Model, load_model
+from faintmorph.inference.prediction import StampJudge, judge, no_verdicts, without_unmeasured
 from faintmorph.inference.status import Status
+from faintmorph.measure.petrosian import measure_in_image
+from faintmorph.runtime.errors import InputError
 
 Result = dict[str, np.ndarray]
 
@@ -54,14 +54,14 @@ class OpenTile:
             if not plane.same_grid(reference)
         }
 
-    def cut(self, row: int, width: float, size: int) -> list[Cut]:
+    def cut(self, row: int, width: float, size: int) -> list[Stamp]:
         """One galaxy in every band."""
-        cutter = Cutter(self.reference.shape, self.x[row], self.y[row], width, size)
+        cutter = Resampler(self.reference.shape, self.x[row], self.y[row], width, size)
         cuts = []
         for at, image in enumerate(self.images):
             if at in self._carried:
                 x, y, steps = (each[row] for each in self._carried[at])
-                cuts.append(cut_turned(image, x, y, steps, width, size))
+                cuts.append(cut_rotated(image, x, y, steps, width, size))
             else:
                 cuts.append(cutter(image))
         return cuts
@@ -132,7 +132,7 @@ def classify_rows(
         return {"verdicts": judge_tile(model, opened, radii, measure=measure, bands=options.bands)}
 
 
-def _loaders(group: Group, options: Options, colour: bool) -> list[tuple[str, str, Callable[[], Centred]]]:
+def _loaders(group: Group, options: Options, colour: bool) -> list[tuple[str, str, Callable[[], MultibandImage]]]:
     """The file, the name and a way to load each galaxy of a group."""
     if (first := group.files[0]).is_picture:
         return [
@@ -172,11 +172,11 @@ def classify_stamps(groups: Sequence[Group], options: Options) -> Result:
     return {**result, "verdicts": batch.verdicts()}
 
 
-def _position(galaxy: Centred, x: float, y: float) -> tuple[float, float]:
+def _position(galaxy: MultibandImage, x: float, y: float) -> tuple[float, float]:
     plane = galaxy.plane
     if plane and plane.wcs and not plane.stale_wcs:
         try:
-            with reading(plane.science.path):
+            with fits_errors(plane.science.path):
                 ra, dec = Grid(plane.wcs, plane.science.path).to_sky(x, y)
             return float(ra), float(dec)
         except InputError:
@@ -188,5 +188,5 @@ def classify_arrays(stamps: Sequence[np.ndarray], options: Options) -> Result:
     """Centred galaxies, each shaped (band, y, x)."""
     batch = StampJudge(load_model(options.model))
     for stamp in stamps:
-        batch.add(Centred(tuple(np.ma.filled(np.ma.asarray(stamp, np.float32), np.nan))))
+        batch.add(MultibandImage(tuple(np.ma.filled(np.ma.asarray(stamp, np.float32), np.nan))))
     return {"verdicts": batch.verdicts()}

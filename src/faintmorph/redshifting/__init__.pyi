@@ -1,5 +1,7 @@
-from .cosmic import Limits as Limits
-from .cosmic import Track as Track
+import faintmorph.samples.paper_copies
+
+from .cosmology import Limits as Limits
+from .cosmology import Track as Track
 from .fourier import Camera as Camera
 from .fourier import transform as transform
 from .noise import Noise as Noise
@@ -7,5 +9,6 @@ from .noise import measure_noise as measure_noise
 from .observation import Observation as Observation
 from .psf import ImagePsf as ImagePsf
 from .psf import Moffat as Moffat
-from .samples import copy_sample as copy_sample
-from .scene import Conditions as Conditions
+from .simulation import Conditions as Conditions
+
+copy_sample = faintmorph.samples.paper_copies.copy_sample

@@ -12,9 +12,9 @@ import numpy as np
 from array_api_compat import array_namespace, is_numpy_array
 from scipy import fft
 
-from faintmorph.errors import SettingError
 from faintmorph.redshifting.noise import Noise
 from faintmorph.redshifting.psf import Array, Psf, like, sampled, spectrum
+from faintmorph.runtime.errors import SettingError
 
 _SHARPER = 0.02  # how far the target's transfer function may rise above the source's before it is refused
 _ALIASED = 0.02  # the transfer at Nyquist above which the output is drawn on a finer grid first

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from array_api_compat import array_namespace
 
-from faintmorph.errors import SettingError
-from faintmorph.imaging.measure import clipped_statistics
+from faintmorph.measure.background import clipped_statistics
 from faintmorph.redshifting.psf import Array, like
+from faintmorph.runtime.errors import SettingError
 
 _MAX_CORRELATION = 0.8
 

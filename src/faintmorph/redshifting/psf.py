@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace, device
 
-from faintmorph.errors import SettingError
+from faintmorph.runtime.errors import SettingError
 
 Array = Any  #: an array of any library that follows the array API: NumPy, or torch on any device
 

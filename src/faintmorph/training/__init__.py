@@ -1,1 +1,1 @@
-"""Samples, networks, recipes and export. The only importer of torch."""
+"""Networks, augmentation, recipes and export. The only importer of torch."""

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from faintmorph.analysis.metrics import balanced_weights
-from faintmorph.catalogs.labels import SCHEMES, Labels
-from faintmorph.errors import InputError
-from faintmorph.imaging.views import InputSettings
-from faintmorph.redshifting import sources
-from faintmorph.training.copies import Batch, draw_batch
+from faintmorph.evaluation.metrics import balanced_weights
+from faintmorph.inference.preprocessing import InputSettings
+from faintmorph.runtime.errors import InputError
+from faintmorph.samples import templates
+from faintmorph.samples.labels import SCHEMES, Labels
+from faintmorph.training.augmentation import Batch, draw_batch
 from faintmorph.training.networks import HEADS
 from faintmorph.training.workspace import Run
 
@@ -37,7 +37,7 @@ def weigh(labels: Labels, images: np.ndarray) -> Sample:
 
     Each has its classes balanced, so that its look tells nothing.
     """
-    centre = sources.SIDE // 2
+    centre = templates.SIDE // 2
     usable = np.isfinite(images[:, centre, centre])
     targets = np.stack([labels.ltg, labels.edge_on, np.zeros(len(labels)), np.clip(labels.ttype, -5, 10) / 4], axis=1)
     known = np.isfinite(targets)

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from faintmorph.analysis.metrics import balanced_weights
-from faintmorph.catalogs.labels import SCHEMES
+from faintmorph.evaluation.metrics import balanced_weights
 from faintmorph.inference.model import CONFUSION_SHAPE, ModelSettings, confusion_cells
+from faintmorph.samples.labels import SCHEMES
 from faintmorph.training.calibration import fit_calibration
 from faintmorph.training.networks import EXPORTED, HEADS, Ensemble
 from faintmorph.training.sampling import BATCH, Steps

@@ -10,9 +10,9 @@ import torch
 from numpy.lib.format import open_memmap
 
 from faintmorph.inference.model import Model
-from faintmorph.pipeline.executors import map_in_order, task_spans
-from faintmorph.pipeline.store import FolderStore
-from faintmorph.progress import progress_bar
+from faintmorph.runtime.checkpoints import FolderCheckpoints
+from faintmorph.runtime.executors import map_in_order, task_spans
+from faintmorph.runtime.progress import progress_bar
 
 _ROWS_PER_TASK = 100
 
@@ -21,7 +21,7 @@ _ROWS_PER_TASK = 100
 class Run:
     """The settings and the work folder of one training run."""
 
-    store: FolderStore
+    store: FolderCheckpoints
     seed: int
     folds: int
     device: torch.device

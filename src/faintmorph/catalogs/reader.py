@@ -1,0 +1,57 @@
+"""An opened table, whatever its format: a schema, and rows on request."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from faintmorph.runtime.errors import InputError
+
+BATCH_ROWS = 500_000
+BATCH_BYTES = 96 * 2**20
+
+
+@contextmanager
+def table_errors(source: object) -> Iterator[None]:
+    """Report whatever a damaged table makes the libraries raise as one `InputError`."""
+    try:
+        yield
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(source, "is not UTF-8 text or a table format that is known; save it as UTF-8") from error
+    except (OSError, EOFError, ValueError, TypeError, LookupError, pa.ArrowException) as error:
+        raise InputError(source, f"cannot be read as a table ({error})") from error
+
+
+class TableReader:
+    """`fields` gives each column's unit and description, by name. Its type is final only in the batches."""
+
+    from_text = False  #: whether `verbatim` columns come as they were typed
+
+    def __init__(self, name: object, fields: Sequence[pa.Field], meta: dict[str, Any] | None = None) -> None:
+        self.name = str(name)
+        self.fields = {field.name: field for field in fields}
+        self.meta = meta or {}
+
+    def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
+        raise NotImplementedError
+
+    def batches(self, columns: Sequence[str] | None = None, verbatim: Collection[str] = ()) -> Iterator[pa.Table]:
+        """The rows in order, as one or more tables of one schema. In a text file, `verbatim` columns stay text."""
+        with table_errors(self.name):
+            yield from self._batches(list(dict.fromkeys(columns or self.fields)), verbatim)
+
+    def read(self, columns: Sequence[str] | None = None, verbatim: Collection[str] = ()) -> pa.Table:
+        return pa.concat_tables(self.batches(columns, verbatim))
+
+
+class InMemory(TableReader):
+    def __init__(self, name: object, table: pa.Table, meta: dict[str, Any] | None = None) -> None:
+        super().__init__(name, list(table.schema), meta)
+        self._table = table
+
+    def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
+        for start in range(0, max(len(self._table), 1), BATCH_ROWS):
+            yield self._table.select(columns).slice(start, BATCH_ROWS)

@@ -1,0 +1,1 @@
+"""Which files and HDUs are what; survey profiles, WCS and decompression; reading, cutting and writing stamps."""

@@ -1,0 +1,186 @@
+"""Reading boxes from tile-compressed FITS images, decoding each row once and only when it is needed.
+
+Astropy reads any compressed image, but spends longer on each row's bookkeeping than on decoding it. The two layouts
+that DES ships therefore go straight to the codecs.
+"""
+
+from collections.abc import Callable
+from functools import cache, cached_property
+from typing import Any
+
+import imagecodecs
+import numpy as np
+from astropy.io import fits
+from astropy.io.fits.hdu.compressed._compression import decompress_plio_1_c
+
+from faintmorph.images.headers import Hdu
+
+_RING_BYTES, _MIN_RING_ROWS = 24 * 2**20, 640
+_RANDOMS, _LATEST_START = 10_000, 500
+_EXACT_ZERO = -2147483646
+_DITHERS = ("SUBTRACTIVE_DITHER_1", "SUBTRACTIVE_DITHER_2")
+
+
+class RowCache:
+    """An image whose rows are decoded on demand into a ring. Boxes taken in order of y decode no row twice.
+
+    Rows are decoded in blocks of `block`. A slice may be a view of the ring, so copy it before taking another.
+    """
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, block: int = 1) -> None:
+        self.shape, self._block = shape, block
+        blocks = min(-(-shape[0] // block), max(3, max(_MIN_RING_ROWS, _RING_BYTES // (4 * shape[1])) // block))
+        self._ring = np.empty((blocks * block, shape[1]), dtype)
+        self._held = [-1] * blocks
+        self._run = (0, 0)  # rows known to be in the ring, which saves looking at each
+
+    def _decode(self, top: int, out: np.ndarray) -> None:
+        """Fill `out` with the rows from `top`."""
+        raise NotImplementedError
+
+    def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
+        return raw
+
+    def _rows(self, top: int, bottom: int) -> np.ndarray:
+        """Decoded rows that do not pass the end of the ring."""
+        block, held = self._block, self._held
+        start = top - top % len(self._ring)
+        low, high = self._run if start <= self._run[0] <= top <= self._run[1] else (top, top)
+        for row in range(high - high % block, bottom, block):
+            slot = row - start
+            if held[slot // block] != row:
+                self._decode(row, self._ring[slot : min(slot + block, self.shape[0] - start)])
+                held[slot // block] = row
+        self._run = (low, max(high, bottom))
+        return self._ring[top - start : max(bottom, top) - start]
+
+    def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
+        top, bottom, _ = box[0].indices(self.shape[0])
+        left, right, _ = box[1].indices(self.shape[1])
+        wrap = (top // len(self._ring) + 1) * len(self._ring)
+        if bottom > wrap:
+            return np.concatenate([self[top:wrap, box[1]].copy(), self[wrap:bottom, box[1]]])
+        return self._finish(self._rows(top, bottom)[:, left:right], top, left)
+
+
+class SectionRows(RowCache):
+    """Any compressed image, through astropy."""
+
+    def __init__(self, hdu: fits.CompImageHDU, plane: int | None) -> None:
+        self._section = hdu.section
+        self._leading = () if plane is None else (0,) * (len(hdu.shape) - 3) + (plane,)
+        tile_rows = int(hdu.tile_shape[-2])
+        super().__init__(
+            hdu.shape[-2:], self._section[(*self._leading, slice(0, 1))].dtype, -(-16 // tile_rows) * tile_rows
+        )
+
+    def _decode(self, top: int, out: np.ndarray) -> None:
+        out[:] = self._section[(*self._leading, slice(top, top + len(out)))]
+
+
+class _HeapRows(RowCache):
+    """An image compressed a row at a time. `general` opens it through astropy, for the odd row stored another way."""
+
+    def __init__(self, path: str, hdu: Hdu, table: np.ndarray, general: Callable[[], SectionRows]) -> None:
+        super().__init__(hdu.shape, np.int32)
+        heap = hdu.offset + hdu.own("THEAP", hdu.own("NAXIS1") * len(table))
+        self._heap = np.asarray(np.memmap(path, mode="r", offset=heap))
+        self._lengths, self._offsets = table["COMPRESSED_DATA"].T.tolist()
+        self._open_general = general
+
+    @cached_property
+    def _general(self) -> SectionRows:
+        return self._open_general()
+
+
+class PlioRows(_HeapRows):
+    """Run-length coded masks."""
+
+    _last: tuple[bytes, np.ndarray] = (b"", np.empty(0))
+
+    def _decode(self, top: int, out: np.ndarray) -> None:
+        words = self._heap[self._offsets[top] : self._offsets[top] + 2 * self._lengths[top]].tobytes()
+        if not words or len(words) != 2 * self._lengths[top]:
+            raise ValueError(f"row {top} of the mask lies outside the file")
+        if words != self._last[0]:  # a mask's rows often repeat
+            native = np.frombuffer(words, ">i2").astype(np.int16).tobytes()
+            self._last = words, np.frombuffer(decompress_plio_1_c(native, self.shape[1]), np.int32)
+        out[0] = self._last[1]
+
+
+@cache
+def _dither_sequence() -> np.ndarray:
+    """The random numbers that the FITS standard prescribes for subtractive dithering."""
+    seeds = [pow(16807, step, 2**31 - 1) for step in range(1, _RANDOMS + 1)]
+    return (np.array(seeds) / (2**31 - 1)).astype(np.float32)
+
+
+class RiceRows(_HeapRows):
+    """Dithered floats. Only the pixels asked for are dequantised, and they equal astropy's bit for bit."""
+
+    def __init__(self, path: str, hdu: Hdu, table: np.ndarray, general: Callable[[], SectionRows]) -> None:
+        super().__init__(path, hdu, table, general)
+        self._scale, self._zero = table["ZSCALE"].astype(float)[:, None], table["ZZERO"].astype(float)[:, None]
+        self._special = {_EXACT_ZERO: 0.0} if hdu.own("ZQUANTIZ") == _DITHERS[1] else {}
+        self._special |= {} if hdu.own("ZBLANK") is None else {hdu.own("ZBLANK"): np.nan}
+        self._highest_special = max(self._special, default=-(2**31) - 1)
+        self._pixels_a_block = _option(hdu, "BLOCKSIZE", 32)
+        self._randoms = _dither_sequence().astype(float)
+        self._runs = np.lib.stride_tricks.sliding_window_view(self._randoms, _RANDOMS - _LATEST_START)
+        # A row reads the sequence from its own start, and goes on from the next row's start whenever it runs out.
+        seeds = np.arange(len(table) + self.shape[1] // 9000 + 2) + hdu.own("ZDITHER0", 1) - 1
+        self._starts = (_dither_sequence() * np.float32(_LATEST_START)).astype(np.intp)[seeds % _RANDOMS, None]
+
+    def _decode(self, top: int, out: np.ndarray) -> None:
+        if length := self._lengths[top]:
+            start = self._offsets[top]
+            imagecodecs.rcomp_decode(self._heap[start : start + length], nblock=self._pixels_a_block, out=out[0])
+
+    def surely_positive(self, row: int, columns: slice) -> bool:
+        """Whether part of a row is above 0 whatever its dither, which is far quicker to tell than its values."""
+        lowest = int(self._rows(row, row + 1)[0, columns].min())
+        plain = self._lengths[row] and lowest > self._highest_special
+        return bool(plain and (lowest - 0.5) * self._scale[row, 0] + self._zero[row, 0] > 0)
+
+    def _dither(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
+        if right <= _RANDOMS - _LATEST_START:
+            return self._runs[self._starts[top:bottom, 0], left:right]
+        index = self._starts[top:bottom] + np.arange(left, right)
+        for turn in range(1, (right + _LATEST_START - 1) // (_RANDOMS - _LATEST_START) + 1):
+            index += (index >= _RANDOMS) * (self._starts[top + turn : bottom + turn] - _RANDOMS)
+        return self._randoms.take(index)
+
+    def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
+        bottom, right = top + raw.shape[0], left + raw.shape[1]
+        exact = raw - self._dither(top, bottom, left, right)
+        exact += 0.5
+        exact *= self._scale[top:bottom]
+        exact += self._zero[top:bottom]
+        values = exact.astype(np.float32)
+        if raw.size and int(raw.min()) <= self._highest_special:
+            for code, value in self._special.items():
+                values[raw == code] = value
+        if 0 in self._lengths[top:bottom]:  # rows that could not be quantised, such as constant ones
+            for row in range(top, bottom):
+                if not self._lengths[row]:
+                    values[row - top] = self._general[row : row + 1, left:right]
+        return values
+
+
+def _option(hdu: Hdu, name: str, default: int) -> int:
+    values = {hdu.own(f"ZNAME{index}"): hdu.own(f"ZVAL{index}") for index in range(1, 5)}
+    return int(values.get(name, default))
+
+
+def direct_reader(hdu: Hdu) -> type[_HeapRows] | None:
+    """The class that reads this HDU's heap directly, if its layout has one."""
+    columns = {hdu.own(f"TTYPE{index + 1}") for index in range(hdu.own("TFIELDS"))}
+    by_row = len(hdu.shape) == 2 and (hdu.own("ZTILE2", 1), hdu.own("ZTILE1", hdu.shape[1])) == (1, hdu.shape[1])
+    if not by_row or (hdu.own("BSCALE", 1), hdu.own("BZERO", 0), hdu.own("BLANK")) != (1, 0, None):
+        return None
+    if hdu.own("ZCMPTYPE") == "PLIO_1" and columns == {"COMPRESSED_DATA"}:
+        return PlioRows
+    rice = hdu.own("ZCMPTYPE") in ("RICE_1", "RICE_ONE") and _option(hdu, "BYTEPIX", 4) == 4
+    dithered = hdu.own("ZBITPIX") == -32 and hdu.own("ZQUANTIZ") in _DITHERS
+    plain = columns - {"GZIP_COMPRESSED_DATA"} == {"COMPRESSED_DATA", "ZSCALE", "ZZERO"}
+    return RiceRows if rice and dithered and plain else None

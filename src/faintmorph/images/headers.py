@@ -1,0 +1,171 @@
+"""FITS headers without their pixels, and what their dialects say of band, zero point and position."""
+
+import math
+import re
+import warnings
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from astropy.io import fits
+from astropy.io.fits.hdu.compressed._compression import CfitsioException
+from astropy.utils.exceptions import AstropyWarning
+
+from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
+from faintmorph.images.surveys import Survey
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.zipped import is_zipped, open_bytes
+
+_WCS_CARD = re.compile(
+    r"(CRVAL|CRPIX|CDELT|CTYPE|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+|[AB]P?_(ORDER|\d+_\d+)"
+    r"|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX"
+)
+_FILTER_PREFIX = re.compile(r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|megacam)[-_ .]?")
+_UNIT_ZERO_POINTS = {"nanomaggy": 22.5, "nanomaggies": 22.5, "nmgy": 22.5, "njy": 31.4, "ujy": 23.9, "jy": 8.9}
+
+
+@contextmanager
+def fits_errors(path: object) -> Iterator[None]:
+    """Turn whatever a damaged FITS file makes the libraries raise into one `InputError`, and quieten astropy."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", AstropyWarning)
+            yield
+    except InputError:
+        raise
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(path, error.strerror) from error
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        TypeError,
+        LookupError,
+        RuntimeError,
+        zlib.error,
+        fits.VerifyError,
+        CfitsioException,
+    ) as error:
+        raise InputError(path, f"is not a readable FITS file ({error})") from error
+
+
+class Hdu:
+    """One header, with the file's primary one behind it, and where its data lie.
+
+    Astropy takes long over each look-up, and a folder of stamps needs millions, so each card is parsed only once.
+    """
+
+    def __init__(self, index: int, header: fits.Header, primary: "Hdu | None", offset: int) -> None:
+        self.index, self.primary, self.offset = index, primary or self, offset
+        self.cards = {card.keyword.upper(): card for card in reversed(header.cards)}  # of duplicates, the first
+        self._values: dict[str, Any] = {}
+
+    def own(self, key: str, default: Any = None) -> Any:
+        """A card's value; `default` if it is absent, blank or cannot be parsed."""
+        key = key.upper()
+        if key in self.cards and key not in self._values:
+            with suppress(fits.VerifyError):
+                value = self.cards[key].value
+                self._values[key] = None if value == "" or value is fits.card.UNDEFINED else value
+        return default if (value := self._values.get(key)) is None else value
+
+    def card(self, key: str) -> Any:
+        """A card's value from this header, else from the primary one."""
+        return self.own(key, self.primary.own(key))
+
+    def number(self, key: str) -> float | None:
+        """A card's value, if it is a finite number."""
+        try:
+            value = float(self.card(key))
+        except (TypeError, ValueError):
+            return None
+        return value if math.isfinite(value) else None
+
+    @property
+    def compressed(self) -> bool:
+        # Cutouts often keep their parent tile's ZIMAGE card, so that alone does not tell.
+        return self.own("XTENSION") == "BINTABLE" and bool(self.own("ZIMAGE"))
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """The image's shape, slowest axis first; empty for a table."""
+        if not self.compressed and self.own("XTENSION", "IMAGE") != "IMAGE":
+            return ()
+        prefix = "ZNAXIS" if self.compressed else "NAXIS"
+        return tuple(int(self.own(f"{prefix}{axis}")) for axis in range(self.own(prefix, 0), 0, -1))
+
+    @property
+    def name(self) -> str:
+        return str(self.own("EXTNAME", self.own("EXTTYPE", ""))).upper()
+
+
+def read_headers(path: Path) -> list[Hdu]:
+    """Every header of a file. A file that is cut short or over the limits of size is refused without unpacking it."""
+    hdus: list[Hdu] = []
+    with fits_errors(path), open_bytes(path) as stream:
+        while (start := stream.read(8)) == (b"XTENSION" if hdus else b"SIMPLE  "):
+            stream.seek(-8, 1)
+            header = fits.Header.fromfile(stream)
+            hdu = Hdu(len(hdus), header, hdus[0] if hdus else None, stream.tell())
+            if max(hdu.shape, default=0) > MAX_IMAGE_SIDE:
+                raise InputError(path, f"is {max(hdu.shape)} pixels across, and the limit is {MAX_IMAGE_SIDE}")
+            end = hdu.offset + header.data_size
+            if is_zipped(path) and end > MAX_UNPACKED_BYTES:
+                raise InputError(path, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")
+            stream.seek(end - 1)
+            if not stream.read(1):
+                raise InputError(path, f"is cut short: HDU {hdu.index} should end at byte {end:,}")
+            stream.read(-end % 2880)
+            hdus.append(hdu)
+    if not hdus:
+        raise InputError(path, "is not a FITS file" if start else "is empty")
+    return hdus
+
+
+def band_name(text: object) -> str:
+    """A filter's short name: "r" for "R", "HSC-R2", "r.MP9601" or "r DECam SDSS c0002"."""
+    word = re.split(r"[\s.]", _FILTER_PREFIX.sub("", str(text).strip()))[0]
+    short = re.fullmatch(r"(?i)([ugrizy])(2|'|p|_\w+|-?band)?", word)
+    return short[1].lower() if short else word
+
+
+def band_list(text: object) -> list[str]:
+    """The bands named by "gri", "g,r,i", "F606W F814W" or a list; none for None."""
+    text = ",".join(text) if isinstance(text, list | tuple) else str(text or "").strip()
+    words = list(text) if re.fullmatch(r"(?i)[ugrizybvjhk]+", text) else re.split(r"[\s,]+", text)
+    return [band_name(word) for word in words if word]
+
+
+def zero_point(hdu: Hdu, survey: Survey) -> float | None:
+    """The magnitude of one count, if the header or the profile tells."""
+    for key in survey.zero_point_cards:
+        if (value := hdu.number(key)) is not None:
+            return value
+    if (flux := hdu.number("FLUXMAG0") or 0) > 0:
+        return 2.5 * math.log10(flux)
+    if (unit := str(hdu.card("BUNIT")).lower()) in _UNIT_ZERO_POINTS:
+        return _UNIT_ZERO_POINTS[unit]
+    if survey.zero_point is not None and survey.zero_point_per_second:
+        seconds = hdu.number("EXPTIME") or 0
+        return survey.zero_point + 2.5 * math.log10(seconds) if seconds > 0 else None
+    return survey.zero_point
+
+
+def wcs_cards(hdu: Hdu) -> dict[str, Any]:
+    """The cards of the celestial WCS; empty if there is none."""
+    hdu = hdu if hdu.own("CTYPE1") else hdu.primary
+    cards = {key: hdu.own(key) for key in sorted(filter(_WCS_CARD.fullmatch, hdu.cards)) if hdu.own(key) is not None}
+    return cards if re.match(r"RA--|DEC-|.LON|.LAT", str(cards.get("CTYPE1"))) else {}
+
+
+def has_parent_wcs(hdu: Hdu) -> bool:
+    """Whether a cutout still carries the WCS of the tile that it came from, with the tile's own reference pixel."""
+    parent = [hdu.own(f"ZNAXIS{axis}", 0) for axis in (1, 2)]
+    return (
+        not hdu.compressed
+        and parent[::-1] != list(hdu.shape[-2:])
+        and [hdu.own(f"CRPIX{axis}") for axis in (1, 2)] == [(length + 1) / 2 for length in parent]
+    )

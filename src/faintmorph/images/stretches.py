@@ -1,0 +1,42 @@
+"""Reading JPEG and PNG pictures, and undoing their display stretch."""
+
+from collections.abc import Callable
+
+import numpy as np
+from PIL import Image
+
+from faintmorph.images.limits import require_stamp_size
+from faintmorph.runtime.errors import InputError, require_choice
+from faintmorph.runtime.paths import PathLike
+
+PICTURE_ENDINGS = (".jpg", ".jpeg", ".png")
+
+#: Flux, up to a factor and a sky level, from the mean of the channels on a scale of 0 to 1.
+STRETCHES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "sdss": lambda level: np.sinh(8.1 * level),
+    "legacy": lambda level: np.sinh(20**0.5 * level),
+    "efigi": lambda level: level**3,
+    "linear": lambda level: level,
+}
+
+
+def read_picture(path: PathLike, stretch: str, *, colour: bool = False) -> np.ndarray:
+    """Return a picture as linear flux, shaped (band, y, x), with its bottom row first as in FITS.
+
+    There is one plane, or with `colour` three, from blue to red. These stretches scale all channels of a pixel by one
+    factor, so the flux is shared among the channels in their displayed proportions.
+    """
+    require_choice("stretch", stretch, STRETCHES)
+    try:
+        with Image.open(path) as picture:
+            require_stamp_size(path, picture.size)
+            if picture.mode.startswith("I"):
+                channels = np.repeat(np.asarray(picture, np.float32)[None] / 65535, 3, axis=0)
+            else:
+                channels = np.asarray(picture.convert("RGB")).transpose(2, 0, 1)[::-1].astype(np.float32, "C") / 255
+    except (OSError, Image.DecompressionBombError) as error:
+        raise InputError(path, f"is not a readable picture ({error})") from error
+    channels = channels[:, ::-1]
+    level = channels.mean(axis=0, keepdims=True)
+    flux = STRETCHES[stretch](level)
+    return flux * (channels + 1e-3) / (level + 1e-3) if colour else flux

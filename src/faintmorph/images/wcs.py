@@ -1,0 +1,89 @@
+"""Where an image's pixels lie on the sky."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from faintmorph.catalogs.units import ARCSEC_IN, unit_name
+from faintmorph.images.headers import fits_errors
+
+_SIMPLEST = {"CTYPE1", "CTYPE2", "CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2", "CD1_1", "CD2_2"}
+_USUAL: dict[str, tuple[Any, ...]] = {
+    "CTYPE1": ("RA---TAN",),
+    "CTYPE2": ("DEC--TAN",),
+    "CUNIT1": ("deg",),
+    "CUNIT2": ("deg",),
+    "EQUINOX": (2000,),
+}
+_USUAL |= dict.fromkeys(("RADESYS", "RADECSYS"), ("ICRS", "FK5"))
+
+
+def _is_plain_tan(cards: dict[str, Any]) -> bool:
+    """Whether the cards hold only an undistorted TAN projection in a CD matrix."""
+    numbers = {"CD1_2", "CD2_1", *_SIMPLEST}
+    return cards.keys() >= _SIMPLEST and all(
+        value in _USUAL[key] if key in _USUAL else key in numbers and isinstance(value, int | float)
+        for key, value in cards.items()
+    )
+
+
+def pixel_scale(cards: dict[str, Any]) -> float | None:
+    """Arcseconds a pixel, from WCS cards, without the cost of building a WCS."""
+    if not cards:
+        return None
+    pairs = [(i, j) for i in (1, 2) for j in (1, 2)]
+    if any(f"CD{i}_{j}" in cards for i, j in pairs) and not any(f"PC{i}_{j}" in cards for i, j in pairs):
+        a, b, c, d = (float(cards.get(f"CD{i}_{j}", 0)) for i, j in pairs)
+    elif any(key.startswith(("CDELT", "PC")) for key in cards):
+        a, b, c, d = (
+            float(cards.get(f"CDELT{i}", 1)) * float(cards.get(f"PC{i}_{j}", cards.get(f"PC00{i}00{j}", i == j)))
+            for i, j in pairs
+        )
+    else:
+        return None
+    unit = ARCSEC_IN.get(unit_name(str(cards.get("CUNIT1"))), ARCSEC_IN["deg"])
+    return math.sqrt(abs(a * d - b * c)) * unit or None
+
+
+class Grid:
+    """Converts between ICRS degrees and 0-based pixels, whatever the WCS's frame and axis order."""
+
+    def __init__(self, cards: dict[str, Any], source: object) -> None:
+        from astropy.io import fits
+        from astropy.wcs import WCS
+
+        with fits_errors(source):
+            if _is_plain_tan(cards):
+                # Ten times as quick as parsing a header, which counts with a WCS for each stamp or tile.
+                self.wcs = WCS(naxis=2)
+                for name in ("ctype", "crval", "crpix"):
+                    setattr(self.wcs.wcs, name, [cards[f"{name.upper()}{axis}"] for axis in (1, 2)])
+                self.wcs.wcs.cd = [[cards.get(f"CD{i}_{j}", 0.0) for j in (1, 2)] for i in (1, 2)]
+            else:
+                self.wcs = WCS(fits.Header(list(cards.items())), naxis=2)
+            self.wcs.wcs.set()
+        axes = self.wcs.wcs
+        self._plain = axes.lngtyp == "RA" and axes.lng == 0 and (axes.radesys == "ICRS" or axes.equinox == 2000)
+
+    def to_pixels(self, ra: Any, dec: Any) -> tuple[np.ndarray, np.ndarray]:
+        """(x, y), which are NaN for the far side of the sky."""
+        if self._plain:
+            x, y = self.wcs.all_world2pix(ra, dec, 0, quiet=True)
+            return x, y
+        from astropy.coordinates import SkyCoord
+
+        return self.wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
+
+    def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """(RA, Dec)."""
+        if self._plain:
+            ra, dec = self.wcs.all_pix2world(x, y, 0)
+            return ra, dec
+        position = self.wcs.pixel_to_world(x, y).icrs
+        return position.ra.deg, position.dec.deg
+
+    def carry(self, other: "Grid", x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Positions on `other`, and for each the matrix (n, 2, 2) that takes a step here to a step there."""
+        here, right, up = (np.stack(other.to_pixels(*self.to_sky(x + dx, y + dy)), -1) for dx, dy in np.eye(3)[:, 1:])
+        return here[:, 0], here[:, 1], np.stack([right - here, up - here], -1)

@@ -1,1 +1,0 @@
-"""Survey profiles, which file covers what, pixels, measuring, stamps and network input."""

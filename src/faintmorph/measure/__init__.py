@@ -1,0 +1,1 @@
+"""Background, detection, Petrosian radius and shape: arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Figures, thumbnails and pages."""

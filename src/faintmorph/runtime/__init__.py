@@ -1,0 +1,1 @@
+"""Errors, atomic writes, progress, executors and checkpoints. Nothing here knows of astronomy."""

@@ -1,0 +1,101 @@
+"""A run's finished tasks: in a work folder beside the output, from which a killed run goes on."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from faintmorph.pipeline.tasks import Result
+from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.errors import InputError
+
+_MANIFEST = "run.json"
+
+
+class Checkpoints:
+    """Keeps results in memory: for a run with no output file, or with too little work to be worth resuming."""
+
+    def __init__(self) -> None:
+        self._results: dict[str, Result] = {}
+        self.notes: list[str] = []
+
+    def get(self, key: str) -> Result | None:
+        return self._results.get(key)
+
+    def put(self, key: str, result: Result) -> None:
+        self._results[key] = result
+
+    def remove(self, key: str) -> None:
+        self._results.pop(key, None)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Held while merging."""
+        yield
+
+    def discard(self) -> None:
+        """Called once the output is safely written."""
+
+
+class FolderCheckpoints(Checkpoints):
+    """One file for each task. `manifest` holds everything that the results depend on."""
+
+    def __init__(self, output: Path, manifest: dict[str, Any], *, restart: bool) -> None:
+        super().__init__()
+        self.folder = output.with_name(output.name + ".work")
+        manifest = json.loads(json.dumps(manifest, default=str))
+        if self.folder.exists() and not (self.folder.is_dir() and self._is_ours()):
+            raise InputError(self.folder, "is in the way of this run's work folder; move it, or choose another output")
+        self.folder.mkdir(exist_ok=True)
+        with self.lock():
+            before = manifest
+            with suppress(FileNotFoundError):
+                before = json.loads((self.folder / _MANIFEST).read_bytes())
+            changed = [f"{key} ({before.get(key)} -> {now})" for key, now in manifest.items() if before.get(key) != now]
+            if changed and not restart:
+                raise InputError(
+                    self.folder,
+                    f"holds an unfinished run, and these have changed since: {'; '.join(changed)}. "
+                    "Change them back to go on with it, or pass --overwrite to start again",
+                )
+            if changed:
+                self.notes.append(f"Started again, because these changed: {'; '.join(changed)}")
+                for file in self.folder.glob("*.np[yz]"):
+                    file.unlink()
+            with atomic_write(self.folder / _MANIFEST) as scratch:
+                scratch.write_text(json.dumps(manifest, indent=1), "utf-8")
+
+    def _is_ours(self) -> bool:
+        names = {file.name for file in self.folder.iterdir() if not file.name.startswith(".")}
+        return not names or (
+            _MANIFEST in names and all(name.endswith((".npz", ".npy")) for name in names - {_MANIFEST})
+        )
+
+    def get(self, key: str) -> Result | None:
+        try:
+            with np.load(self.folder / f"{key}.npz", allow_pickle=False) as stored:
+                return dict(stored)
+        except (OSError, ValueError, EOFError, BadZipFile):
+            return None
+
+    def put(self, key: str, result: Result) -> None:
+        with atomic_write(self.folder / f"{key}.npz") as scratch:
+            np.savez(scratch, **result)  # type: ignore[arg-type]
+
+    def remove(self, key: str) -> None:
+        (self.folder / f"{key}.npz").unlink(missing_ok=True)
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        from filelock import FileLock
+
+        with FileLock(self.folder / ".lock"):
+            yield
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
