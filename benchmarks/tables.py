@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from common import COMMAND, WORK, show, timed
+from faintmorph.pipeline.tasks import Options
 
 from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.writing import write_table
@@ -25,7 +26,6 @@ from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.footprints import TileIndex, footprint_of
 from faintmorph.pipeline.running import stored_result
 from faintmorph.pipeline.targets import ColumnChoices, read_targets
-from faintmorph.pipeline.tasks import Options
 from faintmorph.runtime.checkpoints import FolderCheckpoints
 
 SIDE_DEG, FILES = 0.7305, 10

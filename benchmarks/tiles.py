@@ -38,10 +38,11 @@ def headline():
 
 
 def _tile_tasks():
+    from faintmorph.pipeline.tasks import Options
+
     from faintmorph.pipeline import jobs
     from faintmorph.pipeline.footprints import build_index
     from faintmorph.pipeline.targets import ColumnChoices, read_targets
-    from faintmorph.pipeline.tasks import Options
 
     index = build_index([survey() / "tiles"], None, None, 1)
     galaxies = read_targets(survey() / "catalog.fits", ColumnChoices(), index.survey)

@@ -11,7 +11,7 @@ from astropy.io import fits
 import faintmorph
 from faintmorph.analysis.demo import FIELD
 from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
-from faintmorph.samples.templates import SEEING_BETA
+from faintmorph.redshifting.psf import SEEING_BETA
 
 SEED = 7  # the shipped model's mock galaxies come from seed 0
 RADIUS, FWHM, SIDE, COUNT = 6.0, 1.6, 80, 120

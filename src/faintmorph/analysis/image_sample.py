@@ -11,18 +11,16 @@ from faintmorph.catalogs.matching import take_rows
 from faintmorph.catalogs.units import pixels_in
 from faintmorph.images.files import find_groups
 from faintmorph.images.headers import band_list
-from faintmorph.images.multiband import MultibandImage, load_file, load_tile
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.multiband import MultibandImage, load_file, load_tile, open_tile
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile, describe
 from faintmorph.measure.background import border_sky
 from faintmorph.measure.petrosian import Measurement, measure_galaxy
+from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import build_index
-from faintmorph.pipeline.tasks import open_tile
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
-from faintmorph.samples.extraction import read_box
 
 TILES, SAMPLE = 4, 800  #: at least this many tiles are read, and enough for this many galaxies
 
@@ -46,12 +44,12 @@ class ImageSample:
         # Reading a tile costs far more than cutting from it, so a few tiles give all the galaxies.
         index = build_index(paths, survey, self._bands, None)
         filled = np.bincount(results.tile[self.rows], minlength=len(results.tile_names))
-        names = {placed.tile.name for placed in index.tiles}
+        names = {tile.name for tile in index.tiles}
         present = [at for at in rng.permutation(len(filled)) if filled[at] and results.tile_names[at] in names]
         enough = max(TILES, int(np.searchsorted(np.cumsum(filled[present]), SAMPLE)) + 1)
         self.rows = self.rows[np.isin(results.tile[self.rows], present[:enough])] if present else self.rows
-        chosen = assign_tiles(index.tiles, results.ra[self.rows], results.dec[self.rows])
-        self._plan = [(index.tiles[number].tile, self.rows[rows]) for number, rows in rows_by_tile(chosen).items()]
+        chosen = assign_tiles(index.footprints, results.ra[self.rows], results.dec[self.rows])
+        self._plan = [(index.tiles[number], self.rows[rows]) for number, rows in rows_by_tile(chosen).items()]
         self.tiles, self.rows = [tile for tile, _ in self._plan], self.rows[chosen >= 0]
         if results.classified.any() and not self.rows.size:
             raise InputError(
@@ -77,7 +75,7 @@ class ImageSample:
                 galaxy = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
             else:
                 galaxy = load_tile(describe(group, self._survey)[0], self._bands)
-            yield row, galaxy, galaxy.measure()
+            yield row, galaxy, measure_source(galaxy)
 
     def galaxies(self, rows: np.ndarray) -> Iterator[tuple[int, MultibandImage, Measurement]]:
         """Each of these rows as a measured stamp, in whatever order reads fastest."""
@@ -87,27 +85,16 @@ class ImageSample:
         results = self._results
         for tile, own in self._plan:
             some = np.intersect1d(own, rows)
-            with open_tile(tile, results.ra[some], results.dec[some]) as opened:
-                for at in np.argsort(opened.y):
+            with open_tile(tile) as image:
+                columns, lines = image.grid.to_pixels(results.ra[some], results.dec[some])
+                for at in np.argsort(lines):
                     radius = results.radius[some[at]] * pixels_in(
                         results.radius_unit, tile.reference.pixel_scale_arcsec
                     )
-                    galaxy, x, y = box_of_bands(
-                        tile, opened.places(at), int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
-                    )
+                    side = int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
+                    galaxy, x, y = image.crop(columns[at], lines[at], side)
+                    reference = galaxy.arrays()[galaxy.reference]
                     if radius > 0:  # the radius that it was classified by
-                        sky, _ = border_sky(galaxy.bands[galaxy.reference])
-                        yield some[at], galaxy, Measurement(x, y, float(radius), math.nan, sky)
+                        yield some[at], galaxy, Measurement(x, y, float(radius), math.nan, border_sky(reference)[0])
                     else:
-                        yield some[at], galaxy, measure_galaxy(galaxy.bands[galaxy.reference], (x, y))
-
-
-def box_of_bands(
-    tile: Tile, places: list[tuple[Pixels, float, float, float]], side: int
-) -> tuple[MultibandImage, float, float]:
-    """The bands that share the reference's pixels, about a position, and that position in the box."""
-    kept = [at for at, plane in enumerate(tile.planes) if plane.same_grid(tile.reference)]
-    boxes = [read_box(image, x, y, side) for image, x, y, _ in map(places.__getitem__, kept)]
-    _, x, y, _ = places[kept[0]]
-    galaxy = MultibandImage(tuple(box for box, _, _ in boxes), Tile(tile.name, tuple(tile.planes[at] for at in kept)))
-    return galaxy, x - boxes[0][1], y - boxes[0][2]
+                        yield some[at], galaxy, measure_galaxy(reference, (x, y))

@@ -1,13 +1,12 @@
 """Fractions of galaxies, with their 95% confidence intervals."""
 
 import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 _Z95 = 1.959964
 
 
-@dataclass(frozen=True)
-class Fraction:
+class Fraction(NamedTuple):
     """A fraction, with its 95% interval."""
 
     value: float

@@ -9,19 +9,17 @@ import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from faintmorph.analysis.image_sample import TILES, ImageSample, box_of_bands
+from faintmorph.analysis.image_sample import TILES, ImageSample
 from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.analysis.results import Results
 from faintmorph.catalogs.matching import take_rows
-from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.multiband import MultibandImage, open_tile
 from faintmorph.images.tiles import Tile
-from faintmorph.images.wcs import Grid
 from faintmorph.inference.flags import is_early, is_late
 from faintmorph.inference.model import Model
-from faintmorph.inference.prediction import StampJudge
+from faintmorph.inference.prediction import answer_columns
 from faintmorph.measure.shape import measure_structure
-from faintmorph.pipeline.catalogue import class_columns
-from faintmorph.pipeline.tasks import open_tile
+from faintmorph.pipeline.classifier import Classifier
 from faintmorph.plotting import plots
 from faintmorph.plotting.page import Gallery, Thumbnail, rows_table
 from faintmorph.plotting.thumbnails import thumbnail_image
@@ -87,7 +85,7 @@ def look(results: Results, images: ImageSample, rng: np.random.Generator) -> Loo
     thumbnails: dict[int | None, Thumbnail] = {}
     structure = {}
     for row, galaxy, found in images.galaxies(np.union1d(sample, np.array(shown, int))):
-        structure[row] = measure_structure(galaxy.bands[galaxy.reference], found)
+        structure[row] = measure_structure(galaxy.arrays()[galaxy.reference], found)
         if row in names:
             known = {"mag": results.magnitude[row], "z": results.redshift[row]}
             where = ", ".join(
@@ -111,7 +109,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
     """
     known = mock_templates()
     tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:TILES]
-    batch, chosen, magnitudes = StampJudge(model), [], []
+    batch, chosen, magnitudes = Classifier(model), [], []
     for tile in tiles:
         count, plane = min(_INJECTED // len(tiles), _INJECTED_PER_TILE), tile.reference
         which = rng.integers(len(known["ltg"]), size=count)
@@ -126,22 +124,22 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
         }
         x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])
         y = np.sort(np.resize(y[: max(1, _STRIPS * _FULL_WIDTH // plane.shape[1])], count))
-        with open_tile(tile, *Grid(plane.wcs, tile.name).to_sky(x, y)) as opened:
+        with open_tile(tile) as opened:
             for at in range(count):
-                sky, _, _ = box_of_bands(tile, opened.places(at), _SIDE)
+                sky, _, _ = opened.crop(x[at], y[at], _SIDE)
                 assert sky.tile is not None
                 batch.add(
                     MultibandImage(
                         tuple(
-                            image + fakes[each.band][at] for image, each in zip(sky.bands, sky.tile.planes, strict=True)
+                            image + fakes[each.band][at]
+                            for image, each in zip(sky.arrays(), sky.tile.planes, strict=True)
                         )
                     )
                 )
         chosen += which.tolist()
         magnitudes += magnitude.tolist()
-    flags = {
-        field.name: array.to_numpy() for field, array in class_columns(batch.verdicts(), model.settings, etg_share)[-2:]
-    }
+    answers = answer_columns(batch.predictions(), model.settings, {"ltg": 1 - etg_share})
+    flags = {name: answers[name].values for name in ("FLAG_LTG", "FLAG_EdgeOn")}
     return Table(
         {"magnitude": magnitudes, **{name: known[name][np.array(chosen, int)] for name in ("ltg", "edge_on")}, **flags}
     )

@@ -105,7 +105,7 @@ def read_results(catalog: TableLike) -> Results:
         *filter(None, optional.values()),
         *({"TILE"} & set(source.fields)),
     ]
-    undo = 1 - float(source.meta.get("ETGSHARE", 0.5))
+    undo = float(source.meta.get("ETGSHARE", 0.5))
     tiles: dict[str, int] = {}
     parts: dict[str, list[np.ndarray]] = {}
 

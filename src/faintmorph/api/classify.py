@@ -1,6 +1,5 @@
 """`classify`: images, and perhaps a catalogue, to the morphology catalogue."""
 
-import json
 import os
 import time
 from collections.abc import Sequence
@@ -19,21 +18,21 @@ from faintmorph.catalogs.writing import check_row_limit, check_table_output, wri
 from faintmorph.images.headers import band_list
 from faintmorph.images.stretches import STRETCHES
 from faintmorph.images.surveys import Survey, load_survey
-from faintmorph.inference.model import Model, load_model
+from faintmorph.inference.model import load_model
 from faintmorph.inference.priors import require_share
-from faintmorph.pipeline import jobs
-from faintmorph.pipeline.catalogue import FORMAT_VERSION, Catalogue
+from faintmorph.pipeline import summary
+from faintmorph.pipeline.catalog_mode import CatalogMode
+from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.footprints import build_index
-from faintmorph.pipeline.running import Shard, local_workers, other_shards_pending, run_job, stored_result
+from faintmorph.pipeline.mode import Mode, Options
+from faintmorph.pipeline.running import Run, Shard
+from faintmorph.pipeline.stamps_mode import ArraysMode, StampsMode
 from faintmorph.pipeline.targets import ColumnChoices, read_targets
-from faintmorph.pipeline.tasks import Options
 from faintmorph.runtime.checkpoints import Checkpoints, FolderCheckpoints
-from faintmorph.runtime.errors import IncompleteRunError, SettingError, require_choice
+from faintmorph.runtime.errors import SettingError, require_choice
 from faintmorph.runtime.executors import worker_count
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
-
-_NAMED_FAILURES = 20
 
 
 def _is_arrays(images: Any) -> bool:
@@ -41,66 +40,51 @@ def _is_arrays(images: Any) -> bool:
     return isinstance(first, np.ndarray) and first.dtype.kind not in "USO"
 
 
-def _dry_run(job: jobs.Job, bands: Sequence[str], workers: int | None, progress: bool) -> Table:
-    rows = [(name, 0, "", cause) for name, cause in job.problems.items()]
-    for unit in job.units:
-        absent = [band for band in bands if unit.bands.strip(",") and band not in unit.bands.split(",")]
-        rows.append((unit.name, unit.size, unit.bands, f"lacks band {', '.join(absent)}" if absent else ""))
-    count = local_workers(job, job.units, workers)
-    seconds = 1 + sum(unit.seconds for unit in job.units) / count
-    table = Table(rows=rows or None, names=("TILE", "GALAXIES", "BANDS", "PROBLEM"), dtype=(str, int, str, str))
-    table.meta.update(SECONDS=round(seconds), WORKERS=count, NPROBLEM=len(job.problems))
-    duration = (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.1f} h"
-    )
-    say(progress, *job.notes, *(f"{name}: {problem}" for name, _, _, problem in rows if problem))
-    say(progress, f"{len(job.units):,} tasks. Estimated time: {duration} with {count} worker(s). Nothing was written.")
-    return table
+def _choose_mode(
+    images: Any, catalog: TableLike | None, detect: bool, choices: ColumnChoices, options: Options, workers: int | None
+) -> Mode:
+    """Open the images and the catalogue, and plan the work."""
+    if _is_arrays(images):
+        return ArraysMode(images, options)
+    if catalog is None and not detect:
+        return StampsMode(as_list(images), options)
+    index = build_index(as_list(images), options.survey, options.bands, workers)
+    options = replace(options, bands=tuple(index.bands))
+    if detect:
+        from faintmorph.pipeline.detect_mode import DetectMode  # the other modes do without sep and SciPy
+
+        return DetectMode(index, options)
+    return CatalogMode(read_targets(catalog, choices, options.survey or index.survey), index, options)
 
 
-def _header(model: Model, etg_share: float, recorded: dict[str, Any], failures: dict[str, str]) -> dict[str, Any]:
-    prior = "ETG and LTG are equally common" if etg_share == 0.5 else f"a share of {etg_share:g} is ETG"
-    return {
-        "CREATOR": "faintmorph",
-        "VERSION": __version__,
-        "FMFORMAT": FORMAT_VERSION,
-        "MODEL": model.hash,
-        "RECIPE": model.settings.recipe,
-        "THR_LTG": model.settings.thresholds["ltg"],
-        "THR_EDGE": model.settings.thresholds["edge_on"],
-        "ETGSHARE": etg_share,
-        "PRIOR": f"Probabilities assume that {prior}, and that edge-on and not edge-on are equally common",
-        "OPTIONS": json.dumps(recorded, default=str),
-        "COMPLETE": not failures,
-        **({"FAILED": f"INCOMPLETE: these tiles are missing or failed: {', '.join(failures)}"} if failures else {}),
+def _recorded_options(
+    mode: Mode, catalog: TableLike | None, choices: ColumnChoices, etg_share: float
+) -> dict[str, Any]:
+    """The options that affect the result, for the catalogue's header."""
+    options = mode.options
+    recorded = {
+        "mode": mode.name,
+        "bands": ",".join(options.bands),
+        "survey": options.survey and options.survey.name,
+        "stretch": options.stretch,
+        "etg_share": etg_share,
+        **{f"{role}_column": name for role, name in asdict(choices).items() if name},
     }
+    if isinstance(catalog, str | os.PathLike):
+        recorded["catalog"] = Path(catalog).name
+    return recorded
 
 
-def _incomplete(failures: dict[str, str], store: Checkpoints, written: Path | None) -> IncompleteRunError:
-    named = [cause if name in cause else f"{name}: {cause}" for name, cause in list(failures.items())[:_NAMED_FAILURES]]
-    more = f"; and {len(failures) - len(named)} more, which --dry-run lists" * (len(failures) > len(named))
-    kept = (
-        "Finished tiles are kept, and the same command redoes only these"
-        if isinstance(store, FolderCheckpoints)
-        else ""
-    )
-    advice = f"{written} is incomplete" if written else "--partial writes the catalogue without them"
-    return IncompleteRunError(
-        f"{len(failures)} tile(s) failed: {'; '.join(named)}{more}. {kept}{'; ' * bool(kept)}{advice}"
-    )
-
-
-def _summary(catalogue: Catalogue, meta: dict[str, Any], seconds: float, output: Path | None) -> list[str]:
-    reasons = ", ".join(f"{count:,} {name}" for name, count in catalogue.reasons().items())
-    return [
-        f"{meta['NROWS']:,} rows in {seconds:.1f} s: {meta['NETG']:,} early type, {meta['NLTG']:,} late type; "
-        f"{meta['NEDGEON']:,} edge-on; {meta['NUNCLASS']:,} not classified" + (f" ({reasons})." if reasons else "."),
-        *([f"Wrote {output}"] if output else []),
-    ]
+def _manifest(mode: Mode, recorded: dict[str, Any]) -> dict[str, Any]:
+    """Everything that must be the same for a run to go on from its checkpoints."""
+    survey = mode.options.survey
+    return {
+        "version": __version__,
+        "model": mode.options.model.hash,
+        "survey profile": survey and asdict(survey),
+        **{key.replace("_", "-"): recorded[key] for key in ("mode", "bands", "stretch", "etg_share")},
+        **mode.identity(),
+    }
 
 
 def classify(
@@ -131,15 +115,63 @@ def classify(
     progress: bool = False,
     load: bool = True,
 ) -> Table:
-    """Classify galaxies, write the catalogue to `output` if that is given, and return it.
+    """Say of each galaxy whether it is early or late type, and whether it is edge-on.
 
-    `images` are files and folders, with one of: `catalog`, a table whose rows are found by WCS; `stamps`, if each file
-    shows one centred galaxy; or `detect`. Or they are arrays of centred stamps in linear flux, which are not changed.
-    With `load=False` the table has the header but no rows, which saves memory when they go to `output`. With `dry_run`
-    it lists the tasks and their problems. A shard that is not the last to finish returns an empty table.
+    Parameters
+    ----------
+    images : path, list of paths, or arrays
+        Files and folders. Or postage stamps in linear flux, shaped (y, x), (n, y, x) or (n, band, y, x), or a list of
+        stamps of any sizes. Arrays are not changed.
+    output : path, optional
+        The catalogue to write. Its ending picks the format.
+    catalog : path or table, optional
+        Each row is a galaxy, found by WCS. Files need exactly one of `catalog`, `stamps` and `detect`.
+    stamps : bool
+        Each file, or set of one file a band, shows one centred galaxy.
+    detect : bool
+        Find the galaxies first.
+    survey : str, path or Survey, optional
+        A survey profile, if the headers do not tell.
+    bands : str or list of str, optional
+        By default g, r and i, or else the optical bands that there are.
+    stretch : {"sdss", "legacy", "efigi", "linear"}, optional
+        How JPEG or PNG images were stretched for display.
+    model : path, optional
+        A model folder, in place of the shipped one.
+    etg_share : float
+        The fraction of early types that the probabilities are to assume.
+    ra_column, dec_column, id_column, mag_column, radius_column : str, optional
+        The catalogue's columns, if their names are unusual. "none" does without a column.
+    radius_unit : str, optional
+        The unit of the catalogue's half-light radii, if the table does not say.
+    keep : str or list of str
+        Further columns to copy, or "all".
+    workers : int, optional
+        Processes. By default, as many as the job's cores and memory allow.
+    scheduler : str, optional
+        The address of a Dask scheduler to run on.
+    shard : str or (int, int), optional
+        Do part I of N. The last shard to finish writes the catalogue, and the others return an empty table.
+    partial : bool
+        Write and return the catalogue even if tiles fail, with `COMPLETE` false in its header.
+    dry_run : bool
+        Classify nothing, and return a table of the tasks and their problems.
+    overwrite : bool
+        Replace an existing output.
+    progress : bool
+        Show a progress bar, and print a summary.
+    load : bool
+        If false, the table has the header but no rows, which saves memory when they go to `output`.
 
-    Raises `IncompleteRunError` if tiles fail, once the others are done. With `partial` the catalogue is written and
-    returned all the same, with `COMPLETE` false in its header.
+    Returns
+    -------
+    astropy.table.Table
+        The catalogue, with one row for each galaxy.
+
+    Raises
+    ------
+    IncompleteRunError
+        If tiles fail, once the others are done.
     """
     started = time.perf_counter()
     arrays = _is_arrays(images)
@@ -157,74 +189,56 @@ def classify(
     opened = load_model(model)
     if model:
         opened.session  # noqa: B018  (a damaged model is reported now, not by every task)
-    profile = load_survey(survey) if survey else None
-    wanted = band_list(bands)
-    options = Options(opened.folder if model else None, tuple(wanted), profile, stretch)
+    options = Options(
+        model_folder=opened.folder if model else None,
+        bands=tuple(band_list(bands)),
+        survey=load_survey(survey) if survey else None,
+        stretch=stretch,
+    )
     choices = ColumnChoices(
         ra_column, dec_column, id_column, mag_column, radius_column, radius_unit, as_list(keep, split=True)
     )
+    if scheduler and not arrays:  # the workers have folders of their own
+        images = [Path(path).absolute() for path in as_list(images)]
 
-    paths = [] if arrays else as_list(images)
-    if arrays:
-        job = jobs.arrays_job(images, options)
-    elif stamps:
-        job = jobs.stamps_job([Path(path).absolute() for path in paths] if scheduler else paths, options)
-    else:
-        index = build_index(paths, profile, wanted, workers)
-        options = replace(options, bands=tuple(index.bands))
-        if detect:
-            job = jobs.detect_job(index, options)
-        else:
-            galaxies = read_targets(catalog, choices, profile or index.survey)
-            if target:
-                check_row_limit(target, len(galaxies))
-            job = jobs.catalog_job(galaxies, index, options)
+    mode = _choose_mode(images, catalog, detect, choices, options, workers)
+    if target and isinstance(mode, CatalogMode):
+        check_row_limit(target, len(mode.targets))
     if dry_run:
-        return _dry_run(job, options.bands, workers, progress)
+        table, lines = summary.plan(mode, workers)
+        say(progress, *lines)
+        return table
 
-    mode = "catalog" if catalog is not None else "detect" if detect else "stamps"
-    recorded: dict[str, Any] = {
-        "mode": mode,
-        "bands": ",".join(options.bands),
-        "survey": profile and profile.name,
-        "stretch": stretch,
-    }
-    recorded |= {"etg_share": etg_share, **{f"{key}_column": value for key, value in asdict(choices).items() if value}}
-    if isinstance(catalog, str | os.PathLike):
-        recorded["catalog"] = Path(catalog).name
-    store = Checkpoints()
-    if target and not arrays and (len(job.units) > 1 or job.problems or part.count > 1):
-        manifest = {"version": __version__, "model": opened.hash, "survey profile": profile and asdict(profile)}
-        manifest |= {key.replace("_", "-"): recorded[key] for key in ("mode", "bands", "stretch", "etg_share")}
-        store = FolderCheckpoints(target, manifest | job.identity, restart=overwrite)
-    failures = job.problems | run_job(job, store, part, workers=workers, scheduler=scheduler, progress=progress)
+    recorded = _recorded_options(mode, catalog, choices, etg_share)
+    checkpoints = Checkpoints()
+    if target and not arrays and (len(mode.units) > 1 or mode.problems or part.count > 1):
+        checkpoints = FolderCheckpoints(target, _manifest(mode, recorded), restart=overwrite)
+    run = Run(mode, checkpoints, part)
+    run.execute(workers=workers, scheduler=scheduler, progress=progress)
 
-    with store.lock():
-        if pending := other_shards_pending(store, part):
-            if failures and not partial:
-                raise _incomplete(failures, store, None)
-            say(progress, *job.notes, f"This shard is done. The last of the other {pending} to finish writes {target}.")
+    with checkpoints.lock():
+        pending = run.other_shards_pending()
+        if not partial:
+            run.require_complete()
+        if pending:
+            say(
+                progress, *mode.notes, f"This shard is done. The last of the other {pending} to finish writes {target}."
+            )
             return Table()
-
-        def results() -> Any:
-            for unit in job.units:
-                result = stored_result(unit, store)
-                if result is None:
-                    failures.setdefault(unit.name, "failed in another shard, or its files changed during the run")
-                yield unit, result
-
-        if failures and not partial:
-            raise _incomplete(failures, store, None)
-        leading, verdicts, names, tile_of, kept = job.merge(results())
-        if failures and not partial:
-            raise _incomplete(failures, store, None)
-        catalogue = Catalogue(leading, verdicts, names, tile_of, opened.settings, etg_share, kept)
-        meta = _header(opened, etg_share, recorded, failures) | catalogue.counts()
+        catalogue = Catalogue(run.merge(), opened, etg_share)
+        if not partial:
+            run.require_complete()
+        header = catalogue.header(recorded, run.failures)
         if target:
-            write_table(catalogue.batches, target, meta)
-    if not failures:
-        store.discard()
-    say(progress, *store.notes, *job.notes, *_summary(catalogue, meta, time.perf_counter() - started, target))
-    if failures:
-        say(progress, str(_incomplete(failures, store, target)))
-    return to_astropy(pa.concat_tables(catalogue.batches()), meta) if load else Table(meta=meta)
+            write_table(catalogue.batches, target, header)
+
+    say(
+        progress, *checkpoints.notes, *mode.notes, summary.counts_line(catalogue, header, time.perf_counter() - started)
+    )
+    if target:
+        say(progress, f"Wrote {target}")
+    if run.failures:
+        say(progress, str(run.incomplete_error(target)))
+    else:
+        checkpoints.discard()
+    return to_astropy(pa.concat_tables(catalogue.batches()), header) if load else Table(meta=header)

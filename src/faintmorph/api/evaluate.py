@@ -11,13 +11,14 @@ from faintmorph.evaluation.evaluation_page import further_checks, scheme_section
 from faintmorph.evaluation.predictions import predict_labelled
 from faintmorph.evaluation.scores import Scored
 from faintmorph.inference.model import Model, load_model
+from faintmorph.inference.outputs import SCHEME_NAMES
 from faintmorph.plotting.page import Page
 from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 from faintmorph.samples.folds import TEST
-from faintmorph.samples.labels import SCHEMES, Labels, read_labels
+from faintmorph.samples.labels import Labels, read_labels
 
 
 def _unseen(labels: Labels, model: Model, test_fifth: bool, names: str) -> tuple[Labels, list[str]]:
@@ -51,7 +52,7 @@ def evaluate(
     opened, tables = load_model(model), as_list(labels)
     sample, notices = _unseen(read_labels(tables, stretch=stretch), opened, test_fifth, ", ".join(map(str, tables)))
     predictions = predict_labelled(sample, opened, seed=seed, faint=faint, workers=workers, progress=progress)
-    scored = {scheme: Scored.of(predictions, scheme, opened.settings) for scheme in SCHEMES}
+    scored = {scheme: Scored.of(predictions, scheme, opened.settings) for scheme in SCHEME_NAMES}
     sections = [scheme_section(each, sample, seed) for each in scored.values() if len(each)]
     summary = [
         f"{section.title}, {row['Sample']}, {row['View']}: balanced accuracy {row['Balanced accuracy']:.3f} "

@@ -24,7 +24,7 @@ def parse_psf(text: str) -> Psf:
         star = load_file(Path(text))
         if not (star.plane and star.plane.pixel_scale_arcsec):
             raise InputError(text, "has no pixel scale: add a WCS or a PIXSCALE card") from None
-        return ImagePsf(np.nan_to_num(star.bands[star.reference]), star.plane.pixel_scale_arcsec)
+        return ImagePsf(np.nan_to_num(star.arrays()[star.reference]), star.plane.pixel_scale_arcsec)
     return Moffat(*values)
 
 

@@ -11,8 +11,7 @@ import numpy as np
 
 from faintmorph._version import __version__
 from faintmorph.images.files import ImageFile
-from faintmorph.images.multiband import require_stretch
-from faintmorph.images.stretches import STRETCHES
+from faintmorph.images.stretches import STRETCHES, require_stretch
 from faintmorph.inference.model import SETTINGS_FILE, load_model
 from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.checkpoints import FolderCheckpoints
@@ -27,7 +26,10 @@ _FEWEST_GALAXIES = 20
 
 
 def _digest(labels: Labels, fingerprints: np.ndarray) -> str:
-    columns = [getattr(labels, field.name).tolist() for field in fields(labels) if field.name != "file"]
+    columns = [
+        getattr(labels, field.name).tolist() for field in fields(labels) if field.name not in ("file", "targets")
+    ]
+    columns += [values.tolist() for values in labels.targets.values()]
     return hashlib.sha256(repr(columns).encode() + fingerprints.tobytes()).hexdigest()[:16]
 
 

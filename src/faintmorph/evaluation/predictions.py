@@ -10,11 +10,13 @@ from astropy.table import Table
 
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.images.files import ImageFile
-from faintmorph.images.multiband import MultibandImage, load_file, require_stretch
+from faintmorph.images.multiband import MultibandImage, load_file
+from faintmorph.images.stretches import require_stretch
 from faintmorph.inference.model import Model, load_model
-from faintmorph.inference.prediction import StampJudge
+from faintmorph.inference.prediction import answer_columns
 from faintmorph.inference.status import Status
-from faintmorph.pipeline.catalogue import as_table, class_columns
+from faintmorph.pipeline.catalogue import as_table
+from faintmorph.pipeline.classifier import Classifier
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, worker_count
@@ -44,16 +46,16 @@ def galaxy_versions(
             source, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])
             for name, copy in zip((AT_21, CROWDED), standard_copies.standard_copies(source, rng), strict=True):
                 result[name] = (copy.centred(), standard_copies.MAGNITUDE)
-            pair = paper_pair(source, labels.z[row], labels.ltg[row], Conditions(), rng)
+            pair = paper_pair(source, labels.z[row], labels.targets["ltg"][row], Conditions(), rng)
             result |= {name: (copy.centred(), mag) for name, (copy, mag) in pair.items() if mag < FAINTEST}
     except InputError:
         pass  # what is missing stays None, and is scored as unclassified
     return result
 
 
-def _judge(labels: Labels, first: int, folder: Path, seed: int, faint: bool) -> tuple[list[Any], np.ndarray]:
+def _predict_rows(labels: Labels, first: int, folder: Path, seed: int, faint: bool) -> tuple[list[Any], np.ndarray]:
     model = load_model(folder)
-    batch, rows = StampJudge(model), []
+    batch, rows = Classifier(model), []
     for row in range(len(labels)):
         for name, (galaxy, magnitude) in galaxy_versions(
             labels, row, seed, faint=faint, colour=model.settings.input.colour
@@ -63,7 +65,7 @@ def _judge(labels: Labels, first: int, folder: Path, seed: int, faint: bool) -> 
                 batch.skip(Status.UNREADABLE)
             else:
                 batch.add(galaxy)
-    return rows, batch.verdicts()
+    return rows, batch.predictions()
 
 
 def predict_labelled(
@@ -75,16 +77,18 @@ def predict_labelled(
             require_stretch(file, stretch)
     starts = range(0, len(labels), _GALAXIES_PER_TASK)
     tasks: list[Any] = [
-        partial(_judge, labels[at : at + _GALAXIES_PER_TASK], at, model.folder, seed, faint) for at in starts
+        partial(_predict_rows, labels[at : at + _GALAXIES_PER_TASK], at, model.folder, seed, faint) for at in starts
     ]
     with progress_bar("Scoring", len(tasks), show=progress) as advance:
         count = worker_count(workers) if workers or len(labels) > 100 else 1
         parts = list(map_in_order(tasks, workers=count, advance=advance))
     row, view, magnitude = map(np.array, zip(*(each for rows, _ in parts for each in rows), strict=True))
-    verdicts, own = np.concatenate([verdicts for _, verdicts in parts]), labels[row]
+    predictions, own = np.concatenate([predictions for _, predictions in parts]), labels[row]
     table = Table({name: getattr(own, name).astype(str) for name in ("id", "sample", "survey")})
-    table.update({"row": row, "view": view, "mag_r": np.where(np.isnan(magnitude), verdicts["magnitude"], magnitude)})
-    table.update({name: getattr(own, name) for name in ("ltg", "edge_on", "ttype")})
-    table.update(to_astropy(as_table(class_columns(verdicts, model.settings, 0.5))))
-    table.update({"radius": verdicts["radius"], "SNR": verdicts["snr"], "STATUS": verdicts["status"]})
+    table.update(
+        {"row": row, "view": view, "mag_r": np.where(np.isnan(magnitude), predictions["magnitude"], magnitude)}
+    )
+    table.update({**own.targets, "ttype": own.ttype})
+    table.update(to_astropy(as_table(answer_columns(predictions, model.settings).values())))
+    table.update({"radius": predictions["radius"], "SNR": predictions["snr"], "STATUS": predictions["status"]})
     return table

@@ -14,7 +14,6 @@ from faintmorph.evaluation.predictions import AT_21, CROWDED, FAINTEST, OBSERVED
 from faintmorph.inference import flags
 from faintmorph.inference.model import ModelSettings
 from faintmorph.inference.priors import reweight
-from faintmorph.pipeline.catalogue import SUFFIXES
 from faintmorph.plotting import plots
 from faintmorph.plotting.page import rows_table
 
@@ -51,16 +50,17 @@ class Scored:
     @property
     def members(self) -> np.ndarray:
         return np.stack(
-            [self.column(f"P{n + 1}_{SUFFIXES[self.scheme]}") for n in range(self.settings.members)], axis=1
+            [self.column(f"P{n + 1}_{self.settings.yes_no(self.scheme).stem}") for n in range(self.settings.members)],
+            axis=1,
         )
 
     @property
     def median(self) -> np.ndarray:
-        return self.column(f"MP_{SUFFIXES[self.scheme]}")
+        return self.column(f"MP_{self.settings.yes_no(self.scheme).stem}")
 
     @property
     def called(self) -> np.ndarray:
-        flag = self.column(f"FLAG_{SUFFIXES[self.scheme]}")
+        flag = self.column(f"FLAG_{self.settings.yes_no(self.scheme).stem}")
         return np.where(flag < 0, -1, flags.is_late(flag) if self.scheme == "ltg" else flag > 0)
 
     @property
@@ -92,7 +92,7 @@ def _paper_row(
 
 def member_table(scored: Scored) -> Table:
     """Tables 1 and 3: each member and the median, at the model's own threshold."""
-    threshold = scored.settings.thresholds[scored.scheme]
+    threshold = scored.settings.yes_no(scored.scheme).threshold
     columns = [(f"p{n + 1}", p, np.where(scored.called < 0, -1, p > threshold)) for n, p in enumerate(scored.members.T)]
     columns.append(("median", scored.median, scored.called))
     return rows_table(
@@ -212,7 +212,7 @@ def security_table(scored: Scored) -> Table:
 
 def robust_early_types(scored: Scored, etg_share: float) -> dict[str, Any]:
     """The purity and completeness of FLAG_LTG = 4 in a population with this share, under that `--etg-share`."""
-    _, late, level = flags.grade(reweight(scored.members, etg_share), scored.settings.thresholds["ltg"])
+    _, late, level = flags.grade(reweight(scored.members, 1 - etg_share), scored.settings.yes_no("ltg").threshold)
     chosen = (level == 2) & ~late & (scored.called >= 0)
     found, false = (_ratio(chosen[rows].sum(), rows.sum()) for rows in (~scored.truth, scored.truth))
     purity = _ratio(etg_share * found, etg_share * found + (1 - etg_share) * false)

@@ -46,6 +46,11 @@ class Group:
     name: str
     files: tuple[ImageFile, ...]
 
+    @property
+    def paths(self) -> list[Path]:
+        """Every file, with its weight maps and masks."""
+        return [path for file in self.files for path in (file.path, *file.companions.values())]
+
 
 def _walk(paths: Iterable[PathLike]) -> dict[Path, bool]:
     """Each image file once, in order, and whether the user named it."""

@@ -3,6 +3,13 @@
 import cv2
 import numpy as np
 
+_PATCH = np.ones((3, 3), np.uint8)
+
+
+def blank_patches(values: np.ndarray) -> np.ndarray:
+    """Where exact zeros form patches, which is how most surveys mark a lack of data. A lone zero is a measurement."""
+    return cv2.morphologyEx((values == 0).view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
+
 
 def fill_gaps(stamp: np.ndarray) -> None:
     """Fill NaN pixels, in place, from the point opposite, else from the pixels around, else with sky."""

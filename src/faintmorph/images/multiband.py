@@ -1,101 +1,156 @@
-"""A file, a set of files or an array that shows one centred galaxy: loading it, measuring it and cutting it."""
+"""One field in one or more bands: a survey tile, a postage stamp or an array. Every stamp is cut from one of these."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from faintmorph.images.files import ImageFile, find_groups
 from faintmorph.images.limits import require_stamp_size
-from faintmorph.images.planes import read_planes
-from faintmorph.images.resampling import Resampler, Stamp, cut_rotated, cut_stamp
-from faintmorph.images.stretches import STRETCHES, read_picture
+from faintmorph.images.planes import open_planes, read_planes
+from faintmorph.images.resampling import Pixels, Resampler, Stamp, cut_rotated, cut_stamp, read_box
+from faintmorph.images.stretches import read_picture, require_stretch
 from faintmorph.images.surveys import Survey
-from faintmorph.images.tiles import Plane, Tile, default_bands, describe
+from faintmorph.images.tiles import Plane, Tile, default_bands, describe, reference_band
 from faintmorph.images.wcs import Grid
-from faintmorph.measure.petrosian import Measurement, measure_galaxy
 from faintmorph.runtime.errors import InputError
 
+#: A band can be the reference of a postage stamp if this fraction of its central 5 x 5 pixels is known.
+_KNOWN_CENTRE = 0.7
+#: A postage stamp's other bands have a stale WCS if it puts the galaxy this many times as far from their centre.
+_STALE_WCS_MARGIN = 3
 
-@dataclass(frozen=True)
-class MultibandImage:
-    """One galaxy's bands in linear flux, with NaN where nothing is known. `tile` describes them, if they were FITS."""
 
-    bands: tuple[np.ndarray, ...]
-    tile: Tile | None = None
-    from_picture: bool = False
+class BandPosition(NamedTuple):
+    """Where a point of the reference band lies in another band."""
+
+    x: float
+    y: float
+    steps: np.ndarray | None = None  #: takes a step in the reference band to one in this band; None if they are alike
 
     @property
+    def zoom(self) -> float:
+        """The number of this band's pixels along one of the reference band's."""
+        return 1.0 if self.steps is None else math.sqrt(abs(np.linalg.det(self.steps)))
+
+
+@dataclass(frozen=True, eq=False)
+class MultibandImage:
+    """Bands in linear flux, from blue to red, with NaN where nothing is known.
+
+    Positions and lengths are in the pixels of the reference band. `tile` describes the bands, if they came from FITS.
+    """
+
+    bands: tuple[Pixels, ...]
+    tile: Tile | None = None
+    from_picture: bool = False
+    centred: bool = True  #: it is a postage stamp, with its galaxy at the centre of every band
+
+    @cached_property
     def reference(self) -> int:
-        """The band that is measured: the tile's reference or the middle one, unless it is unknown at the centre."""
-        first = self.tile.planes.index(self.tile.reference) if self.tile else len(self.bands) // 2
-        return next((at for at in (first, *range(len(self.bands))) if _centre_known(self.bands[at])), first)
+        """The index of the reference band. A postage stamp passes over a band that is unknown at its centre."""
+        first = reference_band(self.tile.bands if self.tile else [""] * len(self.bands))
+        if not self.centred:
+            return first
+        return next((band for band in (first, *range(len(self.bands))) if _centre_is_known(self.bands[band])), first)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the reference band."""
+        return self.bands[self.reference].shape
 
     @property
     def plane(self) -> Plane | None:
         """The description of the reference band."""
         return self.tile.planes[self.reference] if self.tile else None
 
-    def measure(self) -> Measurement:
-        """The galaxy's centre, radius and flux in the reference band."""
-        return measure_galaxy(self.bands[self.reference])
+    @cached_property
+    def grid(self) -> Grid:
+        """The WCS of the reference band, which must have one."""
+        assert self.plane is not None
+        return self.plane.grid()
 
-    def magnitude(self, found: Measurement) -> float:
-        """The measured magnitude; NaN with no zero point."""
-        plane = self.plane
-        if plane is None or plane.zero_point is None or not found.flux > 0:
+    @cached_property
+    def other_grids(self) -> dict[int, Grid]:
+        """The WCS of each band whose pixels do not coincide with the reference band's, by its index."""
+        if not (self.tile and self.plane and self.plane.wcs):
+            return {}
+        planes = enumerate(self.tile.planes)
+        return {band: plane.grid() for band, plane in planes if plane.wcs and not plane.same_grid(self.plane)}
+
+    def lacks_any(self, bands: Sequence[str]) -> bool:
+        """Whether one of these bands is absent. That cannot be told of an image whose bands have no names."""
+        return bool(self.tile and all(self.tile.bands) and set(bands) - set(self.tile.bands))
+
+    def magnitude(self, flux: float) -> float:
+        """The magnitude of a flux in the reference band, or NaN if there is no zero point."""
+        if self.plane is None or self.plane.zero_point is None or not flux > 0:
             return math.nan
-        return plane.zero_point - 2.5 * math.log10(found.flux)
+        return self.plane.zero_point - 2.5 * math.log10(flux)
+
+    def locate(self, band: int, x: float, y: float) -> BandPosition:
+        """Where (x, y) of the reference band lies in this band."""
+        (height, width), (band_height, band_width) = self.shape, self.bands[band].shape
+        if band in self.other_grids:
+            position = BandPosition(*self.grid.map_to(self.other_grids[band], x, y))
+            # Cutouts with a stale WCS disagree on the sky, but are still centred on their galaxy.
+            allowed = _STALE_WCS_MARGIN * (math.hypot(x - width / 2, y - height / 2) + 1)
+            if not self.centred or math.hypot(position.x - band_width / 2, position.y - band_height / 2) < allowed:
+                return position
+        return BandPosition(x + (band_width - width) / 2, y + (band_height - height) / 2)
 
     def cut(self, x: float, y: float, width: float, size: int) -> list[Stamp]:
-        """Every band about (x, y) of the reference band, on that band's axes."""
-        reference, shape = self.plane, self.bands[self.reference].shape
-        cutter = Resampler(shape, x, y, width, size)
-        cuts = []
-        for at, image in enumerate(self.bands):
-            plane = self.tile.planes[at] if self.tile else None
-            if plane and reference and plane.wcs and reference.wcs and not plane.same_grid(reference):
-                here, there = (Grid(each.wcs, each.science.path) for each in (reference, plane))
-                u, v, steps = here.carry(there, np.array([x]), np.array([y]))
-                # Cutouts with stale WCS disagree on the sky, but are still centred on their galaxy.
-                if math.hypot(u[0] - image.shape[1] / 2, v[0] - image.shape[0] / 2) < _offset(shape, x, y) + 3:
-                    cuts.append(cut_rotated(image, u[0], v[0], steps[0], width, size))
-                    continue
-            if image.shape == shape:
-                cuts.append(cutter(image))
+        """The square of side `width` about (x, y) in every band, as `size` x `size` on the reference band's axes."""
+        resampler = Resampler(self.shape, x, y, width, size)
+        stamps = []
+        for band, pixels in enumerate(self.bands):
+            position = self.locate(band, x, y)
+            if position.steps is not None:
+                stamps.append(cut_rotated(pixels, position.x, position.y, position.steps, width, size))
+            elif pixels.shape != self.shape:
+                stamps.append(cut_stamp(pixels, position.x, position.y, width, size))
             else:
-                u, v = x + (image.shape[1] - shape[1]) / 2, y + (image.shape[0] - shape[0]) / 2
-                cuts.append(cut_stamp(image, u, v, width, size))
-        return cuts
+                stamps.append(resampler(pixels))
+        return stamps
+
+    def crop(self, x: float, y: float, side: int) -> tuple["MultibandImage", float, float]:
+        """A postage stamp of whole pixels about (x, y), and that position on it. Bands on other grids are left out."""
+        kept = [band for band, pixels in enumerate(self.bands) if band not in self.other_grids]
+        boxes = [read_box(self.bands[band], *self.locate(band, x, y)[:2], side) for band in kept]
+        tile = self.tile and Tile(self.tile.name, tuple(self.tile.planes[band] for band in kept))
+        corner = boxes[kept.index(self.reference)]
+        stamp = MultibandImage(tuple(box.pixels for box in boxes), tile, self.from_picture)
+        return stamp, x - corner.left, y - corner.bottom
+
+    def arrays(self) -> list[np.ndarray]:
+        """Every band, whole."""
+        return [pixels[:, :] for pixels in self.bands]
 
 
-def _offset(shape: tuple[int, ...], x: float, y: float) -> float:
-    return 3 * math.hypot(x - shape[1] / 2, y - shape[0] / 2)
-
-
-def _centre_known(image: np.ndarray) -> bool:
+def _centre_is_known(image: Pixels) -> bool:
     row, column = image.shape[0] // 2, image.shape[1] // 2
-    return bool(np.isfinite(image[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]).mean() > 0.7)
+    centre = image[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
+    return bool(np.isfinite(centre).mean() > _KNOWN_CENTRE)
 
 
-def require_stretch(path: object, stretch: str | None) -> str:
-    """Refuse a picture whose stretch was not given: it must never be taken for linear flux."""
-    if not stretch:
-        raise InputError(
-            path, f"is a picture, stretched for display; name its stretch (--stretch {'|'.join(STRETCHES)})"
-        )
-    return stretch
+@contextmanager
+def open_tile(tile: Tile) -> Iterator[MultibandImage]:
+    """Open every band of a tile. Pixels are read only as they are needed."""
+    with open_planes(tile.planes) as bands:
+        yield MultibandImage(tuple(bands), tile, centred=False)
 
 
 def load_tile(tile: Tile, bands: Sequence[str] | None = None) -> MultibandImage:
-    """Read a described stamp, in the bands asked for or else the default ones."""
-    present = [plane.band for plane in tile.planes]
-    chosen = tile.with_bands(bands or default_bands(present))
+    """Read a described postage stamp, in the bands asked for or else the default ones."""
+    chosen = tile.with_bands(bands or default_bands(tile.bands))
     if not chosen.planes:
         wanted = f"none of the bands {', '.join(bands)}" if bands else "no optical band"
-        raise InputError(tile.paths[0], f"has {wanted}, only {', '.join(present)}")
+        raise InputError(tile.paths[0], f"has {wanted}, only {', '.join(tile.bands)}")
     for plane in chosen.planes:
         require_stamp_size(plane.science.path, plane.shape)
     return MultibandImage(tuple(read_planes(chosen.planes)), chosen)
@@ -109,19 +164,17 @@ def load_file(
     survey: Survey | None = None,
     verbatim: bool = False,
 ) -> MultibandImage:
-    """Read one picture or FITS file. `verbatim` keeps every band, and takes zeros for data.
+    """Read the postage stamp in one JPEG, PNG or FITS file. `verbatim` keeps every band, and takes zeros for data.
 
     See `read_picture` for `colour`.
     """
-    file = ImageFile(path, named=True)
-    if file.is_picture:
-        return MultibandImage(
-            tuple(read_picture(path, require_stretch(path, stretch), colour=colour)), from_picture=True
-        )
+    if ImageFile(path).is_picture:
+        bands = read_picture(path, require_stretch(path, stretch), colour=colour)
+        return MultibandImage(tuple(bands), from_picture=True)
     tiles = describe(find_groups([path])[0], survey)
     if not tiles:
         raise InputError(path, "holds only a weight map or a mask")
     if not verbatim:
         return load_tile(tiles[0])
     planes = tuple(replace(plane, zeros_are_data=True) for plane in tiles[0].planes)
-    return load_tile(Tile(tiles[0].name, planes), [plane.band for plane in planes])
+    return load_tile(Tile(tiles[0].name, planes), tiles[0].bands)

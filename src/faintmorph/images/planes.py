@@ -6,21 +6,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from astropy.io import fits
 
+from faintmorph.images.gaps import blank_patches
 from faintmorph.images.headers import fits_errors, read_headers
 from faintmorph.images.resampling import Pixels
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.zipped import is_zipped
-
-_PATCH = np.ones((3, 3), np.uint8)
-
-
-def blank_patches(values: np.ndarray) -> np.ndarray:
-    """Where exact zeros form patches, which is how most surveys mark a lack of data. A lone zero is a measurement."""
-    return cv2.morphologyEx((values == 0).view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
 
 
 class PlanePixels:

@@ -29,6 +29,24 @@ class Stamp(NamedTuple):
     masked: bool
 
 
+class Box(NamedTuple):
+    """Whole pixels of an image, and the position on it of the first of them."""
+
+    pixels: np.ndarray
+    left: int
+    bottom: int
+
+
+def read_box(image: Pixels, x: float, y: float, side: int) -> Box:
+    """The square of whole pixels about (x, y), as a new array with NaN off the image."""
+    left, bottom = math.floor(x - side / 2 + 1), math.floor(y - side / 2 + 1)
+    part = image[max(bottom, 0) : max(bottom + side, 0), max(left, 0) : max(left + side, 0)]
+    row, column = max(-bottom, 0), max(-left, 0)
+    box = np.full((side, side), np.nan, np.float32)
+    box[row : row + part.shape[0], column : column + part.shape[1]] = part
+    return Box(box, left, bottom)
+
+
 def _kernel_table(steps: int) -> np.ndarray:
     """The Catmull-Rom cubic from 0 to 2, where it ends."""
     d = np.arange(2 * steps + 1) / steps
@@ -40,7 +58,7 @@ _KERNEL = _kernel_table(_KERNEL_STEPS)
 
 
 def _axis_weights(centre: float, width: float, size: int, length: int) -> tuple[np.ndarray, int, np.ndarray]:
-    """Weights (size, n) for the n pixels of one axis from index `start`, and each row's share that is on the image.
+    """Weights (size, n) for the n pixels of one axis from index `start`, and how much of each is on the image.
 
     When shrinking, the kernel widens with the step, which is what prevents aliasing.
     """
@@ -61,14 +79,14 @@ def _axis_weights(centre: float, width: float, size: int, length: int) -> tuple[
 class Resampler:
     """Resamples the square of side `width` pixels about (x, y) to `size` x `size`, keeping surface brightness.
 
-    One cutter serves every band on the same pixel grid. Output pixels that are mostly off the image, or mostly made
+    One resampler serves every band on the same pixel grid. Output pixels that are mostly off the image, or mostly made
     of NaN pixels, are NaN. The result is a new array.
     """
 
     def __init__(self, shape: tuple[int, ...], x: float, y: float, width: float, size: int) -> None:
-        self._rows, self._top, self._row_share = _axis_weights(y, width, size, shape[0])
-        self._columns, self._left, self._column_share = _axis_weights(x, width, size, shape[1])
-        self._on_image = min(self._row_share.min(), self._column_share.min()) > 0.9999
+        self._rows, self._top, self._row_coverage = _axis_weights(y, width, size, shape[0])
+        self._columns, self._left, self._column_coverage = _axis_weights(x, width, size, shape[1])
+        self._on_image = min(self._row_coverage.min(), self._column_coverage.min()) > 0.9999
         half = width / 2 - 0.5
         self._clipped = min(x, y, shape[1] - 1 - x, shape[0] - 1 - y) < half - 1e-6
 
@@ -88,13 +106,13 @@ class Resampler:
                 unknown = lost if unknown is None else unknown + lost
             total += weights @ strip @ self._columns.T
         if unknown is not None or not self._on_image:
-            known = np.outer(self._row_share, self._column_share) - (0 if unknown is None else unknown)
+            known = np.outer(self._row_coverage, self._column_coverage) - (0 if unknown is None else unknown)
             total /= np.where(known > 0.5, known, np.float32("nan"))
         return Stamp(total, bool(self._clipped), unknown is not None)
 
 
 def cut_stamp(image: Pixels, x: float, y: float, width: float, size: int) -> Stamp:
-    """Cut one stamp from one image; see `Cutter`."""
+    """Cut one stamp from one image; see `Resampler`."""
     return Resampler(image.shape, x, y, width, size)(image)
 
 
@@ -104,10 +122,10 @@ def cut_rotated(image: Pixels, x: float, y: float, steps: np.ndarray, width: flo
     if np.allclose(steps / scale, np.eye(2), atol=2e-3):
         return cut_stamp(image, x, y, width * scale, size)
     roomy = size + size // 2
-    cut = cut_stamp(image, x, y, width * scale * roomy / size, roomy)
-    pixels = warp(cut.pixels, steps / scale, size, fill=math.nan)
+    stamp = cut_stamp(image, x, y, width * scale * roomy / size, roomy)
+    pixels = warp(stamp.pixels, steps / scale, size, fill=math.nan)
     gaps = bool(np.isnan(pixels).any())
-    return Stamp(pixels, cut.clipped and gaps, cut.masked and gaps)
+    return Stamp(pixels, stamp.clipped and gaps, stamp.masked and gaps)
 
 
 def warp(

@@ -20,6 +20,14 @@ STRETCHES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 }
 
 
+def require_stretch(path: object, stretch: str | None) -> str:
+    """Refuse a JPEG or PNG image whose stretch was not given: it must never be taken for linear flux."""
+    if not stretch:
+        cause = f"is a picture, stretched for display; name its stretch (--stretch {'|'.join(STRETCHES)})"
+        raise InputError(path, cause)
+    return stretch
+
+
 def read_picture(path: PathLike, stretch: str, *, colour: bool = False) -> np.ndarray:
     """Return a picture as linear flux, shaped (band, y, x), with its bottom row first as in FITS.
 

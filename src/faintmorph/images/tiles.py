@@ -10,13 +10,13 @@ from faintmorph.images import headers
 from faintmorph.images.files import Group, ImageFile
 from faintmorph.images.headers import Hdu
 from faintmorph.images.surveys import Survey, recognise
-from faintmorph.images.wcs import pixel_scale
+from faintmorph.images.wcs import Grid, pixel_scale
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped
 
 _NOT_OPTICAL = {"J", "H", "K", "KS", "W1", "W2", "W3", "W4", "FUV", "NUV"}
 _BLUE_TO_RED = ["u", "B", "g", "V", "r", "i", "z", "y"]
-_MIN_SIDE = 5
+MIN_SIDE = 5  #: pixels; anything narrower is not an image
 _MAX_UNNAMED_PLANES = 12
 
 
@@ -51,6 +51,10 @@ class Plane:
     seeing_arcsec: float = 1.0
     survey: str = "generic"
 
+    def grid(self) -> Grid:
+        """Its WCS, which it must have."""
+        return Grid(self.wcs, self.science.path)
+
     def same_grid(self, other: "Plane") -> bool:
         """Whether the two planes' pixels coincide, as far as can be known."""
         return self.shape == other.shape and (self.wcs == other.wcs or not self.wcs or not other.wcs)
@@ -64,9 +68,14 @@ class Tile:
     planes: tuple[Plane, ...]
 
     @property
+    def bands(self) -> list[str]:
+        """The name of each plane's band."""
+        return [plane.band for plane in self.planes]
+
+    @property
     def reference(self) -> Plane:
-        """The plane that positions and radii refer to: r, or else the middle one."""
-        return next((plane for plane in self.planes if plane.band == "r"), self.planes[len(self.planes) // 2])
+        """The plane of the reference band."""
+        return self.planes[reference_band(self.bands)]
 
     @property
     def paths(self) -> list[str]:
@@ -77,6 +86,11 @@ class Tile:
     def with_bands(self, bands: Sequence[str]) -> "Tile":
         """The same tile with only these bands. Planes that nothing names are kept."""
         return Tile(self.name, tuple(plane for plane in self.planes if plane.band in bands or not plane.band))
+
+
+def reference_band(bands: Sequence[str]) -> int:
+    """The index of the band that positions, radii and magnitudes refer to: r, or else the middle one."""
+    return bands.index("r") if "r" in bands else len(bands) // 2
 
 
 def default_bands(present: Sequence[str]) -> list[str]:
@@ -92,7 +106,7 @@ def band_order(band: str) -> tuple[int, str]:
 
 
 def _is_image(hdu: Hdu) -> bool:
-    return len(hdu.shape) >= 2 and min(hdu.shape[-2:]) >= _MIN_SIDE and all(n == 1 for n in hdu.shape[:-3])
+    return len(hdu.shape) >= 2 and min(hdu.shape[-2:]) >= MIN_SIDE and all(n == 1 for n in hdu.shape[:-3])
 
 
 def _role(hdu: Hdu, survey: Survey) -> str:

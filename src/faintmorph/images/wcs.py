@@ -83,7 +83,7 @@ class Grid:
         position = self.wcs.pixel_to_world(x, y).icrs
         return position.ra.deg, position.dec.deg
 
-    def carry(self, other: "Grid", x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Positions on `other`, and for each the matrix (n, 2, 2) that takes a step here to a step there."""
-        here, right, up = (np.stack(other.to_pixels(*self.to_sky(x + dx, y + dy)), -1) for dx, dy in np.eye(3)[:, 1:])
-        return here[:, 0], here[:, 1], np.stack([right - here, up - here], -1)
+    def map_to(self, other: "Grid", x: float, y: float) -> tuple[float, float, np.ndarray]:
+        """A position on `other`, and the 2 x 2 matrix that takes a step here to a step there."""
+        here, right, up = np.stack(other.to_pixels(*self.to_sky([x, x + 1, x], [y, y, y + 1])), axis=-1)
+        return float(here[0]), float(here[1]), np.column_stack([right - here, up - here])

@@ -2,19 +2,30 @@
 
 import hashlib
 import json
+import math
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from faintmorph.inference.outputs import (
+    IMPOSTOR,
+    SCHEMES,
+    Calibration,
+    Output,
+    YesNo,
+    check_outputs,
+    output_from_json,
+    output_to_json,
+)
 from faintmorph.inference.preprocessing import InputSettings
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parents[1] / "data" / "model"
 SETTINGS_FILE, ONNX_FILE = "model.json", "ensemble.onnx"
 WEIGHTS_FILE, TRAINED_ON_FILE = "weights.safetensors", "trained_on.npy"
@@ -33,40 +44,55 @@ def confusion_cells(snr: np.ndarray, p_ltg: np.ndarray) -> tuple[np.ndarray, np.
 
 
 @dataclass(frozen=True)
-class Calibration:
-    """A logit is multiplied by `slope` and added to `intercept`, both interpolated in log S/N."""
-
-    snr: list[float] = field(default_factory=lambda: [1.0])
-    slope: list[float] = field(default_factory=lambda: [1.0])
-    intercept: list[float] = field(default_factory=lambda: [0.0])
-
-    def __call__(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
-        """Probabilities, from logits (n, member)."""
-        at, knots = np.log(np.maximum(snr, 1e-3), dtype=float), np.log(self.snr)
-        scaled = logits * np.interp(at, knots, self.slope)[:, None] + np.interp(at, knots, self.intercept)[:, None]
-        return (0.5 + 0.5 * np.tanh(scaled / 2)).astype(np.float32)
-
-
-@dataclass(frozen=True)
 class ModelSettings:
     """The content of model.json. docs/model-format.md describes each field."""
 
     recipe: str
     input: InputSettings
     members: int
-    heads: list[str]
-    thresholds: dict[str, float]
-    calibration: dict[str, Calibration]
+    outputs: list[Output]
     bands: str = "any"
     min_snr: float = 12.0
     min_radius_pixels: float = 2.0
     confusion: dict[str, list[list[list[int]]]] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        check_outputs(self.outputs)
+
+    def yes_no(self, name: str) -> YesNo:
+        """The yes/no output of this name."""
+        return next(output for output in self.outputs if output.name == name and isinstance(output, YesNo))
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any]) -> "ModelSettings":
+        """The settings in a parsed model.json, of this format or an earlier one."""
+        fields = {key: value for key, value in content.items() if key != "format_version"}
+        if content["format_version"] == 1:
+            outputs = _format_1_outputs(fields.pop("heads"), fields.pop("thresholds"), fields.pop("calibration"))
+        else:
+            outputs = [output_from_json(entry) for entry in fields["outputs"]]
+        fields.update(input=InputSettings(**fields["input"]), outputs=outputs)
+        return cls(**fields)
+
     def write(self, folder: Path) -> None:
-        content = {"format_version": FORMAT_VERSION, **asdict(self)}
+        """Write model.json, with each list of numbers on one line."""
+        content = {"format_version": FORMAT_VERSION, **asdict(self), "outputs": list(map(output_to_json, self.outputs))}
         text = re.sub(r"\[\n[-\d\s,.e]+\]", lambda row: json.dumps(json.loads(row[0])), json.dumps(content, indent=1))
         (folder / SETTINGS_FILE).write_text(text + "\n", "utf-8")
+
+
+def _format_1_outputs(heads: list[str], thresholds: dict[str, float], calibration: dict[str, Any]) -> list[Output]:
+    """Format 1 named its outputs from a fixed set, and gave the impostors' threshold as a logit."""
+    outputs: dict[str, Output] = {
+        scheme.name: replace(
+            scheme, threshold=thresholds[scheme.name], calibration=Calibration(**calibration[scheme.name])
+        )
+        for scheme in SCHEMES
+    }
+    if IMPOSTOR.name in heads:
+        outputs[IMPOSTOR.name] = replace(IMPOSTOR, threshold=1 / (1 + math.exp(-thresholds[IMPOSTOR.name])))
+    return [outputs[name] for name in heads]
 
 
 class Model:
@@ -75,14 +101,11 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         try:
-            text = (folder / SETTINGS_FILE).read_bytes()
-            content = json.loads(text)
-            if (version := content.pop("format_version")) > FORMAT_VERSION:
+            content = json.loads((folder / SETTINGS_FILE).read_bytes())
+            if (version := content["format_version"]) > FORMAT_VERSION:
                 cause = f"has model format {version}, and this faintmorph reads up to {FORMAT_VERSION}; upgrade it"
                 raise InputError(folder, cause)
-            content["input"] = InputSettings(**content["input"])
-            content["calibration"] = {name: Calibration(**each) for name, each in content["calibration"].items()}
-            self.settings = ModelSettings(**content)
+            self.settings = ModelSettings.from_json(content)
             self._onnx = (folder / ONNX_FILE).read_bytes()
         except InputError:
             raise
@@ -90,7 +113,7 @@ class Model:
             raise InputError(folder, f"is not a model folder: {Path(error.filename).name}: {error.strerror}") from error
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise InputError(folder / SETTINGS_FILE, f"is damaged ({error!r})") from error
-        self.hash = hashlib.sha256(json.dumps(json.loads(text)).encode() + self._onnx).hexdigest()[:16]
+        self.hash = hashlib.sha256(json.dumps(content).encode() + self._onnx).hexdigest()[:16]
 
     @cached_property
     def session(self) -> Any:
@@ -107,12 +130,19 @@ class Model:
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise InputError(self.folder / ONNX_FILE, f"is damaged ({error})") from error
 
-    def logits(self, views: np.ndarray) -> np.ndarray:
+    def logits(self, network_input: np.ndarray) -> np.ndarray:
         """The raw outputs, (n, member, head)."""
         batch = _BATCH if self.session.get_providers()[0].startswith("CPU") else 256
-        padded = np.concatenate([views, np.zeros((-len(views) % batch, *views.shape[1:]), np.float32)])
+        padded = np.concatenate(
+            [network_input, np.zeros((-len(network_input) % batch, *network_input.shape[1:]), np.float32)]
+        )
         parts = [self.session.run(None, {"images": padded[at : at + batch]})[0] for at in range(0, len(padded), batch)]
-        return np.concatenate(parts)[: len(views)]
+        logits = np.concatenate(parts)[: len(network_input)]
+        declared = (self.settings.members, sum(output.heads for output in self.settings.outputs))
+        if logits.shape[1:] != declared:
+            cause = f"declares {declared} members and raw outputs, but {ONNX_FILE} gives {logits.shape[1:]}"
+            raise InputError(self.folder / SETTINGS_FILE, cause)
+        return logits
 
     def trained_on(self) -> np.ndarray:
         """The fingerprints of the ids and files that the model was trained or tuned on."""

@@ -1,114 +1,93 @@
-"""From cut stamps to probabilities, S/N and status."""
+"""From a batch of stamps to each galaxy's answers, S/N and status bits."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Stamp
-from faintmorph.inference.model import Model
-from faintmorph.inference.preprocessing import merge_bands, network_input
-from faintmorph.inference.status import Status
-from faintmorph.measure.petrosian import Measurement
-from faintmorph.samples.folds import FOLDS
-from faintmorph.samples.labels import SCHEMES
+from faintmorph.inference import flags
+from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.model import Model, ModelSettings
+from faintmorph.inference.outputs import Column, YesNo, head_slices, reported
+from faintmorph.inference.preprocessing import MergedStamps, preprocess
+from faintmorph.inference.priors import reweight
+from faintmorph.inference.status import FATAL, Status
 
-#: One galaxy's result. `p` is (scheme, member), for equal classes. `radius` is in pixels.
-VERDICT = np.dtype(
-    [("p", "f4", (len(SCHEMES), FOLDS)), ("snr", "f4"), ("status", "i4"), ("radius", "f4"), ("magnitude", "f4")]
-)
+_MEASURED = ("snr", "radius", "magnitude")  # the radius is in pixels
 
 _BLANK_BELOW = 5.0  # sigma
 _TOO_COMPACT, _TOO_FLAT = 0.85, 0.75  # a true half-light radius gives under 0.6 and under 0.4
+_NOISE_MARGIN = 4.0  # sigma: noise alone can push those two ratios over their limits
 
 
-def no_verdicts(count: int, status: int | np.ndarray = 0) -> np.ndarray:
-    """Rows with nothing but a status."""
-    verdicts = np.zeros(count, VERDICT)
-    for name in ("p", "snr", "radius", "magnitude"):
-        verdicts[name] = np.nan
-    verdicts["status"] = status
-    return verdicts
+def empty_predictions(settings: ModelSettings, count: int, status: int | np.ndarray = 0) -> np.ndarray:
+    """Rows with nothing but a status, as the record array that result files hold.
+
+    Its fields are `status`, those of `_MEASURED`, and `answers`, which has one field for each of the model's outputs.
+    Probabilities are for equal classes.
+    """
+    answers = [(output.name, "f4", output.shape) for output in reported(settings.outputs)]
+    predictions = np.empty(count, [("answers", answers), *((name, "f4") for name in _MEASURED), ("status", "i4")])
+    for name in ("answers", *_MEASURED):
+        predictions[name] = np.nan
+    predictions["status"] = status
+    return predictions
 
 
-def judge(model: Model, cuts: Sequence[Sequence[Stamp]], radii: np.ndarray) -> np.ndarray:
-    """Verdicts for galaxies that each have the same number of bands. `radii` are those they were cut by."""
-    settings = model.settings
-    merged = merge_bands(np.array([[cut.pixels for cut in bands] for bands in cuts]), settings.input.field)
-    verdicts = no_verdicts(len(cuts))
-    verdicts["radius"] = radii
-
+def _stamp_status(batch: StampBatch, merged: MergedStamps, settings: ModelSettings) -> np.ndarray:
+    """The status bits that the pixels alone give."""
     seen = merged.usable.any(axis=1)
     blank = seen & (merged.snr * (1 - merged.surround) < _BLANK_BELOW)
     source = seen & ~blank
-    # Noise alone can push these ratios over their limits, so each needs a margin that shrinks with the S/N.
-    margin = 4 / np.maximum(merged.snr, 1)
-    misfit = source & ((merged.compactness > _TOO_COMPACT + margin) | (merged.surround > _TOO_FLAT + margin))
+    margin = _NOISE_MARGIN / np.maximum(merged.snr, 1)
+    misfit = (merged.compactness > _TOO_COMPACT + margin) | (merged.surround > _TOO_FLAT + margin)
     conditions = {
         Status.CENTRE_MASKED: ~seen,
         Status.BLANK_SKY: blank,
-        Status.BAD_RADIUS: misfit,
-        Status.OUT_OF_RANGE: source & ((merged.snr < settings.min_snr) | (radii < settings.min_radius_pixels)),
-        Status.CLIPPED: np.array([any(cut.clipped for cut in bands) for bands in cuts]),
+        Status.BAD_RADIUS: source & misfit,
+        Status.OUT_OF_RANGE: source & ((merged.snr < settings.min_snr) | (batch.radii < settings.min_radius_pixels)),
+        Status.CLIPPED: batch.clipped.any(axis=1),
         Status.NEIGHBOUR: source & merged.neighbour,
         Status.MISSING_BAND: seen & ~merged.usable.all(axis=1),
-        Status.MASKED_PIXELS: (np.array([[cut.masked for cut in bands] for bands in cuts]) & merged.usable).any(axis=1),
+        Status.MASKED_PIXELS: (batch.masked & merged.usable).any(axis=1),
     }
-    for bit, applies in conditions.items():
-        verdicts["status"][applies] |= bit
-    verdicts["snr"][seen] = merged.snr[seen]
-
-    if source.any():
-        logits = model.logits(network_input(merged, radii, settings.input)[source])
-        for at, scheme in enumerate(SCHEMES):
-            head = logits[..., settings.heads.index(scheme)]
-            verdicts["p"][source, at, : settings.members] = settings.calibration[scheme](head, merged.snr[source])
-        if "impostor" in settings.heads:
-            score = np.median(logits[..., settings.heads.index("impostor")], axis=1)
-            verdicts["status"][np.flatnonzero(source)[score > settings.thresholds["impostor"]]] |= Status.NOT_A_GALAXY
-    return verdicts
+    return np.sum([bit.value * applies for bit, applies in conditions.items()], axis=0)
 
 
-class StampJudge:
-    """Takes centred galaxies one at a time, keeping only their small stamps, and judges them together."""
+def predict(model: Model, batch: StampBatch) -> np.ndarray:
+    """A row of `empty_predictions` for each galaxy. The networks see only those that have a source at their centre."""
+    settings = model.settings
+    merged, network_input = preprocess(batch, settings.input)
+    predictions = empty_predictions(settings, len(batch), _stamp_status(batch, merged, settings))
+    predictions["radius"] = batch.radii
+    predictions["snr"] = np.where(merged.usable.any(axis=1), merged.snr, np.nan)
 
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self._verdicts: list[np.ndarray] = []
-        self._waiting: dict[int, list[tuple[int, list[Stamp], float]]] = {}
-
-    def skip(self, status: Status) -> None:
-        """Add a row that has nothing to look at."""
-        self._verdicts.append(no_verdicts(1, status))
-
-    def add(self, galaxy: MultibandImage, status: int = 0) -> Measurement:
-        """Measure and cut a galaxy."""
-        found = galaxy.measure()
-        settings = self._model.settings.input
-        # With no source to measure, a nominal stamp still tells blank sky from a masked centre.
-        radius = found.radius if found.radius > 0 else math.nan
-        cuts = galaxy.cut(found.x, found.y, settings.field * (radius if radius > 0 else 4.0), settings.size)
-        self._waiting.setdefault(len(cuts), []).append((len(self._verdicts), cuts, radius))
-        self._verdicts.append(no_verdicts(1, status))
-        self._verdicts[-1]["magnitude"] = galaxy.magnitude(found)
-        return found
-
-    def verdicts(self) -> np.ndarray:
-        """Every row so far, in order."""
-        result = np.concatenate([no_verdicts(0), *self._verdicts])
-        for waiting in self._waiting.values():
-            rows, cuts, radii = (list(each) for each in zip(*waiting, strict=True))
-            judged = judge(self._model, cuts, np.array(radii))
-            judged["magnitude"] = result["magnitude"][rows]
-            judged["status"] |= result["status"][rows]
-            result[rows] = without_unmeasured(judged)
-        return result
+    rows = np.flatnonzero(predictions["status"] & (Status.CENTRE_MASKED | Status.BLANK_SKY) == 0)
+    if not rows.size:
+        return predictions
+    logits, heads = model.logits(network_input[rows]), head_slices(settings.outputs)
+    for output in settings.outputs:
+        answers = output.decode(logits[..., heads[output.name]], merged.snr[rows])
+        if isinstance(output, YesNo) and output.sets_status:
+            applies = flags.median(answers[:, : settings.members]) > output.threshold
+            predictions["status"][rows[applies]] |= Status[output.sets_status]
+        else:
+            predictions["answers"][output.name][rows] = answers
+    return predictions
 
 
-def without_unmeasured(verdicts: np.ndarray) -> np.ndarray:
-    """Mark as blank sky, in place, the rows that were cut by a nominal radius because no source could be measured."""
-    lost = np.isnan(verdicts["radius"]) & (verdicts["status"] & Status.CENTRE_MASKED == 0)
-    verdicts["status"][lost] = Status.BLANK_SKY
-    verdicts["p"][lost] = np.nan
-    return verdicts
+def answer_columns(
+    predictions: np.ndarray, settings: ModelSettings, priors: Mapping[str, float] | None = None
+) -> dict[str, Column]:
+    """The catalogue's columns for every output, by name and in order.
+
+    `priors` gives, for a yes/no output's name, the fraction of the population for which the answer is yes.
+    """
+    trusted = predictions["status"] & FATAL == 0
+    columns = []
+    for output in reported(settings.outputs):
+        answers = predictions["answers"][output.name]
+        if priors and output.name in priors:
+            answers = reweight(answers, priors[output.name])
+        columns += output.columns(answers, trusted, settings.members)
+    columns.sort(key=lambda column: column.name.startswith("FLAG_"))  # Table 6 has the flags after the probabilities
+    return {column.name: column for column in columns}

@@ -8,11 +8,12 @@ import numpy as np
 
 from faintmorph.images.gaps import fill_gaps
 from faintmorph.images.resampling import warp
+from faintmorph.inference.batch import StampBatch
 from faintmorph.runtime.errors import require_choice
 
 _BLOCK = 4  # sky and noise are measured on means of 4 x 4 pixels, which are nearly independent
 _RESOLVED_RADIUS = 8.0  # pixels; all larger galaxies look alike to the network
-_SKY_BLOCKS = 0.4  # the share of the blocks, farthest from the centre, that gives the sky level
+_SKY_BLOCKS = 0.4  # the fraction of the blocks, farthest from the centre, that gives the sky level
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class MergedStamps:
     usable: np.ndarray  #: (n, band): the band's centre is known
     snr: np.ndarray  #: of the flux within the half-light radius, all bands together
     surround: np.ndarray  #: the median of `image` at about two half-light radii
-    compactness: np.ndarray  #: the share of the flux within the half-light radius that lies within 0.4 of it
+    compactness: np.ndarray  #: the fraction of the flux within the half-light radius that lies within 0.4 of it
     neighbour: np.ndarray  #: a comparable source lies within 3.5 half-light radii
 
 
@@ -145,7 +146,7 @@ def merge_bands(stamps: np.ndarray, field: float) -> MergedStamps:
     )
 
 
-def _frames(images: np.ndarray, field: float) -> tuple[np.ndarray, np.ndarray]:
+def _principal_axes(images: np.ndarray, field: float) -> tuple[np.ndarray, np.ndarray]:
     """Each galaxy's centre, as an offset (n, 2), and the matrix (n, 2, 2) whose columns are its major and minor axes.
 
     The axes point to the brighter side, so a turned or mirrored stamp gives the same frame.
@@ -173,32 +174,39 @@ def _frames(images: np.ndarray, field: float) -> tuple[np.ndarray, np.ndarray]:
     return np.clip(centre, -radius / 2, radius / 2), axes
 
 
-def network_input(merged: MergedStamps, radii: np.ndarray, settings: InputSettings) -> np.ndarray:
-    """The float32 input, shaped (n, *settings.shape), for merged stamps that were cut by `radii` pixels."""
-    if settings.colour:
-        return _three_bands(merged)
+def preprocess(batch: StampBatch, settings: InputSettings) -> tuple[MergedStamps, np.ndarray]:
+    """The batch with its bands merged, and the networks' float32 input, shaped (n, *settings.shape)."""
+    merged = merge_bands(batch.pixels, settings.field)
+    return merged, _three_bands(merged) if settings.colour else _five_planes(merged, batch.radii, settings)
+
+
+def _five_planes(merged: MergedStamps, radii: np.ndarray, settings: InputSettings) -> np.ndarray:
+    """The input of the default recipe, for stamps that were cut by `radii` pixels."""
     side = settings.size // 2
     inner, whole = np.empty((2, len(merged.image), side, side), np.float32)
     binned = _binned(merged.image, 2)
-    for index, (centre, axes) in enumerate(zip(*_frames(merged.image, settings.field), strict=True)):
+    for index, (centre, axes) in enumerate(zip(*_principal_axes(merged.image, settings.field), strict=True)):
         inner[index] = warp(merged.image[index], axes, side, shift=centre)
         whole[index] = warp(binned[index], axes, side, shift=centre / 2, cubic=False)
     inner = 0.5 * np.arcsinh(inner / (3 * settings.softening))
-    views = np.empty((len(inner), *settings.shape), np.float32)
-    views[:, 0] = inner
-    views[:, 1] = np.tanh(4 * (inner - inner[:, ::-1, ::-1]))
-    views[:, 2] = np.tanh(10 * (inner - np.array([cv2.GaussianBlur(each, (5, 5), 1.2) for each in inner])))
-    views[:, 3] = 0.5 * np.arcsinh(whole / settings.softening)
+    planes = np.empty((len(inner), *settings.shape), np.float32)
+    planes[:, 0] = inner
+    planes[:, 1] = np.tanh(4 * (inner - inner[:, ::-1, ::-1]))
+    planes[:, 2] = np.tanh(10 * (inner - np.array([cv2.GaussianBlur(each, (5, 5), 1.2) for each in inner])))
+    planes[:, 3] = 0.5 * np.arcsinh(whole / settings.softening)
     # Surveys sample their seeing with 3 or 4 pixels, so this says how much of the profile's shape is the PSF's.
-    views[:, 4] = (7.4 / np.clip(np.nan_to_num(radii), 1.5, _RESOLVED_RADIUS) - 1.5)[:, None, None]
-    return views
+    planes[:, 4] = (7.4 / np.clip(np.nan_to_num(radii), 1.5, _RESOLVED_RADIUS) - 1.5)[:, None, None]
+    return planes
 
 
 def _three_bands(merged: MergedStamps) -> np.ndarray:
-    """The paper's input. Fewer than three usable bands are repeated; of more, the first, middle and last are taken."""
-    views = np.zeros((len(merged.bands), 3, *merged.bands.shape[-2:]), np.float32)
-    for view, bands, usable in zip(views, merged.bands, merged.usable, strict=True):
+    """The input of Vega-Ferrero et al. (2021).
+
+    Fewer than three usable bands are repeated; of more, the first, middle and last are taken.
+    """
+    planes = np.zeros((len(merged.bands), 3, *merged.bands.shape[-2:]), np.float32)
+    for three, bands, usable in zip(planes, merged.bands, merged.usable, strict=True):
         if usable.any():
             present = bands[usable]
-            view[:] = present[[0, len(present) // 2, -1]]
-    return views / np.maximum(views.max(axis=(2, 3), keepdims=True), np.float32(1e-30))
+            three[:] = present[[0, len(present) // 2, -1]]
+    return planes / np.maximum(planes.max(axis=(2, 3), keepdims=True), np.float32(1e-30))

@@ -1,4 +1,4 @@
-"""Moving probabilities from equal classes to a population's own share of early types."""
+"""Moving probabilities from equal classes to the mix of classes in a population."""
 
 import numpy as np
 
@@ -6,14 +6,15 @@ from faintmorph.runtime.errors import SettingError
 
 
 def require_share(etg_share: float) -> float:
+    """Raise `SettingError` unless this can be the fraction of a population that is early type."""
     if not 0 < etg_share < 1:
         raise SettingError(f"the share of early types must lie between 0 and 1, not {etg_share}")
     return etg_share
 
 
-def reweight(p_ltg: np.ndarray, etg_share: float) -> np.ndarray:
-    """Probabilities of being late type, moved from equal classes to a population with this share of early types."""
-    if require_share(etg_share) == 0.5:
-        return p_ltg
-    late = p_ltg * (1 - etg_share)
-    return np.asarray(late / (late + (1 - p_ltg) * etg_share), p_ltg.dtype)
+def reweight(probability: np.ndarray, prior: float) -> np.ndarray:
+    """Probabilities of a yes, moved by Bayes' rule from equal classes to a fraction `prior` of yes."""
+    if prior == 0.5:
+        return probability
+    yes = probability * prior
+    return np.asarray(yes / (yes + (1 - probability) * (1 - prior)), probability.dtype)

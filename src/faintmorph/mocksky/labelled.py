@@ -15,7 +15,7 @@ from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
 from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, DES_ZERO_POINT, counts
 from faintmorph.redshifting.fourier import noise_field
 from faintmorph.redshifting.noise import Noise
-from faintmorph.runtime.executors import Task, map_in_order, task_spans
+from faintmorph.runtime.executors import Task, map_in_order, split_into_tasks
 
 _PER_TASK = 50
 _CARDS = {"BAND": "r", "MAGZERO": DES_ZERO_POINT, "PIXSCALE": DES_PIXEL_SCALE, "ORIGIN": "faintmorph mock"}
@@ -42,7 +42,9 @@ def _write_galaxies(folder: Path, seed: int, numbers: range) -> list[tuple[Any, 
 def write_labelled(folder: Path, count: int, seed: int, workers: int, advance: Callable[[float], None]) -> None:
     """Write images/*.fits and labels.csv, with as many early as late types."""
     (folder / "images").mkdir(parents=True)
-    tasks: list[Task] = [partial(_write_galaxies, folder, seed, span) for span in task_spans(count, _PER_TASK)]
+    tasks: list[Task] = [
+        partial(_write_galaxies, folder, seed, range(count)[span]) for span in split_into_tasks(count, _PER_TASK)
+    ]
     parts = map_in_order(tasks, workers=workers, advance=lambda done: advance(done * count / len(tasks)))
     names = ("file", "id", "ltg", "edge_on", "mock", "kind", "sersic_index")
     table = Table(rows=list(chain.from_iterable(parts)), names=names, masked=True)

@@ -1,4 +1,4 @@
-"""The tiles in a set of files, with their headers cached between runs when there are many."""
+"""Where on the sky each tile of a set of files lies. The headers of many files are cached between runs."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +18,9 @@ from faintmorph.catalogs.coordinates import unit_vectors
 from faintmorph.images.files import Group, find_groups
 from faintmorph.images.surveys import Survey, built_in
 from faintmorph.images.tiles import Layer, Plane, Tile, band_order, default_bands, describe
-from faintmorph.images.wcs import Grid
 from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.executors import map_in_order, worker_count
+from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.paths import PathLike, cache_folder, files_digest
 
 _CACHE_FROM = 100  # groups of files
@@ -35,21 +34,26 @@ class Footprint:
     tile: Tile
     ra: float
     dec: float
-    reach_deg: float
+    radius_deg: float
 
 
 @dataclass(frozen=True)
 class TileIndex:
     """`broken` gives, by name, why a tile cannot be used. `bands` are those wanted of every tile."""
 
-    tiles: list[Footprint]
+    footprints: list[Footprint]
     broken: dict[str, str]
     bands: list[str]
+
+    @cached_property
+    def tiles(self) -> list[Tile]:
+        """The tile of each footprint."""
+        return [footprint.tile for footprint in self.footprints]
 
     @property
     def survey(self) -> Survey:
         """The commonest shipped profile among the tiles."""
-        name = Counter(placed.tile.reference.survey for placed in self.tiles).most_common(1)[0][0]
+        name = Counter(tile.reference.survey for tile in self.tiles).most_common(1)[0][0]
         return built_in().get(name, built_in()["generic"])
 
 
@@ -60,15 +64,15 @@ def footprint_of(tile: Tile) -> Footprint:
         raise InputError(plane.science.path, "has no celestial WCS; if it shows one centred galaxy, use --stamps")
     if plane.stale_wcs:
         raise InputError(plane.science.path, "still has the WCS of the tile that it was cut from; use --stamps")
-    if unplaced := [other for other in tile.planes if not other.wcs and other.shape != plane.shape]:
-        raise InputError(unplaced[0].science.path, "has no celestial WCS, and another shape than the other bands")
+    if without_wcs := [other for other in tile.planes if not other.wcs and other.shape != plane.shape]:
+        raise InputError(without_wcs[0].science.path, "has no celestial WCS, and another shape than the other bands")
     x, y = np.meshgrid(*(np.array([length / 2, 0, length]) - 0.5 for length in plane.shape[::-1]))
-    ra, dec = Grid(plane.wcs, plane.science.path).to_sky(x.ravel(), y.ravel())
+    ra, dec = plane.grid().to_sky(x.ravel(), y.ravel())
     points = unit_vectors(ra, dec)
-    reach = np.degrees(2 * np.arcsin(np.linalg.norm(points - points[0], axis=1).max() / 2))
-    if not np.isfinite(reach):
+    radius = np.degrees(2 * np.arcsin(np.linalg.norm(points - points[0], axis=1).max() / 2))
+    if not np.isfinite(radius):
         raise InputError(plane.science.path, "has a WCS that puts its corners off the sky")
-    return Footprint(tile, float(ra[0]), float(dec[0]), float(reach))
+    return Footprint(tile, float(ra[0]), float(dec[0]), float(radius))
 
 
 def _describe_all(groups: Sequence[Group], survey: Survey | None) -> list[Any]:
@@ -96,20 +100,17 @@ def _restore(entry: dict[str, Any]) -> Footprint:
     return Footprint(**{**entry, "tile": Tile(entry["tile"]["name"], tuple(planes))})
 
 
-def _described(groups: list[Group], survey: Survey | None, workers: int | None, identity: str) -> list[Any]:
+def _describe_with_cache(groups: list[Group], survey: Survey | None, workers: int | None, identity: str) -> list[Any]:
     if len(groups) < _CACHE_FROM:
         return _describe_all(groups, survey)
     file = cache_folder() / f"index-{hashlib.sha256(f'{identity}{survey}{__version__}'.encode()).hexdigest()[:16]}.json"
     known: dict[str, Any] = {}
     with suppress(OSError, ValueError):
         known = json.loads(file.read_bytes())
-    keys = [
-        files_digest(path for each in group.files for path in (each.path, *each.companions.values()))
-        for group in groups
-    ]
+    keys = [files_digest(group.paths) for group in groups]
     stale = [at for at, key in enumerate(keys) if not isinstance(known.get(key), list)]
-    batches = [stale[at : at + _GROUPS_PER_TASK] for at in range(0, len(stale), _GROUPS_PER_TASK)]
-    tasks: list[Any] = [partial(_describe_all, [groups[at] for at in batch], survey) for batch in batches]
+    batches = [stale[span] for span in split_into_tasks(len(stale), _GROUPS_PER_TASK)]
+    tasks = [partial(_describe_all, [groups[at] for at in batch], survey) for batch in batches]
     for batch, results in zip(batches, map_in_order(tasks, workers=worker_count(workers)), strict=True):
         known.update(zip((keys[at] for at in batch), results, strict=True))
     if stale:
@@ -122,16 +123,16 @@ def _described(groups: list[Group], survey: Survey | None, workers: int | None, 
 
 def _join_bands(tiles: list[Footprint]) -> list[Footprint]:
     """Join tiles that show the same field in different bands, though their names did not say so."""
-    every = {plane.band for placed in tiles for plane in placed.tile.planes}
-    lacking = [at for at, placed in enumerate(tiles) if len(placed.tile.planes) < len(every)]
+    every = {plane.band for footprint in tiles for plane in footprint.tile.planes}
+    lacking = [at for at, footprint in enumerate(tiles) if len(footprint.tile.planes) < len(every)]
     points = unit_vectors(*np.array([(tiles[at].ra, tiles[at].dec) for at in lacking]).reshape(-1, 2).T)
     joined: dict[int, Footprint] = dict(enumerate(tiles))
     for order, at in enumerate(lacking):
-        near = np.linalg.norm(points[order + 1 :] - points[order], axis=1) < np.radians(tiles[at].reach_deg) / 10
+        near = np.linalg.norm(points[order + 1 :] - points[order], axis=1) < np.radians(tiles[at].radius_deg) / 10
         for other in np.array(lacking[order + 1 :], int)[near].tolist() if at in joined else []:
             planes = (*joined[at].tile.planes, *tiles[other].tile.planes)
             bands = [plane.band for plane in planes]
-            alike = 0.8 < tiles[other].reach_deg / tiles[at].reach_deg < 1.25
+            alike = 0.8 < tiles[other].radius_deg / tiles[at].radius_deg < 1.25
             if other in joined and alike and all(bands) and len(set(bands)) == len(bands):
                 ordered = tuple(sorted(planes, key=lambda plane: band_order(plane.band)))
                 joined[at] = footprint_of(Tile(tiles[at].tile.name, ordered))
@@ -149,7 +150,7 @@ def build_index(
     if pictures := [file.path for group in groups for file in group.files if file.is_picture and file.named]:
         raise InputError(pictures[0], "is a picture, which has no WCS; use --stamps and --stretch")
     groups = [group for group in groups if not group.files[0].is_picture]
-    described = _described(groups, survey, workers, str(paths))
+    described = _describe_with_cache(groups, survey, workers, str(paths))
     broken = {
         group.name: InputError(**each) for group, each in zip(groups, described, strict=True) if isinstance(each, dict)
     }
@@ -157,17 +158,19 @@ def build_index(
     if not tiles:
         raise next(iter(broken.values()), InputError(label, "holds no FITS images"))
 
-    present = sorted({plane.band for placed in tiles for plane in placed.tile.planes}, key=band_order)
+    present = sorted({plane.band for footprint in tiles for plane in footprint.tile.planes}, key=band_order)
     wanted = list(bands or default_bands(present))
     if (absent := [band for band in wanted if band not in present]) and any(present):
         raise InputError(label, f"has no band {absent[0]}, only {', '.join(filter(None, present))}")
     kept = []
-    for placed in tiles:
-        tile = placed.tile.with_bands(wanted)
+    for footprint in tiles:
+        tile = footprint.tile.with_bands(wanted)
         if not tile.planes and not bands:
-            tile = placed.tile.with_bands(default_bands([plane.band for plane in placed.tile.planes]))
+            tile = footprint.tile.with_bands(default_bands(footprint.tile.bands))
         if tile.planes:
-            kept.append(replace(placed, tile=tile) if tile.reference is placed.tile.reference else footprint_of(tile))
+            kept.append(
+                replace(footprint, tile=tile) if tile.reference is footprint.tile.reference else footprint_of(tile)
+            )
     if not kept:
         raise InputError(label, f"has no optical band, only {', '.join(present)}")
     return TileIndex(kept, {name: str(error) for name, error in broken.items()}, wanted)

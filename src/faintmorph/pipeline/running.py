@@ -1,17 +1,20 @@
-"""Running a job's tasks against a store, so that only what is unfinished is done."""
+"""Running a mode's tasks against its checkpoints, so that only what is unfinished is done."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from faintmorph.pipeline.jobs import Job, Unit
-from faintmorph.pipeline.tasks import Result
-from faintmorph.runtime.checkpoints import Checkpoints
-from faintmorph.runtime.errors import FaintmorphError, SettingError
+from faintmorph.pipeline.catalogue import CatalogueRows
+from faintmorph.pipeline.mode import Mode, WorkUnit
+from faintmorph.runtime.checkpoints import Arrays, Checkpoints, FolderCheckpoints
+from faintmorph.runtime.errors import FaintmorphError, IncompleteRunError, SettingError
 from faintmorph.runtime.executors import run_tasks, worker_count
+from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar
 
 _WORTH_WORKERS = 2.5  # seconds of work; starting a worker takes about one
+_NAMED_FAILURES = 20
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Shard:
 
     @classmethod
     def parse(cls, text: str | tuple[int, int] | None) -> "Shard":
+        """The shard "I/N" or (I, N); with None, the whole run."""
         try:
             number, count = map(int, text.split("/") if isinstance(text, str) else text or (0, 1))
         except ValueError:
@@ -36,60 +40,89 @@ class Shard:
         return f"shard-{number}-of-{self.count}"
 
 
-def stored_result(unit: Unit, store: Checkpoints, changed: list[str] | None = None) -> Result | None:
-    """A unit's result, if there is one that was made from the same files and holds all of its rows."""
-    result = store.get(unit.key)
-    if result is None:
-        return None
-    if str(result["stamp"]) != unit.stamp:
-        if changed is not None:
-            changed.append(unit.name)
-        return None
-    if unit.rows is None or np.array_equal(result["rows"], unit.rows) or np.isin(unit.rows, result["rows"]).all():
-        return result
-    return None
-
-
-def local_workers(job: Job, units: list[Unit], workers: int | None) -> int:
+def local_workers(mode: Mode, units: Sequence[WorkUnit], workers: int | None) -> int:
     """How many processes these units get. A small job stays in this one."""
     if workers is None and (len(units) < 2 or sum(unit.seconds for unit in units) < _WORTH_WORKERS):
         return 1
-    return max(1, min(worker_count(workers, job.bytes_per_worker), len(units)))
+    return max(1, min(worker_count(workers, mode.bytes_per_worker), len(units)))
 
 
-def run_job(
-    job: Job, store: Checkpoints, shard: Shard, *, workers: int | None, scheduler: str | None, progress: bool
-) -> dict[str, str]:
-    """Do this shard's unfinished units. Returns, by name, why any of them failed."""
-    mine = job.units[shard.number :: shard.count]
-    store.remove(shard.marker(shard.number))
-    changed: list[str] = []
-    todo = [unit for unit in mine if stored_result(unit, store, changed) is None]
-    if len(todo) < len(mine):
-        job.notes.append(f"Went on from an earlier run: {len(mine) - len(todo)} of {len(mine)} tiles were finished.")
-    if changed:
-        job.notes.append(f"Redone because their files changed: {', '.join(changed)}.")
+class Run:
+    """One shard's work. `failures` gives, by name, why a tile has no result."""
 
-    failures = {}
-    # The files are stamped before they are read, so that one that changes meanwhile is redone next time.
-    tasks = (((unit, unit.stamp), unit.make()) for unit in todo)
-    total = sum(unit.size for unit in mine)
-    with progress_bar("Classifying", total, show=progress, done=total - sum(unit.size for unit in todo)) as advance:
-        for (unit, stamp), outcome in run_tasks(tasks, workers=local_workers(job, todo, workers), scheduler=scheduler):
-            if isinstance(outcome, BaseException):
-                failures[unit.name] = str(outcome) if isinstance(outcome, FaintmorphError) else repr(outcome)
-            else:
-                store.put(
-                    unit.key,
-                    {**outcome, "stamp": np.array(stamp), **({} if unit.rows is None else {"rows": unit.rows})},
-                )
-            advance(unit.size)
-    return failures
+    def __init__(self, mode: Mode, checkpoints: Checkpoints, shard: Shard) -> None:
+        self.mode, self.checkpoints, self.shard = mode, checkpoints, shard
+        self.failures = dict(mode.problems)
+        self._changed: list[str] = []
 
+    def _saved_result(self, unit: WorkUnit) -> Arrays | None:
+        """A unit's result, if there is one that was made from the same files and holds all of its rows."""
+        result = self.checkpoints.get(unit.key)
+        if result is None:
+            return None
+        if str(result["digest"]) != unit.digest():
+            self._changed.append(unit.name)
+            return None
+        if unit.rows is None or np.array_equal(result["rows"], unit.rows) or np.isin(unit.rows, result["rows"]).all():
+            return result
+        return None
 
-def other_shards_pending(store: Checkpoints, shard: Shard) -> int:
-    """Record that this shard has ended, and count those that have not. Call it with the store's lock held."""
-    if shard.count == 1:
-        return 0
-    store.put(shard.marker(shard.number), {})
-    return sum(store.get(shard.marker(number)) is None for number in range(shard.count))
+    def save(self, unit: WorkUnit, result: Arrays, digest: str) -> None:
+        """Keep a unit's result, with the digest that its files had before they were read."""
+        rows = {} if unit.rows is None else {"rows": unit.rows}
+        self.checkpoints.put(unit.key, {**result, **rows, "digest": np.array(digest)})
+
+    def execute(self, *, workers: int | None, scheduler: str | None, progress: bool) -> None:
+        """Do this shard's unfinished units."""
+        mode, units = self.mode, self.mode.units[self.shard.number :: self.shard.count]
+        self.checkpoints.remove(self.shard.marker(self.shard.number))
+        unfinished = [unit for unit in units if self._saved_result(unit) is None]
+        if finished := len(units) - len(unfinished):
+            mode.notes.append(f"Went on from an earlier run: {finished} of {len(units)} tiles were finished.")
+        if self._changed:
+            mode.notes.append(f"Redone because their files changed: {', '.join(self._changed)}.")
+
+        tasks = (((unit, unit.digest()), mode.task(unit)) for unit in unfinished)
+        outcomes = run_tasks(tasks, workers=local_workers(mode, unfinished, workers), scheduler=scheduler)
+        total, left = (sum(unit.galaxies for unit in each) for each in (units, unfinished))
+        with progress_bar("Classifying", total, show=progress, done=total - left) as advance:
+            for (unit, digest), outcome in outcomes:
+                if isinstance(outcome, BaseException):
+                    self.failures[unit.name] = str(outcome) if isinstance(outcome, FaintmorphError) else repr(outcome)
+                else:
+                    self.save(unit, outcome, digest)
+                advance(unit.galaxies)
+
+    def other_shards_pending(self) -> int:
+        """Record that this shard has ended, and count those that have not. Call it with the checkpoints' lock held."""
+        if self.shard.count == 1:
+            return 0
+        self.checkpoints.put(self.shard.marker(self.shard.number), {})
+        return sum(self.checkpoints.get(self.shard.marker(number)) is None for number in range(self.shard.count))
+
+    def _results(self) -> Iterator[tuple[WorkUnit, Arrays | None]]:
+        for unit in self.mode.units:
+            result = self._saved_result(unit)
+            if result is None:
+                self.failures.setdefault(unit.name, "failed in another shard, or its files changed during the run")
+            yield unit, result
+
+    def merge(self) -> CatalogueRows:
+        """The rows, from every shard's results. A unit that has none is added to `failures`."""
+        return self.mode.merge(self._results())
+
+    def incomplete_error(self, written: PathLike | None = None) -> IncompleteRunError:
+        """The error that names the failed tiles. `written` is the catalogue that was written without them, if any."""
+        causes = [cause if name in cause else f"{name}: {cause}" for name, cause in self.failures.items()]
+        named = causes[:_NAMED_FAILURES]
+        if len(causes) > len(named):
+            named.append(f"and {len(causes) - len(named)} more, which --dry-run lists")
+        advice = f"{written} is incomplete" if written else "--partial writes the catalogue without them"
+        if isinstance(self.checkpoints, FolderCheckpoints):
+            advice = f"Finished tiles are kept, and the same command redoes only these; {advice}"
+        return IncompleteRunError(f"{len(causes)} tile(s) failed: {'; '.join(named)}. {advice}")
+
+    def require_complete(self) -> None:
+        """Raise `IncompleteRunError` if any tile has failed."""
+        if self.failures:
+            raise self.incomplete_error()

@@ -61,37 +61,37 @@ class TargetList:
         return self.radii[rows] * self.radius_scale * pixels_in(self.radius_unit, pixel_scale_arcsec)
 
     def digest(self) -> str:
-        """Changes if anything that the verdicts depend on does."""
+        """Changes if anything that the predictions depend on does."""
         digest = hashlib.sha256(f"{self.radius_scale} {self.radius_unit} {self.magnitude is None}".encode())
         for values in (self.ra, self.dec, self.radii):
             digest.update(b"" if values is None else np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
 
 
-def _kept(source: TableReader, wanted: Sequence[str]) -> list[str]:
+def _kept(reader: TableReader, wanted: Sequence[str]) -> list[str]:
     if list(wanted) == ["all"]:
-        return list(source.fields)
-    return [name for each in wanted if (name := columns.find_column(source, [], each))]
+        return list(reader.fields)
+    return [name for each in wanted if (name := columns.find_column(reader, [], each))]
 
 
 def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> TargetList:
     """Read the columns that are needed, in batches. `survey` is that of the images, and suggests column names."""
-    source = open_table(catalog)
+    reader = open_table(catalog)
     own = survey.columns
-    positions = Positions(source, choices.ra, choices.dec)
-    id_name = columns.find_column(source, [columns.IDS[0], *filter(None, [own.get("id")]), *columns.IDS], choices.id)
+    positions = Positions(reader, choices.ra, choices.dec)
+    id_name = columns.find_column(reader, [columns.IDS[0], *filter(None, [own.get("id")]), *columns.IDS], choices.id)
     magnitude = columns.find_column(
-        source, [*filter(None, [own.get("magnitude")]), *columns.MAGNITUDES], choices.magnitude
+        reader, [*filter(None, [own.get("magnitude")]), *columns.MAGNITUDES], choices.magnitude
     )
     aliases = {own["radius"]: own.get("radius_unit", "")} if "radius" in own else {}
-    radius = columns.radius_column(source, aliases | columns.RADII, choices.radius, choices.radius_unit)
-    hint = columns.find_column(source, ["TILENAME", "brickname"])
+    radius = columns.radius_column(reader, aliases | columns.RADII, choices.radius, choices.radius_unit)
+    hint = columns.find_column(reader, ["TILENAME", "brickname"])
     main = {"id": id_name, "magnitude": magnitude, "radius": radius.name if radius else None}
-    copied = list(dict.fromkeys([*filter(None, main.values()), *_kept(source, choices.keep)]))
+    copied = list(dict.fromkeys([*filter(None, main.values()), *_kept(reader, choices.keep)]))
     copied = [name for name in copied if name not in ("RA", "DEC")]
 
     parts, angles, hints = [], [], []
-    for batch in source.batches([*positions.columns, *copied, *filter(None, [hint])], [id_name] if id_name else []):
+    for batch in reader.batches([*positions.columns, *copied, *filter(None, [hint])], [id_name] if id_name else []):
         angles.append(positions(batch))
         parts.append(batch.select(copied))
         if hint:
@@ -106,13 +106,13 @@ def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> 
             continue
         column, field = table[name], table.field(name)
         if role == "id":
-            column = columns.exact_ids(column, name, source)
+            column = columns.exact_ids(column, name, reader)
         elif pa.types.is_nested(column.type) and not getattr(choices, role):
             main[role] = None  # SExtractor's vector of radii does not say which is the half-light one
             table = table.drop_columns(name)
             continue
         elif not is_number(column.type):
-            column = pa.array(columns.as_numbers(column, name, source))
+            column = pa.array(columns.as_numbers(column, name, reader))
         unit = {"id": "", "magnitude": "mag", "radius": radius_unit}[role]
         main[role] = name.upper() if name.upper() in DES_NAMES else name
         about = field_metadata(field, "description") or f"{meanings[role]}, from the input catalogue"
@@ -124,5 +124,5 @@ def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> 
         radius_unit, scale = "arcsec", built_in()["des"].pixel_scale_arcsec or 1.0
     tile_hint = pa.chunked_array(hints, pa.dictionary(pa.int32(), pa.string())) if hint else None
     return TargetList(
-        source.name, ra, dec, table, main["id"], main["magnitude"], main["radius"], radius_unit, scale, tile_hint
+        reader.name, ra, dec, table, main["id"], main["magnitude"], main["radius"], radius_unit, scale, tile_hint
     )

@@ -1,13 +1,12 @@
 """What all figures share: colours that colour-blind readers can tell apart, and binning that is quick on 27M rows."""
 
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-
-from faintmorph.analysis.intervals import Fraction
 
 # Okabe and Ito's palette.
 ETG, LTG, MIDDLE, EDGE_ON, OTHER, BLACK = "#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7", "#000000"
@@ -104,8 +103,10 @@ def cumulative(axes: Any, values: np.ndarray, where: np.ndarray, edges: np.ndarr
     axes.set(ylabel="Cumulative share", ylim=(0, 1.02), xlim=(edges[0], edges[-1]))
 
 
-def with_intervals(axes: Any, x: Any, shares: list[Fraction], label: str, colour: str, marker: str = "o") -> None:
-    """Shares as joined points with their intervals."""
-    value, low, high = np.array([(each.value, each.low, each.high) for each in shares]).reshape(-1, 3).T
+def with_intervals(
+    axes: Any, x: Any, fractions: Sequence[tuple[float, float, float]], label: str, colour: str, marker: str = "o"
+) -> None:
+    """Fractions, each a value and the two ends of its interval, as joined points."""
+    value, low, high = np.array(fractions).reshape(-1, 3).T
     errors = np.maximum([value - low, high - value], 0)
     axes.errorbar(x, value, errors, color=colour, marker=marker, ms=4, lw=1, capsize=2, label=label)

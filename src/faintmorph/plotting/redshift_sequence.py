@@ -16,7 +16,7 @@ def sequence_figure(panels: Sequence[tuple[Observation, str]]) -> Figure:
     figure = Figure(figsize=(2.2 * len(panels), 2.2), layout="constrained")
     for axes, (stamp, caption) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels, strict=True):
         axes.imshow(
-            to_rgb(np.stack(stamp.centred().bands), in_flux=stamp.zero_point is not None), interpolation="nearest"
+            to_rgb(np.stack(stamp.centred().arrays()), in_flux=stamp.zero_point is not None), interpolation="nearest"
         )
         axes.set_axis_off()
         size = f"{stamp.pixels.shape[2]} \N{MULTIPLICATION SIGN} {stamp.pixels.shape[1]} px"

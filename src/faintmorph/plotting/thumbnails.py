@@ -6,6 +6,7 @@ import numpy as np
 
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.measure.petrosian import Measurement
+from faintmorph.measure.sources import measure_source
 from faintmorph.plotting.colour import to_rgb
 
 _SIDE = 84
@@ -14,7 +15,7 @@ _FIELD = 10.0  # half-light radii
 
 def thumbnail_image(galaxy: MultibandImage, found: Measurement | None = None) -> np.ndarray:
     """A picture of the galaxy and its surroundings, with its bands brought to one zero point where they have one."""
-    found = found or galaxy.measure()
+    found = found or measure_source(galaxy)
     width = _FIELD * found.radius if math.isfinite(found.radius) else float(max(galaxy.bands[0].shape))
     bands = np.stack([cut.pixels for cut in galaxy.cut(found.x, found.y, width, _SIDE)])
     zero_points = np.array([plane.zero_point for plane in galaxy.tile.planes] if galaxy.tile else [], float)

@@ -9,8 +9,9 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.surveys import Survey, built_in
-from faintmorph.images.tiles import band_order
+from faintmorph.images.tiles import band_order, reference_band
 from faintmorph.images.wcs import Grid
 from faintmorph.measure.petrosian import Measurement, measure_galaxy, total_flux
 from faintmorph.redshifting.noise import Noise, measure_noise, wavelet_noise
@@ -36,7 +37,7 @@ class Observation:
     @property
     def reference(self) -> int:
         """The index of the band that magnitudes refer to: r, or else the middle one."""
-        return self.bands.index("r") if "r" in self.bands else len(self.bands) // 2
+        return reference_band(self.bands)
 
     @cached_property
     def measurement(self) -> Measurement:
@@ -97,11 +98,10 @@ class Observation:
 
     def to_hdu(self) -> fits.PrimaryHDU:
         """A FITS stamp that `classify` and `redshift` read back."""
-        header = fits.Header(list(self.wcs.items()))
-        if all(self.bands):
-            header["BANDS"] = ("" if all(len(band) == 1 for band in self.bands) else ",").join(self.bands)
-            header.update({"BAND": self.bands[0]} if self.flat else {f"BAND{at}": b for at, b in enumerate(self.bands)})
-        known = {"MAGZERO": self.zero_point, "PIXSCALE": self.pixel_scale_arcsec, "PSFBETA": self.beta}
+        header = stamp_header(
+            self.data, self.bands, wcs=self.wcs, zero_point=self.zero_point, pixel_scale_arcsec=self.pixel_scale_arcsec
+        )
+        known = {"PSFBETA": self.beta}
         known |= {f"PSFFWHM{at}": self.fwhm_arcsec.get(band) for at, band in enumerate(self.bands[:10])}
         header.update({key: value for key, value in known.items() if value is not None})
         header.update(self.cards)
@@ -112,10 +112,10 @@ class Observation:
         if not self.wcs:
             return {}
         grid = Grid(self.wcs, self.name)
-        x, y = (np.array([(length - 1) / 2]) for length in self.pixels.shape[:0:-1])
-        ra, dec = (float(value[0]) for value in grid.to_sky(x, y))
+        x, y = (self.pixels.shape[2] - 1) / 2, (self.pixels.shape[1] - 1) / 2
+        ra, dec = map(float, grid.to_sky(x, y))
         cards = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": ra, "CRVAL2": dec, "RADESYS": "ICRS"}
         cards |= {"CRPIX1": (shape[-1] + 1) / 2, "CRPIX2": (shape[-2] + 1) / 2}
-        steps = grid.carry(Grid({**cards, "CDELT1": 1.0, "CDELT2": 1.0}, self.name), x, y)[2][0]
+        steps = grid.map_to(Grid({**cards, "CDELT1": 1.0, "CDELT2": 1.0}, self.name), x, y)[2]
         steps *= pixel_scale_arcsec / 3600 / math.sqrt(abs(np.linalg.det(steps)))
         return cards | {f"CD{i + 1}_{j + 1}": float(steps[i, j]) for i, j in np.ndindex(2, 2)}

@@ -13,6 +13,10 @@ from faintmorph.runtime.errors import SettingError
 
 Array = Any  #: an array of any library that follows the array API: NumPy, or torch on any device
 
+#: A labelled galaxy's own FWHM, which is not known, as a fraction of its half-light radius; and its Moffat beta.
+#: They matter little once the galaxy is shrunk.
+SEEING_PER_RADIUS, SEEING_BETA = 0.2, 3.5
+
 _GAUSSIANS = 40
 
 

@@ -13,9 +13,8 @@ from faintmorph.redshifting.des_galaxies import TYPICAL_COLOURS, counts
 from faintmorph.redshifting.fourier import Camera, output_shape, transform
 from faintmorph.redshifting.noise import Noise
 from faintmorph.redshifting.observation import Observation
-from faintmorph.redshifting.psf import Moffat, Psf
+from faintmorph.redshifting.psf import SEEING_BETA, SEEING_PER_RADIUS, Moffat, Psf
 from faintmorph.runtime.errors import InputError, SettingError
-from faintmorph.samples.templates import SEEING_BETA, SEEING_PER_RADIUS
 
 PAPER_BETA = 2.0
 

@@ -10,9 +10,10 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from faintmorph.pipeline.tasks import Result
 from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.errors import InputError
+
+Arrays = dict[str, np.ndarray]  #: what one checkpoint holds
 
 _MANIFEST = "run.json"
 
@@ -21,13 +22,13 @@ class Checkpoints:
     """Keeps results in memory: for a run with no output file, or with too little work to be worth resuming."""
 
     def __init__(self) -> None:
-        self._results: dict[str, Result] = {}
+        self._results: dict[str, Arrays] = {}
         self.notes: list[str] = []
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: str) -> Arrays | None:
         return self._results.get(key)
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: str, result: Arrays) -> None:
         self._results[key] = result
 
     def remove(self, key: str) -> None:
@@ -76,14 +77,14 @@ class FolderCheckpoints(Checkpoints):
             _MANIFEST in names and all(name.endswith((".npz", ".npy")) for name in names - {_MANIFEST})
         )
 
-    def get(self, key: str) -> Result | None:
+    def get(self, key: str) -> Arrays | None:
         try:
             with np.load(self.folder / f"{key}.npz", allow_pickle=False) as stored:
                 return dict(stored)
         except (OSError, ValueError, EOFError, BadZipFile):
             return None
 
-    def put(self, key: str, result: Result) -> None:
+    def put(self, key: str, result: Arrays) -> None:
         with atomic_write(self.folder / f"{key}.npz") as scratch:
             np.savez(scratch, **result)  # type: ignore[arg-type]
 

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -171,13 +171,13 @@ def run_tasks(tasks: Iterable[tuple[Any, Task]], *, workers: int, scheduler: str
     return ((key, _attempt(task)) for key, task in tasks)
 
 
-def task_spans(count: int, size: int) -> list[range]:
-    """The numbers below `count`, in runs of `size`: one run for each task."""
-    return [range(start, min(start + size, count)) for start in range(0, count, size)]
+def split_into_tasks(count: int, size: int) -> list[slice]:
+    """Slices that cover `count` items in runs of `size`: one run for each task."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def map_in_order(
-    tasks: list[Task], *, workers: int, advance: Callable[[float], None] = lambda _: None
+    tasks: Sequence[Task], *, workers: int, advance: Callable[[float], None] = lambda _: None
 ) -> Iterator[Any]:
     """Each task's result in the order given. The first failure is raised."""
     early, wanted = {}, 0

@@ -1,4 +1,4 @@
-"""`cutouts`: a FITS stamp for each row of a catalogue, and a label table for `train`."""
+"""A FITS stamp for each row of a catalogue, cut from local tiles or fetched from the cutout service."""
 
 import math
 import re
@@ -14,12 +14,14 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.limits import MAX_STAMP_SIDE
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.multiband import open_tile
+from faintmorph.images.resampling import Box, read_box
+from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.tiles import Plane, Tile
+from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.targets import TargetList
-from faintmorph.pipeline.tasks import open_tile
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import run_tasks, worker_count
 
@@ -35,37 +37,24 @@ def _side(radius: float, size: int | None) -> int:
     return max(_MIN_SIDE, math.ceil(_FIELD * radius) | 1) if 0 < _FIELD * radius < MAX_STAMP_SIDE else 0
 
 
-def read_box(image: Pixels, x: float, y: float, side: int) -> tuple[np.ndarray, int, int]:
-    """The square of whole pixels about (x, y), with NaN off the image, and its corner (left, bottom)."""
-    left, bottom = (math.floor(at - side / 2 + 1) for at in (x, y))
-    box = np.full((side, side), np.nan, np.float32)
-    part = image[max(bottom, 0) : max(bottom + side, 0), max(left, 0) : max(left + side, 0)]
-    box[max(-bottom, 0) :, max(-left, 0) :][: part.shape[0], : part.shape[1]] = part
-    return box, left, bottom
+def _header(pixels: np.ndarray, bands: list[str], plane: Plane, box: Box) -> fits.Header:
+    wcs = {
+        **plane.wcs,
+        "CRPIX1": plane.wcs.get("CRPIX1", 0) - box.left,
+        "CRPIX2": plane.wcs.get("CRPIX2", 0) - box.bottom,
+    }
+    return stamp_header(pixels, bands, wcs=wcs, zero_point=plane.zero_point)
 
 
-def _header(plane: Plane, left: int, bottom: int) -> fits.Header:
-    header = fits.Header(list(plane.wcs.items()))
-    header.update(CRPIX1=header.get("CRPIX1", 0) - left, CRPIX2=header.get("CRPIX2", 0) - bottom)
-    if plane.zero_point is not None:
-        header["MAGZERO"] = plane.zero_point
-    return header
-
-
-def _stamp(tile: Tile, boxes: list[tuple[np.ndarray, int, int]]) -> fits.HDUList:
+def _stamp(tile: Tile, boxes: list[Box]) -> fits.HDUList:
     """A cube if the bands share a grid and a zero point; otherwise one extension each, with its own header."""
     first = tile.reference
     if all(plane.same_grid(first) and plane.zero_point == first.zero_point for plane in tile.planes):
-        header, bands = _header(first, *boxes[0][1:]), [plane.band for plane in tile.planes]
-        if all(bands):
-            header["BANDS" if len(bands) > 1 else "BAND"] = ("," if max(map(len, bands)) > 1 else "").join(bands)
-        return fits.HDUList(
-            [fits.PrimaryHDU(np.stack([box for box, _, _ in boxes]) if len(boxes) > 1 else boxes[0][0], header)]
-        )
+        pixels = np.stack([box.pixels for box in boxes]) if len(boxes) > 1 else boxes[0].pixels
+        return fits.HDUList([fits.PrimaryHDU(pixels, _header(pixels, tile.bands, first, boxes[0]))])
     hdus = fits.HDUList([fits.PrimaryHDU()])
-    for plane, (box, left, bottom) in zip(tile.planes, boxes, strict=True):
-        hdus.append(fits.ImageHDU(box, _header(plane, left, bottom), "SCI"))
-        hdus[-1].header["BAND"] = plane.band
+    for plane, box in zip(tile.planes, boxes, strict=True):
+        hdus.append(fits.ImageHDU(box.pixels, _header(box.pixels, [plane.band], plane, box), "SCI"))
     return hdus
 
 
@@ -74,14 +63,18 @@ def _cut_tile(
 ) -> list[str]:
     """Write one tile's stamps. For each row, returns why it has none, or ""."""
     causes = [""] * len(files)
-    with open_tile(tile, ra, dec) as opened:
-        for row in np.argsort(opened.y):
-            side = _side(radii[row] if radii is not None else 0 if size else opened.measure(row)[0], size)
+    with open_tile(tile) as image:
+        x, y = image.grid.to_pixels(ra, dec)
+        for row in np.argsort(y):
+            side = size or _side(measure_source(image, (x[row], y[row])).radius if radii is None else radii[row], size)
             if not side:
                 causes[row] = _BAD_RADIUS if radii is not None else "no source was found to measure; pass --size"
                 continue
-            boxes = [read_box(image, x, y, max(1, round(side * zoom))) for image, x, y, zoom in opened.places(row)]
-            if all(np.isnan(box).all() for box, _, _ in boxes):
+            boxes = []
+            for band, pixels in enumerate(image.bands):
+                position = image.locate(band, x[row], y[row])
+                boxes.append(read_box(pixels, position.x, position.y, max(1, round(side * position.zoom))))
+            if all(np.isnan(box.pixels).all() for box in boxes):
                 causes[row] = "it is wholly masked or uncovered"
             else:
                 _stamp(tile, boxes).writeto(files[row])
@@ -97,7 +90,7 @@ def cut_from_images(
     advance: Callable[[float], None],
 ) -> tuple[list[str], list[str]]:
     causes, failures = ["it lies on none of the images"] * len(galaxies), list(index.broken.values())
-    plan = rows_by_tile(assign_tiles(index.tiles, galaxies.ra, galaxies.dec))
+    plan = rows_by_tile(assign_tiles(index.footprints, galaxies.ra, galaxies.dec))
 
     def task(tile: Tile, rows: np.ndarray) -> Any:
         radii = galaxies.radii_in_pixels(rows, tile.reference.pixel_scale_arcsec)
@@ -105,7 +98,7 @@ def cut_from_images(
             _cut_tile, tile, galaxies.ra[rows], galaxies.dec[rows], radii, size, [files[row] for row in rows]
         )
 
-    tasks = ((number, task(index.tiles[number].tile, rows)) for number, rows in plan.items())
+    tasks = ((number, task(index.tiles[number], rows)) for number, rows in plan.items())
     count = min(worker_count(workers), len(plan)) if workers or len(galaxies) > 500 else 1
     for number, outcome in run_tasks(tasks, workers=count):
         if isinstance(outcome, BaseException):

@@ -1,20 +1,19 @@
-"""Label tables, and the split of their galaxies into a test fifth and five folds."""
+"""Label tables: a file and its known answers for each galaxy."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from faintmorph.catalogs.formats import read_table
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Output, label_numbers, reported
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.folds import fingerprint, fold_of
 
-SCHEMES = ("ltg", "edge_on")
-
 _ENOUGH_EDGE_ON = 20
-_WORDS = {"": "nan", "True": "1", "False": "0"}
 
 
 def paper_ltg(ttype: np.ndarray) -> np.ndarray:
@@ -38,17 +37,17 @@ class Labels:
     stretch: np.ndarray
     survey: np.ndarray
     mock: np.ndarray
-    ltg: np.ndarray
-    edge_on: np.ndarray
     z: np.ndarray
     ttype: np.ndarray
     p_edge_on: np.ndarray
+    targets: dict[str, np.ndarray]  #: the label for each of a model's outputs, by the output's name
 
     def __len__(self) -> int:
         return len(self.file)
 
     def __getitem__(self, rows: Any) -> "Labels":
-        return Labels(**{field.name: getattr(self, field.name)[rows] for field in fields(self)})
+        columns = {name: getattr(self, name)[rows] for name in _ARRAYS}
+        return Labels(**columns, targets={name: values[rows] for name, values in self.targets.items()})
 
     def fingerprints(self) -> np.ndarray:
         """For each galaxy (n, 2), a hash of its id and one of its file, so that neither renaming hides it."""
@@ -57,52 +56,56 @@ class Labels:
         return np.array(hashes, np.uint64).reshape(-1, 2)
 
 
-def _read_one(path: Path, name: str, stretch: str | None) -> dict[str, np.ndarray]:
-    from faintmorph.catalogs.formats import read_table  # not at the top: workers want only this module's constants
+_ARRAYS = [field.name for field in fields(Labels) if field.name != "targets"]
 
+
+def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Output]) -> Labels:
     table = read_table(path, verbatim=("id", "file"))
     columns = {column.lower(): np.ma.asarray(table[column]) for column in table.colnames}
-    if "file" not in columns or not {*SCHEMES, "ttype", "p_edge_on"} & set(columns):
+    if "file" not in columns or not {*(output.name.lower() for output in outputs), "ttype", "p_edge_on"} & set(columns):
         raise InputError(path, "a label table needs the columns file, ltg and edge_on")
     if not len(table):
         raise InputError(path, "has no rows")
 
     def text(column: str) -> np.ndarray:
-        return np.ma.filled(columns.get(column, np.full(len(table), "")).astype(str), "").astype(object)
+        return np.ma.filled(columns.get(column.lower(), np.full(len(table), "")).astype(str), "").astype(object)
 
-    def numbers(column: str) -> np.ndarray:
+    def numbers(column: str, parse: Callable[[Any], np.ndarray] = label_numbers) -> np.ndarray:
         try:
-            return np.array([float(_WORDS.get(each) or each) for each in text(column)])
+            return parse(text(column))
         except ValueError as error:
-            raise InputError(path, f"column {column}: {error}") from error
+            raise InputError(path, f"column {column} {error}") from error
 
-    result = {column: numbers(column) for column in (*SCHEMES, "z", "ttype", "p_edge_on")}
-    for scheme in SCHEMES:
-        if wrong := set(result[scheme][np.isfinite(result[scheme])]) - {0, 1}:
-            raise InputError(path, f"column {scheme} must be 0, 1 or blank, but holds {min(wrong):g}")
-    # The paper's cuts make the labels of a table that has only the measures.
-    measured = {"ltg": paper_ltg(result["ttype"]), "edge_on": paper_edge_on(result["p_edge_on"])}
-    result |= {scheme: measured[scheme] for scheme in SCHEMES if scheme not in columns}
+    targets = {output.name: numbers(output.name, output.parse_labels) for output in outputs}
+    ttype, p_edge_on, mock = numbers("ttype"), numbers("p_edge_on"), numbers("mock") == 1
+    # The cuts of Vega-Ferrero et al. (2021) make the labels of a table that has only the measures.
+    if LATE_TYPE.name not in columns:
+        targets[LATE_TYPE.name] = paper_ltg(ttype)
+    if EDGE_ON.name not in columns:
+        targets[EDGE_ON.name] = paper_edge_on(p_edge_on)
     # Where every edge-on galaxy is called late type, as in Galaxy Zoo, that label says nothing about lenticulars.
-    called = result["ltg"][(result["edge_on"] == 1) & np.isfinite(result["ltg"])]
-    mock = numbers("mock") == 1
+    ltg, edge_on = targets[LATE_TYPE.name], targets[EDGE_ON.name] == 1
+    called = ltg[edge_on & np.isfinite(ltg)]
     if len(called) >= _ENOUGH_EDGE_ON and called.all() and "ttype" not in columns and not mock.any():
-        result["ltg"][result["edge_on"] == 1] = np.nan
+        ltg[edge_on] = np.nan
 
     files = [path.parent / file.replace("\\", "/") for file in text("file")]
     if absent := [file for file in files if not file.is_file()]:
         raise InputError(path, f"{len(absent)} of its files do not exist, the first being {absent[0]}")
     ids = [given or file.stem for given, file in zip(text("id"), files, strict=True)]
-    return {
-        **result,
-        "sample": np.full(len(table), name, object),
-        "file": np.array(list(map(str, files)), object),
-        "id": np.array(ids, object),
-        "fold": np.array(list(map(fold_of, ids))),
-        "stretch": np.array([each or stretch or "" for each in text("stretch")], object),
-        "survey": text("survey"),
-        "mock": mock,
-    }
+    return Labels(
+        sample=np.full(len(table), name, object),
+        file=np.array(list(map(str, files)), object),
+        id=np.array(ids, object),
+        fold=np.array(list(map(fold_of, ids))),
+        stretch=np.array([each or stretch or "" for each in text("stretch")], object),
+        survey=text("survey"),
+        mock=mock,
+        z=numbers("z"),
+        ttype=ttype,
+        p_edge_on=p_edge_on,
+        targets=targets,
+    )
 
 
 def _sample_names(paths: Sequence[Path]) -> list[str]:
@@ -110,8 +113,16 @@ def _sample_names(paths: Sequence[Path]) -> list[str]:
     return [name if names.count(name) == 1 else f"{name}-{at + 1}" for at, name in enumerate(names)]
 
 
-def read_labels(tables: Iterable[PathLike], *, stretch: str | None = None) -> Labels:
-    """Read label tables, or folders that hold a labels.csv. Files are relative to their table."""
+def read_labels(
+    tables: Iterable[PathLike], outputs: Sequence[Output] = SCHEMES, *, stretch: str | None = None
+) -> Labels:
+    """Read the labels for a model's `outputs` from tables, or from folders that hold a labels.csv.
+
+    Files are relative to their table. An output that a table has no column for is unknown in all its rows.
+    """
     paths = [path / "labels.csv" if path.is_dir() else path for path in map(Path, tables)]
-    parts = [_read_one(path, name, stretch) for path, name in zip(paths, _sample_names(paths), strict=True)]
-    return Labels(**{field.name: np.concatenate([part[field.name] for part in parts]) for field in fields(Labels)})
+    names = _sample_names(paths)
+    parts = [_read_one(path, name, stretch, reported(outputs)) for path, name in zip(paths, names, strict=True)]
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+    targets = {name: np.concatenate([part.targets[name] for part in parts]) for name in parts[0].targets}
+    return Labels(**columns, targets=targets)

@@ -33,11 +33,11 @@ def _without_sky(image: np.ndarray, name: str, *, always: bool) -> np.ndarray:
 def _from_file(path: Path, stretch: str | None, survey: Survey | None) -> Observation:
     galaxy = load_file(path, stretch=stretch, colour=True, survey=survey, verbatim=True)
     if galaxy.tile is None:
-        pixels = np.stack([_without_sky(band, str(path), always=True) for band in galaxy.bands])
+        pixels = np.stack([_without_sky(band, str(path), always=True) for band in galaxy.arrays()])
         return Observation(pixels, ("g", "r", "i"), name=str(path))
     # The output keeps the file's own order of planes.
     pairs = sorted(
-        zip(galaxy.tile.planes, galaxy.bands, strict=True), key=lambda p: (p[0].science.hdu, p[0].science.plane)
+        zip(galaxy.tile.planes, galaxy.arrays(), strict=True), key=lambda p: (p[0].science.hdu, p[0].science.plane)
     )
     first = galaxy.tile.reference
     if not all(plane.same_grid(first) for plane, _ in pairs):

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from faintmorph.redshifting.fourier import Camera, transform
-from faintmorph.redshifting.psf import Moffat
-from faintmorph.samples.templates import SEEING_BETA
+from faintmorph.redshifting.psf import SEEING_BETA, Moffat
 
 
 @cache

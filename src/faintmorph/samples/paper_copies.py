@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from astropy.table import Table
 
+from faintmorph.inference.outputs import SCHEME_NAMES
 from faintmorph.redshifting.cosmology import Limits, Track
 from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, draw_radii
 from faintmorph.redshifting.observation import Observation
@@ -14,7 +15,7 @@ from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar
-from faintmorph.samples.labels import SCHEMES, Labels, read_labels
+from faintmorph.samples.labels import Labels, read_labels
 from faintmorph.samples.loading import load_observation
 
 _FIELD = 11.4  # half-light radii across the paper's stamps
@@ -89,7 +90,11 @@ def copy_sample(
             rng = np.random.default_rng([seed, row])
             try:
                 pair = paper_pair(
-                    load_labelled(sample, row), sample.z[row], sample.ltg[row], conditions or Conditions(), rng
+                    load_labelled(sample, row),
+                    sample.z[row],
+                    sample.targets["ltg"][row],
+                    conditions or Conditions(),
+                    rng,
                 )
             except InputError as error:
                 pair = {}
@@ -98,12 +103,12 @@ def copy_sample(
                 file = Path("images", f"{row}-{name}.fits")
                 copy.to_hdu().writeto(scratch / file)
                 z = copy.cards.get("REDSHIFT", (math.nan,))[0]
-                known = [getattr(sample, column)[row] for column in (*SCHEMES, "ttype", "p_edge_on")]
+                known = [values[row] for values in (*sample.targets.values(), sample.ttype, sample.p_edge_on)]
                 rows.append((file.as_posix(), sample.id[row], *known, z, name, magnitude))
             advance(1)
         if not rows:
             raise skipped[0]
-        table = Table(rows=rows, names=("file", "id", *SCHEMES, "ttype", "p_edge_on", "z", "copy", "mag_r"))
+        table = Table(rows=rows, names=("file", "id", *SCHEME_NAMES, "ttype", "p_edge_on", "z", "copy", "mag_r"))
         table.write(scratch / "labels.csv")
         table.meta["skipped"] = list(map(str, skipped))
         if skipped:

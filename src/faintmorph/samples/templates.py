@@ -7,14 +7,11 @@ import numpy as np
 
 from faintmorph.images.multiband import load_file
 from faintmorph.inference.preprocessing import merge_bands
+from faintmorph.measure.sources import measure_source
 
 SIDE = 112
 RADIUS = 7.5  #: the half-light radius of every source, in its own pixels
 FLUX = 2 * math.pi * RADIUS**2  #: the mean within that radius is 1
-
-#: A source's own FWHM, which is not known, as a share of its half-light radius. It matters little once it is shrunk.
-SEEING_PER_RADIUS = 0.2
-SEEING_BETA = 3.5
 
 
 def load_template(file: str, stretch: str) -> np.ndarray:
@@ -23,7 +20,7 @@ def load_template(file: str, stretch: str) -> np.ndarray:
     It is NaN off its image, and all NaN if the file shows no galaxy.
     """
     galaxy = load_file(Path(file), stretch=stretch)
-    found = galaxy.measure()
+    found = measure_source(galaxy)
     if found.radius > 0:
         stamps = np.stack([cut.pixels for cut in galaxy.cut(found.x, found.y, SIDE * found.radius / RADIUS, SIDE)])
         merged = merge_bands(stamps[None], SIDE / RADIUS)

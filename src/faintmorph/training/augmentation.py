@@ -10,13 +10,14 @@ import cv2
 import numpy as np
 import torch
 
-from faintmorph.images.resampling import cut_stamp, warp
-from faintmorph.inference.preprocessing import InputSettings, merge_bands, network_input
+from faintmorph.images.resampling import Stamp, cut_stamp, warp
+from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.preprocessing import InputSettings, preprocess
 from faintmorph.measure.petrosian import half_light_radius
 from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, counts, draw_radii
 from faintmorph.redshifting.fourier import Camera, noise_field, transform
 from faintmorph.redshifting.noise import Noise
-from faintmorph.redshifting.psf import Moffat
+from faintmorph.redshifting.psf import SEEING_BETA, SEEING_PER_RADIUS, Moffat
 from faintmorph.samples import templates
 from faintmorph.samples.neighbours import draw_neighbours
 
@@ -62,7 +63,7 @@ def _redshifted(
         batch,
         shrink=radii / templates.RADIUS,
         gain=1 / templates.FLUX,
-        source=Camera(Moffat(seeing, templates.SEEING_BETA), 1.0),
+        source=Camera(Moffat(seeing, SEEING_BETA), 1.0),
         target=Camera(Moffat(*psf), 1.0),
         shape=(side, side),
     )
@@ -93,7 +94,7 @@ def _faint_scenes(
     beta = np.exp(rng.normal(math.log(3.1), 0.22, count)).clip(1.9, 6)
     sigma = np.exp(rng.uniform(math.log(1.5), math.log(5.5), count))
     correlation = np.where(rng.random(count) < 0.3, 0, 0.45 * rng.random(count) ** 2)
-    usual = (templates.SEEING_PER_RADIUS,) * 2
+    usual = (SEEING_PER_RADIUS,) * 2
     own = np.array([rng.uniform(*_SEEING_PER_RADIUS.get(stretch, usual)) for stretch in stretches])
     kind = np.where(impostor, rng.choice(["star", "blank", "artefact"], count, p=[0.7, 0.12, 0.18]), "galaxy")
     radii[impostor] = rng.uniform(0.02, 0.35, impostor.sum())
@@ -125,7 +126,7 @@ def _faint_scenes(
 
 def _cut(
     scene: np.ndarray, radius: float, settings: InputSettings, rng: np.random.Generator | None
-) -> tuple[np.ndarray, float]:
+) -> tuple[Stamp, float]:
     """A stamp, and the radius it was cut by. With `rng`, radius and centre have errors, and it is at times clipped."""
     x = y = centre = (len(scene) - 1) / 2
     if rng:
@@ -137,7 +138,7 @@ def _cut(
             scene, x, y = scene[margin : len(scene) - margin, margin : len(scene) - margin], x - margin, y - margin
         elif damage < 0.13:
             scene = scene[: round(centre + radius * rng.uniform(1.2, 5))]
-    return cut_stamp(scene, x, y, settings.field * radius, settings.size).pixels, radius
+    return cut_stamp(scene, x, y, settings.field * radius, settings.size), radius
 
 
 def draw_batch(
@@ -165,12 +166,11 @@ def draw_batch(
     for image, dimmed in zip(images, faint, strict=True):
         scene, radius = next(scenes) if dimmed else (image if plain else _as_observed(image, rng), templates.RADIUS)
         cuts.append(_cut(scene, radius, settings, None if plain else rng))
-    stamps, radii = map(np.array, zip(*cuts, strict=True))
+    stamps, radii = [[stamp] for stamp, _ in cuts], np.array([radius for _, radius in cuts])
     radii[~faint] *= 2 if plain else rng.uniform(0.65, 2, (~faint).sum())  # sources were shrunk from about this size
     if not plain:
         radii *= np.where(rng.random(count) < 0.07, rng.uniform(1, 2.5, count), 1)  # finer pixels than usual
-    merged = merge_bands(stamps[:, None], settings.field)
-    views = network_input(merged, radii, settings)
+    merged, views = preprocess(StampBatch.of(stamps, radii), settings)
     for axis in () if plain else (-1, -2):
         flipped = rng.random(count) < 0.5
         views[flipped] = np.flip(views[flipped], axis)

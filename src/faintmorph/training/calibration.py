@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from faintmorph.inference.model import Calibration
+from faintmorph.inference.outputs import Calibration
 
 KNOTS = [25.0, 70.0, 200.0, 500.0]
 

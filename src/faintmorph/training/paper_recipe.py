@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from dataclasses import replace
 from functools import partial
 
 import cv2
@@ -12,12 +13,15 @@ from torch.nn import functional
 
 from faintmorph.evaluation.metrics import balanced_weights, best_threshold
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.inference.model import Calibration, ModelSettings
-from faintmorph.inference.preprocessing import InputSettings, merge_bands, network_input
+from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.model import ModelSettings
+from faintmorph.inference.outputs import SCHEME_NAMES, SCHEMES
+from faintmorph.inference.preprocessing import InputSettings, preprocess
+from faintmorph.measure.sources import measure_source
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError, SettingError
 from faintmorph.runtime.progress import progress_bar
-from faintmorph.samples.labels import SCHEMES, Labels, paper_edge_on, paper_ltg
+from faintmorph.samples.labels import Labels, paper_edge_on, paper_ltg
 from faintmorph.samples.paper_copies import load_labelled, paper_pair
 from faintmorph.training.networks import Ensemble, PaperNetwork
 from faintmorph.training.workspace import Run
@@ -34,18 +38,17 @@ def paper_labels(labels: Labels) -> dict[str, np.ndarray]:
     """The labels, less those that the paper's cuts leave out, where a table has the columns for the cuts."""
     cuts = {"ltg": (labels.ttype, paper_ltg), "edge_on": (labels.p_edge_on, paper_edge_on)}
     return {
-        scheme: np.where(np.isfinite(measure) & np.isnan(cut(measure)), np.nan, getattr(labels, scheme))
+        scheme: np.where(np.isfinite(measure) & np.isnan(cut(measure)), np.nan, labels.targets[scheme])
         for scheme, (measure, cut) in cuts.items()
     }
 
 
 def _view(galaxy: MultibandImage) -> np.ndarray:
-    found = galaxy.measure()
+    found = measure_source(galaxy)
     if not found.radius > 0:
         return np.full(SETTINGS.shape, np.nan)
     cuts = galaxy.cut(found.x, found.y, SETTINGS.field * found.radius, SETTINGS.size)
-    merged = merge_bands(np.array([[cut.pixels for cut in cuts]]), SETTINGS.field)
-    return network_input(merged, np.array([found.radius]), SETTINGS)[0]
+    return preprocess(StampBatch.of([cuts], [found.radius]), SETTINGS)[1][0]
 
 
 def _views(labels: Labels, ltg: np.ndarray, seeds: list[list[int]]) -> np.ndarray:
@@ -130,7 +133,9 @@ def _fit(
     last = min(EPOCHS * per_epoch, run.steps or math.inf)
     began = time.monotonic() - state["seconds"]
     saved = time.monotonic()
-    with progress_bar(f"{SCHEMES[key[1]]}, fold {key[2] + 1}", last, show=run.progress, done=state["step"]) as advance:
+    with progress_bar(
+        f"{SCHEME_NAMES[key[1]]}, fold {key[2] + 1}", last, show=run.progress, done=state["step"]
+    ) as advance:
         while not state["done"]:
             epoch, place = divmod(int(state["step"]), per_epoch)
             rows = np.random.default_rng([*key, epoch]).permutation(training)[place * BATCH : (place + 1) * BATCH]
@@ -143,7 +148,9 @@ def _fit(
             if state["step"] % _STEPS_BETWEEN_CHECKS == 0 and _predict(network, images, rows, run.device).std() < 1e-6:
                 state |= {"step": 0, "best_loss": math.inf, "restarts": state["restarts"] + 1}
                 if state["restarts"] > _MAX_RESTARTS:
-                    raise SettingError(f"the paper's {SCHEMES[key[1]]} network dies from every start on these galaxies")
+                    raise SettingError(
+                        f"the paper's {SCHEME_NAMES[key[1]]} network dies from every start on these galaxies"
+                    )
                 network.load_state_dict(_fresh_network([*key, int(state["restarts"])], run.device).state_dict())
                 optimiser.state.clear()
                 began = time.monotonic()
@@ -177,7 +184,9 @@ def train_paper(labels: Labels, run: Run) -> tuple[Ensemble, ModelSettings]:
         "views",
         (_COPIES, *SETTINGS.shape),
         len(labels),
-        lambda span: partial(_views, labels[span], classes["ltg"][span], [[run.seed, row] for row in span]),
+        lambda span: partial(
+            _views, labels[span], classes["ltg"][span], [[run.seed, row] for row in range(len(labels))[span]]
+        ),
     )
     torch.set_num_threads(run.cores)
     images = views.reshape(-1, *SETTINGS.shape)
@@ -185,7 +194,7 @@ def train_paper(labels: Labels, run: Run) -> tuple[Ensemble, ModelSettings]:
     folds = np.repeat(labels.fold, _COPIES)
     members: list[list[torch.nn.Module]] = [[] for _ in range(run.folds)]
     thresholds, history = {}, {}
-    for number, scheme in enumerate(SCHEMES):
+    for number, scheme in enumerate(SCHEME_NAMES):
         truth = np.repeat(classes[scheme], _COPIES)
         known = made & np.isfinite(truth)
         weights = np.ones(len(truth))
@@ -209,10 +218,8 @@ def train_paper(labels: Labels, run: Run) -> tuple[Ensemble, ModelSettings]:
         recipe="paper",
         input=SETTINGS,
         members=run.folds,
-        heads=list(SCHEMES),
-        thresholds=thresholds,
-        calibration=dict.fromkeys(SCHEMES, Calibration()),
+        outputs=[replace(scheme, threshold=thresholds[scheme.name]) for scheme in SCHEMES],
         bands="gri",
         provenance={"faint_copies": run.faint, "networks": history},
     )
-    return Ensemble(members, len(SCHEMES)), settings
+    return Ensemble(members, len(SCHEME_NAMES)), settings

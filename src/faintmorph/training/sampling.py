@@ -6,10 +6,11 @@ import numpy as np
 import torch
 
 from faintmorph.evaluation.metrics import balanced_weights
+from faintmorph.inference.outputs import SCHEME_NAMES
 from faintmorph.inference.preprocessing import InputSettings
 from faintmorph.runtime.errors import InputError
 from faintmorph.samples import templates
-from faintmorph.samples.labels import SCHEMES, Labels
+from faintmorph.samples.labels import Labels
 from faintmorph.training.augmentation import Batch, draw_batch
 from faintmorph.training.networks import HEADS
 from faintmorph.training.workspace import Run
@@ -39,17 +40,20 @@ def weigh(labels: Labels, images: np.ndarray) -> Sample:
     """
     centre = templates.SIDE // 2
     usable = np.isfinite(images[:, centre, centre])
-    targets = np.stack([labels.ltg, labels.edge_on, np.zeros(len(labels)), np.clip(labels.ttype, -5, 10) / 4], axis=1)
+    targets = np.stack(
+        [labels.targets["ltg"], labels.targets["edge_on"], np.zeros(len(labels)), np.clip(labels.ttype, -5, 10) / 4],
+        axis=1,
+    )
     known = np.isfinite(targets)
     chance, weights = np.zeros(len(labels)), known * _HEAD_WEIGHTS
     for name in set(labels.sample[usable]):
         rows = (labels.sample == name) & usable
         typed = rows & known[:, 0]
         chance[rows] = 0.6
-        chance[typed] = balanced_weights(labels.ltg[typed] == 1) ** 0.7
-        chance[rows & (labels.edge_on == 1)] *= 1.5
+        chance[typed] = balanced_weights(labels.targets["ltg"][typed] == 1) ** 0.7
+        chance[rows & (labels.targets["edge_on"] == 1)] *= 1.5
         chance[rows] *= rows.sum() ** 0.7 * (0.5 if labels.mock[rows].all() else 1) / chance[rows].sum()
-        for head in range(len(SCHEMES)):
+        for head in range(len(SCHEME_NAMES)):
             told = rows & known[:, head]
             share = np.average(targets[told, head], weights=chance[told]) if told.any() else 0
             if 0 < share < 1:

@@ -1,13 +1,16 @@
 """A trained ensemble's calibration, thresholds and confusion, from the fold that each member never saw."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
+from scipy.special import expit, logit
 
 from faintmorph.evaluation.metrics import balanced_weights
 from faintmorph.inference.model import CONFUSION_SHAPE, ModelSettings, confusion_cells
-from faintmorph.samples.labels import SCHEMES
+from faintmorph.inference.outputs import IMPOSTOR, SCHEME_NAMES, SCHEMES
 from faintmorph.training.calibration import fit_calibration
-from faintmorph.training.networks import EXPORTED, HEADS, Ensemble
+from faintmorph.training.networks import EXPORTED, Ensemble
 from faintmorph.training.sampling import BATCH, Steps
 from faintmorph.training.workspace import Run
 
@@ -45,14 +48,14 @@ def validated_settings(ensemble: Ensemble, data: Steps, run: Run, provenance: di
     in_range = snr >= ModelSettings.min_snr
     real = in_range & (~labels.mock[rows] | labels.mock.all())  # mock galaxies are too easy to calibrate on
     calibration, validation = {}, {}
-    for head, scheme in enumerate(SCHEMES):
-        truth, weights = getattr(labels, scheme)[rows], np.zeros(len(rows))
+    for head, scheme in enumerate(SCHEME_NAMES):
+        truth, weights = labels.targets[scheme][rows], np.zeros(len(rows))
         for name, dimmed in {*zip(labels.sample[rows], faint, strict=True)}:
             part = real & np.isfinite(truth) & (labels.sample[rows] == name) & (faint == dimmed)
             if len(set(truth[part])) == 2:
                 weights[part] = balanced_weights(truth[part] == 1)
         used = weights > 0
-        prior = parent.calibration[scheme] if parent else None
+        prior = parent.yes_no(scheme).calibration if parent else None
         calibration[scheme] = fit_calibration(logits[used, head], snr[used], truth[used], weights[used], prior)
         right = (calibration[scheme](logits[:, head, None], snr)[:, 0] > 0.5) == truth
         for name, part in (("as observed", used & ~faint), ("faint", used & faint)):
@@ -62,21 +65,22 @@ def validated_settings(ensemble: Ensemble, data: Steps, run: Run, provenance: di
     cells = confusion_cells(snr, calibration["ltg"](logits[:, :1], snr)[:, 0])
     for name in sorted(set(labels.sample)):
         part, counts = (
-            in_range & (labels.sample[rows] == name) & np.isfinite(labels.ltg[rows]),
+            in_range & (labels.sample[rows] == name) & np.isfinite(labels.targets["ltg"][rows]),
             np.zeros(CONFUSION_SHAPE, int),
         )
-        np.add.at(counts, (cells[0][part], labels.ltg[rows][part].astype(int), cells[1][part]), 1)
+        np.add.at(counts, (cells[0][part], labels.targets["ltg"][rows][part].astype(int), cells[1][part]), 1)
         confusion[name] = counts.tolist()
     # The median of five members errs less than the one member that judges here, so the real loss is smaller.
-    floor = parent.thresholds["impostor"] if parent else 0.0
+    floor = float(logit(parent.yes_no(IMPOSTOR.name).threshold)) if parent else 0.0
     cut = np.quantile(logits[in_range, 2], 1 - _GALAXIES_LOST_TO_IMPOSTORS) if in_range.any() else floor
     return ModelSettings(
         recipe="default",
         input=data.settings,
         members=len(ensemble.members),
-        heads=list(HEADS[:EXPORTED]),
-        thresholds={**dict.fromkeys(SCHEMES, 0.5), "impostor": round(max(float(cut), floor), 4)},
-        calibration=calibration,
+        outputs=[
+            *(replace(scheme, calibration=calibration[scheme.name]) for scheme in SCHEMES),
+            replace(IMPOSTOR, threshold=float(expit(round(max(float(cut), floor), 4)))),
+        ],
         confusion=confusion,
         provenance={**provenance, "validation_balanced_accuracy": validation},
     )

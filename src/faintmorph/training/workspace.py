@@ -11,7 +11,7 @@ from numpy.lib.format import open_memmap
 
 from faintmorph.inference.model import Model
 from faintmorph.runtime.checkpoints import FolderCheckpoints
-from faintmorph.runtime.executors import map_in_order, task_spans
+from faintmorph.runtime.executors import map_in_order, split_into_tasks
 from faintmorph.runtime.progress import progress_bar
 
 _ROWS_PER_TASK = 100
@@ -33,20 +33,20 @@ class Run:
     parent: Model | None = None
 
     def cached(
-        self, name: str, shape: tuple[int, ...], count: int, maker: Callable[[range], Callable[[], np.ndarray]]
+        self, name: str, shape: tuple[int, ...], count: int, maker: Callable[[slice], Callable[[], np.ndarray]]
     ) -> np.ndarray:
         """A float16 array (count, *shape) on disk, built once in parallel and then mapped, so it may exceed memory."""
         file = self.store.folder / f"{name}.npy"
         if not file.exists():
             unfinished = file.with_name(f".{file.name}")
             array = open_memmap(unfinished, "w+", np.float16, (count, *shape))
-            spans = task_spans(count, _ROWS_PER_TASK)
+            spans = split_into_tasks(count, _ROWS_PER_TASK)
             with progress_bar("Preparing", len(spans), show=self.progress) as advance:
                 workers = self.cores if len(spans) > 4 else 1
                 for span, part in zip(
                     spans, map_in_order(list(map(maker, spans)), workers=workers, advance=advance), strict=True
                 ):
-                    array[span.start : span.stop] = part
+                    array[span] = part
             array.flush()
             del array
             unfinished.replace(file)

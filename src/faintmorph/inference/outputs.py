@@ -1,0 +1,271 @@
+"""What a model answers: yes/no questions, categories and numbers.
+
+A model lists its outputs in model.json. Its label columns, its losses, its result files and its catalogue columns all
+follow from that list.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from faintmorph.inference import flags
+from faintmorph.inference.status import Status
+from faintmorph.runtime.errors import SettingError, require_choice
+
+MAX_MEMBERS = 5  #: the catalogue has columns P1 to P5
+
+#: A Laplace distribution holds 68% of its probability within this many scale lengths of its centre.
+_LAPLACE_68 = -math.log(1 - 0.6827)
+_LABEL_WORDS = {"": "nan", "True": "1", "False": "0"}
+
+
+class Column(NamedTuple):
+    """A column of the catalogue."""
+
+    name: str
+    values: Any  #: a NumPy or an Arrow array
+    unit: str | None = None
+    description: str = ""
+
+
+def label_numbers(text: Sequence[str]) -> np.ndarray:
+    """A label table's column as numbers, with NaN for a blank. Raises `ValueError` on any other text."""
+    try:
+        return np.array([float(_LABEL_WORDS.get(each, each)) for each in text])
+    except ValueError as error:
+        raise ValueError(f"must hold numbers: {error}") from error
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A logit is multiplied by `slope` and added to `intercept`, both interpolated in log S/N."""
+
+    snr: list[float] = field(default_factory=lambda: [1.0])
+    slope: list[float] = field(default_factory=lambda: [1.0])
+    intercept: list[float] = field(default_factory=lambda: [0.0])
+
+    def __call__(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+        """Probabilities, from logits (n, member)."""
+        at, knots = np.log(np.maximum(snr, 1e-3), dtype=float), np.log(self.snr)
+        scaled = logits * np.interp(at, knots, self.slope)[:, None] + np.interp(at, knots, self.intercept)[:, None]
+        return (0.5 + 0.5 * np.tanh(scaled / 2)).astype(np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Output(ABC):
+    """One thing that a model says of each galaxy."""
+
+    kind: ClassVar[str]
+
+    name: str  #: its column in a label table
+    column: str = ""  #: what its catalogue columns are named after, if that is not `name`
+    description: str = ""
+
+    @property
+    def stem(self) -> str:
+        """The name that its catalogue columns are made from."""
+        return self.column or self.name
+
+    @property
+    @abstractmethod
+    def heads(self) -> int:
+        """How many of a network's raw outputs it takes."""
+
+    @property
+    @abstractmethod
+    def shape(self) -> tuple[int, ...]:
+        """The shape of one galaxy's answer, as result files hold it."""
+
+    @abstractmethod
+    def parse_labels(self, text: Sequence[str]) -> np.ndarray:
+        """Its column of a label table as numbers, with NaN for a blank. Raises `ValueError`, which gives the cause."""
+
+    @abstractmethod
+    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+        """Answers (n, *shape) from the members' raw outputs (n, member, head)."""
+
+    @abstractmethod
+    def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
+        """Its catalogue columns. `trusted` marks the rows that no status bit rules out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class YesNo(Output):
+    """A probability from each member. The answer is yes if their median is above `threshold`."""
+
+    kind: ClassVar[str] = "yes/no"
+
+    classes: tuple[str, str] = ("no", "yes")
+    threshold: float = 0.5
+    calibration: Calibration = field(default_factory=Calibration)
+    flag: str | None = None  #: how its FLAG column is coded, if it has one: a key of `flags.CODINGS`
+    sets_status: str | None = None  #: a status bit that a yes sets. Such an output has no labels and no columns
+
+    def __post_init__(self) -> None:
+        if self.flag is not None:
+            require_choice("coding of flags", self.flag, flags.CODINGS)
+        if self.sets_status is not None:
+            require_choice("status bit", self.sets_status, Status.__members__)
+
+    @property
+    def heads(self) -> int:
+        return 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (MAX_MEMBERS,)
+
+    def parse_labels(self, text: Sequence[str]) -> np.ndarray:
+        values = label_numbers(text)
+        if wrong := set(values[np.isfinite(values)]) - {0, 1}:
+            raise ValueError(f"must be 0, 1 or blank, but holds {min(wrong):g}")
+        return values
+
+    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+        probabilities = np.full((len(logits), MAX_MEMBERS), np.nan, np.float32)
+        probabilities[:, : logits.shape[1]] = self.calibration(logits[..., 0], snr)
+        return probabilities
+
+    def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
+        about = f"probability of being {self.description or self.name}"
+        median, positive, level = flags.grade(answers[:, :members], self.threshold)
+        columns = [
+            Column(f"P{number}_{self.stem}", values, None, f"Member {number}'s {about}")
+            for number, values in enumerate(answers.T, 1)
+        ]
+        columns.append(Column(f"MP_{self.stem}", median, None, f"Median {about}"))
+        if self.flag is not None:
+            coding = flags.CODINGS[self.flag]
+            legend = coding.legend.format(no=self.classes[0], yes=self.classes[1])
+            columns.append(Column(f"FLAG_{self.stem}", coding.encode(positive, level, trusted), None, legend))
+        return columns
+
+
+@dataclass(frozen=True, kw_only=True)
+class Category(Output):
+    """One of several `values`. Each has a probability: the members' median, scaled so that they add up to 1."""
+
+    kind: ClassVar[str] = "category"
+
+    values: tuple[str, ...]
+
+    @property
+    def heads(self) -> int:
+        return len(self.values)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.values),)
+
+    def parse_labels(self, text: Sequence[str]) -> np.ndarray:
+        if wrong := set(text) - {*self.values, ""}:
+            raise ValueError(f"must be one of {', '.join(self.values)} or blank, but holds {min(wrong)}")
+        return np.array([self.values.index(each) if each else math.nan for each in text])
+
+    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+        odds = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=float)
+        median = np.median(odds / odds.sum(axis=-1, keepdims=True), axis=1)
+        return median / median.sum(axis=-1, keepdims=True)
+
+    def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
+        about = self.description or self.name
+        likeliest = np.where(trusted, np.take(self.values, answers.argmax(axis=1)), "")
+        return [
+            Column(self.stem, likeliest, None, f"The likeliest {about}; empty if not classified"),
+            *(
+                Column(f"MP_{self.stem}_{value}", probability, None, f"Median probability that {about} is {value}")
+                for value, probability in zip(self.values, answers.T, strict=True)
+            ),
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Output):
+    """A value with a 68% interval.
+
+    Each member gives the centre and the log of the scale length of a Laplace distribution, in steps of `scale` from
+    `offset`. The answer is from their medians.
+    """
+
+    kind: ClassVar[str] = "number"
+
+    unit: str | None = None
+    offset: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def heads(self) -> int:
+        return 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (3,)  # the value, and the two ends of its interval
+
+    def parse_labels(self, text: Sequence[str]) -> np.ndarray:
+        return label_numbers(text)
+
+    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+        centre, log_width = np.median(logits, axis=1).T
+        return self.offset + self.scale * (centre[:, None] + np.outer(_LAPLACE_68 * np.exp(log_width), [0, -1, 1]))
+
+    def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
+        value, low, high = np.where(trusted, answers.T, np.float32("nan"))
+        return [
+            Column(self.stem, value, self.unit, self.description or self.name),
+            Column(f"{self.stem}_LO", low, self.unit, f"Lower end of the 68% interval of {self.stem}"),
+            Column(f"{self.stem}_HI", high, self.unit, f"Upper end of the 68% interval of {self.stem}"),
+        ]
+
+
+LATE_TYPE = YesNo(name="ltg", column="LTG", description="late type", classes=("ETG", "LTG"), flag="both classes")
+EDGE_ON = YesNo(
+    name="edge_on", column="EdgeOn", description="edge-on", classes=("not edge-on", "edge-on"), flag="yes only"
+)
+IMPOSTOR = YesNo(name="impostor", description="a star, blank sky or an artefact", sets_status="NOT_A_GALAXY")
+
+#: The two classifications of Vega-Ferrero et al. (2021), which every model has.
+SCHEMES = (LATE_TYPE, EDGE_ON)
+SCHEME_NAMES = tuple(scheme.name for scheme in SCHEMES)
+
+_KINDS: dict[str, Any] = {each.kind: each for each in (YesNo, Category, Number)}
+
+
+def reported(outputs: Sequence[Output]) -> list[Output]:
+    """The outputs that have labels and catalogue columns: all but those that set a status bit."""
+    return [output for output in outputs if not (isinstance(output, YesNo) and output.sets_status)]
+
+
+def head_slices(outputs: Sequence[Output]) -> dict[str, slice]:
+    """Where each output lies among a network's raw outputs, by name. They follow one another in the order given."""
+    ends = np.cumsum([output.heads for output in outputs]).tolist()
+    return {output.name: slice(end - output.heads, end) for output, end in zip(outputs, ends, strict=True)}
+
+
+def check_outputs(outputs: Sequence[Output]) -> None:
+    """Raise `SettingError` unless these outputs can make one catalogue."""
+    names = [output.name for output in outputs]
+    stems = [output.stem.upper() for output in outputs]
+    if len(set(names)) < len(names) or len(set(stems)) < len(stems):
+        raise SettingError(f"two outputs have the same name, among {', '.join(names)}")
+    declared = {(output.name, output.stem, output.flag) for output in outputs if isinstance(output, YesNo)}
+    for scheme in SCHEMES:
+        if (scheme.name, scheme.stem, scheme.flag) not in declared:
+            raise SettingError(f"a model needs the yes/no output {scheme.name}, with the column FLAG_{scheme.stem}")
+
+
+def output_to_json(output: Output) -> dict[str, Any]:
+    """An output as model.json holds it."""
+    return {"kind": output.kind, **asdict(output)}
+
+
+def output_from_json(entry: dict[str, Any]) -> Output:
+    """The inverse of `output_to_json`. Fields that have defaults may be left out."""
+    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items() if key != "kind"}
+    require_choice("kind of output", entry["kind"], _KINDS)
+    if "calibration" in fields:
+        fields["calibration"] = Calibration(**entry["calibration"])
+    return _KINDS[entry["kind"]](**fields)

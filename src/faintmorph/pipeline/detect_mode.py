@@ -1,0 +1,85 @@
+"""`classify --detect`: the galaxies are found on the images first."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from faintmorph.images.limits import MAX_DETECTED_PIXELS
+from faintmorph.images.multiband import open_tile
+from faintmorph.images.planes import read_planes
+from faintmorph.images.tiles import Tile
+from faintmorph.inference.prediction import empty_predictions
+from faintmorph.inference.status import Status
+from faintmorph.measure.detection import MIN_SNR, find_sources
+from faintmorph.pipeline.assignment import assign_tiles
+from faintmorph.pipeline.catalogue import CatalogueRows, running_number
+from faintmorph.pipeline.classifier import classify_positions
+from faintmorph.pipeline.footprints import TileIndex
+from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, join_results
+from faintmorph.runtime.checkpoints import Arrays
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.executors import Task
+
+_SECONDS_PER_PIXEL = 1.2e-7
+_BYTES_AT_REST, _BYTES_PER_PIXEL = 2**29, 16
+
+
+def detect_and_classify(tile: Tile, options: Options) -> Arrays:
+    """Sources are found and measured in the reference band. Stars and the like keep a row, with a status."""
+    plane = tile.reference
+    if math.prod(plane.shape) > MAX_DETECTED_PIXELS:
+        raise InputError(plane.science.path, f"has over {MAX_DETECTED_PIXELS:,} pixels, the limit for --detect")
+    seeing_pixels = plane.seeing_arcsec / (plane.pixel_scale_arcsec or 1)
+    found = find_sources(read_planes([plane])[0], seeing_pixels, plane.science.path)
+    status = np.select(
+        [found.snr < MIN_SNR, found.star | found.artefact, found.crowded],
+        [Status.OUT_OF_RANGE, Status.NOT_A_GALAXY, Status.CROWDED],
+    )
+    predictions = empty_predictions(options.model.settings, len(status), status)
+    predictions["snr"] = found.snr
+    rest = status == 0
+    with open_tile(tile) as image:
+        predictions[rest] = classify_positions(
+            options.model, image, found.x[rest], found.y[rest], found.radius[rest], measure=False, bands=options.bands
+        )
+        predictions["radius"] = found.radius
+        predictions["magnitude"] = [image.magnitude(flux) for flux in found.flux]
+        ra, dec = image.grid.to_sky(found.x, found.y)
+    return {"predictions": predictions, "ra": ra, "dec": dec}
+
+
+class DetectMode(Mode):
+    """A unit for each tile. A source in an overlap is kept only from the tile that it lies deepest inside."""
+
+    name = "detect"
+
+    def __init__(self, index: TileIndex, options: Options) -> None:
+        self.options, self._index = options, index
+        self.problems, self.notes = dict(index.broken), []
+        pixels = [math.prod(tile.reference.shape) for tile in index.tiles]
+        self.units = [
+            WorkUnit(number, tile.name, tile.paths, pixels[number] * _SECONDS_PER_PIXEL, bands=tile.bands)
+            for number, tile in enumerate(index.tiles)
+        ]
+        self.bytes_per_worker = _BYTES_AT_REST + _BYTES_PER_PIXEL * max(pixels)
+
+    def task(self, unit: WorkUnit) -> Task:
+        return partial(detect_and_classify, self._index.tiles[unit.number], self.options)
+
+    def merge(self, results: Results) -> CatalogueRows:
+        empty = {
+            "predictions": empty_predictions(self.options.model.settings, 0),
+            "ra": np.empty(0),
+            "dec": np.empty(0),
+        }
+        joined, tile_of = join_results(results, empty)
+        home = assign_tiles(self._index.footprints, joined["ra"], joined["dec"]) == tile_of
+        return CatalogueRows(
+            identifier=running_number(int(home.sum())),
+            ra=joined["ra"][home],
+            dec=joined["dec"][home],
+            predictions=joined["predictions"][home],
+            tile_names=[tile.name for tile in self._index.tiles],
+            tile_of=tile_of[home],
+        )

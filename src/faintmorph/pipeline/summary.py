@@ -1,0 +1,46 @@
+"""What `classify` tells its user: the plan of a dry run, and the counts at the end of a real one."""
+
+from typing import Any
+
+from astropy.table import Table
+
+from faintmorph.pipeline.catalogue import Catalogue
+from faintmorph.pipeline.mode import Mode
+from faintmorph.pipeline.running import local_workers
+
+_START_UP_SECONDS = 1
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    if seconds < 7200:
+        return f"{seconds / 60:.0f} min"
+    return f"{seconds / 3600:.1f} h"
+
+
+def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
+    """A table of the tasks and their problems, and the lines that describe it."""
+    rows = [(name, 0, "", cause) for name, cause in mode.problems.items()]
+    for unit in mode.units:
+        absent = [band for band in mode.options.bands if any(unit.bands) and band not in unit.bands]
+        problem = f"lacks band {', '.join(absent)}" if absent else ""
+        rows.append((unit.name, unit.galaxies, ",".join(unit.bands), problem))
+    count = local_workers(mode, mode.units, workers)
+    seconds = _START_UP_SECONDS + sum(unit.seconds for unit in mode.units) / count
+    table = Table(rows=rows or None, names=("TILE", "GALAXIES", "BANDS", "PROBLEM"), dtype=(str, int, str, str))
+    table.meta.update(SECONDS=round(seconds), WORKERS=count, NPROBLEM=len(mode.problems))
+    return table, [
+        *mode.notes,
+        *(f"{name}: {problem}" for name, _, _, problem in rows if problem),
+        f"{len(mode.units):,} tasks. Estimated time: {_duration(seconds)} with {count} worker(s). Nothing was written.",
+    ]
+
+
+def counts_line(catalogue: Catalogue, header: dict[str, Any], seconds: float) -> str:
+    """How many rows have each class, and why the others have none."""
+    reasons = ", ".join(f"{count:,} {name}" for name, count in catalogue.refusals().items())
+    return (
+        f"{header['NROWS']:,} rows in {seconds:.1f} s: {header['NETG']:,} early type, {header['NLTG']:,} late type; "
+        f"{header['NEDGEON']:,} edge-on; {header['NUNCLASS']:,} not classified" + (f" ({reasons})." if reasons else ".")
+    )
