@@ -1,25 +1,38 @@
-"""Units of angle, as tables and headers spell them."""
+"""Units of angle and of pixels, as tables and headers spell them."""
 
-import math
+from astropy import units as u
 
 PIXELS = "pix"
-ARCSEC_IN = {"mas": 1e-3, "arcsec": 1.0, "arcmin": 60.0, "deg": 3600.0, "hourangle": 54000.0, "rad": 648000 / math.pi}
 
-_SPELLINGS = {
-    PIXELS: ("pixel", "pixels", "px"),
-    "arcsec": ('"',),
-    "arcmin": ("'",),
-    "deg": ("d", "degree", "degrees"),
-    "hourangle": ("h", "hr", "hour", "hours"),
-    "rad": ("radian", "radians"),
+_ANGLES = (u.mas, u.arcsec, u.arcmin, u.deg, u.hourangle, u.rad)
+
+#: The arcseconds in each unit of angle. `decompose` makes an hour exactly 15 degrees, which `to` misses by one bit.
+ARCSEC_IN: dict[str, float] = {unit.name: float(unit.decompose([u.arcsec]).scale) for unit in _ANGLES}
+
+# Astropy's own names, then the spellings that it does not know or takes for units of time.
+_SPELLINGS = {name: unit for unit in (u.pix, *_ANGLES) for name in unit.names} | {
+    **dict.fromkeys(("pixels", "px"), u.pix),
+    **dict.fromkeys(("d", "degrees"), u.deg),
+    **dict.fromkeys(("h", "hr", "hour", "hours"), u.hourangle),
+    "radians": u.rad,
+    "'": u.arcmin,
+    '"': u.arcsec,
 }
 
 
 def unit_name(text: str) -> str:
-    """`PIXELS` or a key of `ARCSEC_IN`; any other unit comes back in lower case."""
-    return next((name for name, others in _SPELLINGS.items() if text.lower() in others), text.lower())
+    """Astropy's name for a unit, which is `PIXELS` or a key of `ARCSEC_IN`. Any other text comes back in lower case."""
+    text = text.lower()
+    return _SPELLINGS[text].name if text in _SPELLINGS else text
+
+
+def degrees_in(unit: str) -> float:
+    """The degrees in one `unit`, which is a key of `ARCSEC_IN`."""
+    return ARCSEC_IN[unit] / ARCSEC_IN["deg"]
 
 
 def pixels_in(unit: str, pixel_scale_arcsec: float | None) -> float:
-    """The pixels in one of a radius's units."""
-    return ARCSEC_IN[unit] / (pixel_scale_arcsec or 1) if unit in ARCSEC_IN else 1.0
+    """The pixels in one `unit` of radius. An image with no pixel scale is taken to have pixels of one arcsecond."""
+    if unit not in ARCSEC_IN:
+        return 1.0
+    return ARCSEC_IN[unit] / (pixel_scale_arcsec or 1)
