@@ -1,5 +1,6 @@
 """Tables as people save them, and as we write them."""
 
+import bz2
 import gzip
 
 import numpy as np
@@ -50,6 +51,10 @@ TEXTS = {
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "title": "My galaxies, 2024\n\n" + CLEAN,
     "padded title": "My galaxies,,,\n,,,\n" + CLEAN,
+    "title with an open quote": '"My galaxies\n' + CLEAN,
+    "mixed line endings": f"{HEAD}\r\n{BODY}",
+    "doubled carriage returns": (CLEAN + "Total,1,2,3\n").replace("\n", "\r\r\n"),
+    "comments and stray separators": CLEAN + "# the end\n,\n,,,,,,\n\x1a",
     "blank lines": CLEAN.replace("\n", "\n\n") + ",,,\n",
     "index column": f",{HEAD}\n" + "".join(f"{at},{line}\n" for at, line in enumerate(BODY.split())),
     "padding": CLEAN.replace(",", " , "),
@@ -118,6 +123,7 @@ def test_tables_in_memory_and_gzip(tmp_path):
         ("id,x,y\n1,1,2\n", "no RA and DEC"),
         ("id,ra,dec\n1,north,2\n", "should hold numbers"),
         ("id,ra,dec\n1,1,2\n2,1,2\n3,1,2\n4,1,5,2,5\n", "5 fields, not 3"),
+        ("id,ra,dec\n1,1,2\n2,1,2\n3,1,2\n4,1\n", "2 fields, not 3, in the row '4,1'"),
         ("ra,dec,ra\n1,2,3\n", "two columns named ra"),
         ("1,2\n3,4\n", "no header"),
         ("", "is empty"),
@@ -127,6 +133,31 @@ def test_what_is_ambiguous_or_ruined_is_named(tmp_path, text, message):
     (tmp_path / "bad.csv").write_text(text)
     with pytest.raises(InputError, match=rf"bad\.csv: .*{message}"):
         read(tmp_path / "bad.csv")
+
+
+@pytest.mark.parametrize("name", ["t[1].csv", "t?.csv", "*.csv", "it's.csv", "~", "ra=5/t.csv"])
+def test_a_file_name_means_only_that_file(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ra=5").mkdir()
+    (tmp_path / "t1.csv").write_text(f"{HEAD}\n1,2,3,4\n")
+    (tmp_path / name).write_text(CLEAN)
+    check(read(name))
+
+
+@pytest.mark.parametrize(("ending", "pack"), [("", bytes), (".gz", gzip.compress), (".bz2", bz2.compress)])
+def test_a_quoted_field_may_span_lines(tmp_path, ending, pack):
+    (tmp_path / f"t.csv{ending}").write_bytes(pack(b'ra,dec,note\n1,2,"a,\nb"\n3,4,c\n'))
+    assert read_table(tmp_path / f"t.csv{ending}")["note"].tolist() == ["a,\nb", "c"]
+
+
+def test_damage_far_into_a_text_file_is_named(tmp_path):
+    text = (CLEAN + BODY * 100_000).encode()
+    (tmp_path / "t.csv").write_bytes(text + b"\xff,1,2,3\n")
+    with pytest.raises(InputError, match="UTF-8"):
+        read(tmp_path / "t.csv")
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(text)[:-8] + bytes(8))
+    with pytest.raises(InputError, match="CRC"):
+        read(tmp_path / "t.csv.gz")
 
 
 def test_other_bad_tables(tmp_path):

@@ -6,7 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from astropy.table import Column, MaskedColumn, Table
+from astropy.table import Column, MaskedColumn, Table, represent_mixins_as_columns
+from astropy.units import Unit
+
+FLOAT_DIGITS = 15  #: The decimal digits that a float64, and so a spreadsheet, always keeps.
 
 
 def arrow_field(name: str, kind: pa.DataType, unit: object = None, description: str | None = None) -> pa.Field:
@@ -20,12 +23,12 @@ def field_metadata(field: pa.Field, key: str) -> str:
     return str((field.metadata or {}).get(key.encode(), b"").decode())
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
+def is_text(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_string(dtype) or pa.types.is_large_string(dtype))
 
 
-def is_number(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+def is_number(dtype: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(dtype) or pa.types.is_floating(dtype) or pa.types.is_decimal(dtype))
 
 
 def plain_numerals(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -46,16 +49,15 @@ def to_array(values: Any) -> pa.Array:
         flat = np.ma.array(data, mask=False if mask is None else mask).ravel()
         return pa.FixedSizeListArray.from_arrays(to_array(flat), math.prod(data.shape[1:]))
     if data.dtype.kind == "S":
-        return pc.utf8_rtrim(pa.array(np.ascontiguousarray(data), pa.binary(), mask=mask).cast(pa.string()), " ")
+        padded = pa.array(np.ascontiguousarray(data), pa.binary(), mask=mask).cast(pa.string())
+        return pc.utf8_rtrim(padded, " ")
     if data.dtype.kind == "O":
         return pa.array([each.tolist() if isinstance(each, np.ndarray) else each for each in data], mask=mask)
     return pa.array(np.array(data, data.dtype.newbyteorder("=")), mask=mask)
 
 
 def from_astropy(table: Table) -> pa.Table:
-    """Sky coordinates become the columns `<name>.ra` and `<name>.dec`."""
-    from astropy.table import represent_mixins_as_columns
-
+    """An astropy table as an Arrow table. Sky coordinates become the columns `<name>.ra` and `<name>.dec`."""
     if any(not isinstance(column, Column | np.ndarray) for column in table.itercols()):
         table = table.copy(copy_data=False)
         for name in [name for name in table.colnames if hasattr(table[name], "icrs")]:
@@ -73,19 +75,27 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, *, encoded: bool = False) -> np.
     """A NumPy array, masked if there are nulls. Integers stay integers. Text is UTF-8 bytes if `encoded`."""
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
-    kind = array.type
-    if pa.types.is_fixed_size_list(kind):
-        return to_numpy(array.flatten(), encoded=encoded).reshape(len(array), kind.list_size)
-    if pa.types.is_floating(kind):
+    dtype = array.type
+    if pa.types.is_fixed_size_list(dtype):
+        return to_numpy(array.flatten(), encoded=encoded).reshape(len(array), dtype.list_size)
+    if pa.types.is_floating(dtype):
         return np.array(array.to_numpy(zero_copy_only=False))
-    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
-        values = np.array(array.fill_null(pa.scalar(0).cast(kind)).to_numpy(zero_copy_only=False))
+    if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):
+        values = np.array(array.fill_null(pa.scalar(0).cast(dtype)).to_numpy(zero_copy_only=False))
     else:
-        text = pa.array(map(str, array.to_pylist())) if pa.types.is_nested(kind) else array.cast(pa.string())
-        codes = text.fill_null("").dictionary_encode()
-        words = [word.encode() if encoded else word for word in codes.dictionary.to_pylist()]
-        values = np.array(words, "S" if encoded else "U")[codes.indices.to_numpy()]
-    return np.ma.array(values, mask=array.is_null().to_numpy(zero_copy_only=False)) if array.null_count else values
+        values = _to_strings(array, encoded=encoded)
+    if array.null_count:
+        return np.ma.array(values, mask=array.is_null().to_numpy(zero_copy_only=False))
+    return values
+
+
+def _to_strings(array: pa.Array, *, encoded: bool) -> np.ndarray:
+    """Any values as NumPy strings of one width. Only the distinct values pass through Python."""
+    text = pa.array(map(str, array.to_pylist())) if pa.types.is_nested(array.type) else array.cast(pa.string())
+    codes = text.fill_null("").dictionary_encode()
+    words = codes.dictionary.to_pylist()
+    distinct = np.array([word.encode() for word in words], "S") if encoded else np.array(words, "U")
+    return distinct[codes.indices.to_numpy()]
 
 
 def to_floats(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
@@ -94,15 +104,18 @@ def to_floats(array: pa.Array | pa.ChunkedArray) -> np.ndarray:
 
 
 def to_astropy(table: pa.Table, meta: dict[str, Any] | None = None, *, encoded: bool = False) -> Table:
-    from astropy.units import Unit
-
+    """An Arrow table as an astropy table, with its units and descriptions. Text is UTF-8 bytes if `encoded`."""
     result = Table(meta=meta)
     for field, array in zip(table.schema, table.columns, strict=True):
         values = to_numpy(array, encoded=encoded)
-        unit = Unit(field_metadata(field, "unit"), parse_strict="silent") if field_metadata(field, "unit") else None
-        column = MaskedColumn if np.ma.isMaskedArray(values) else Column
-        result.add_column(
-            column(values, field.name, unit=unit, description=field_metadata(field, "description") or None, copy=False),
+        unit = field_metadata(field, "unit")
+        column_class = MaskedColumn if np.ma.isMaskedArray(values) else Column
+        column = column_class(
+            values,
+            field.name,
+            unit=Unit(unit, parse_strict="silent") if unit else None,
+            description=field_metadata(field, "description") or None,
             copy=False,
         )
+        result.add_column(column, copy=False)
     return result

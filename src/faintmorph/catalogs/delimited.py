@@ -1,129 +1,185 @@
-"""CSV, TSV and their relatives, streamed. Fields are read as text first, so no integer passes through a float."""
+"""CSV, TSV and their relatives, streamed through DuckDB. Fields are read as text, so no id passes through a float."""
 
 import csv
 import io
-from collections.abc import Callable, Collection, Iterator
+import re
+import tempfile
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
-from faintmorph.catalogs.arrow import arrow_field, plain_numerals
-from faintmorph.catalogs.dialect import SPACES, sniff, split
-from faintmorph.catalogs.reader import BATCH_BYTES, TableReader
+from faintmorph.catalogs.arrow import arrow_field
+from faintmorph.catalogs.database import confined_database
+from faintmorph.catalogs.dialect import SPACES, find_dialect, is_comment, split
+from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
+from faintmorph.catalogs.text_values import TYPES, narrowest_type, parse
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.zipped import is_zipped, open_bytes
 
-#: Text that a spreadsheet would run as a formula. It is written to CSV behind an apostrophe, which reading removes.
-FORMULA = r"'*(?:[=@\t\r]|[-+].*[(|!])"
-
-_BLANKS = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "--", "-", "---", "nan", "NaN", "NAN"])
-_KINDS = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
+_HEAD_LINES = 3000  # The header is looked for among these.
+_TEXT_BYTES = BATCH_BYTES // 8  # The text of one batch, which is copied several times as it is trimmed and parsed.
+_DUCKDB_BYTES = 16 * _TEXT_BYTES  # With no limit, DuckDB caches the whole file.
+_QUOTED_CHARACTERS = 80  # An error quotes this much of a bad row.
 _TOTALS = pa.array(["Total", "TOTAL", "Totals", "Grand Total"])
-_HEAD_LINES = 3000
+_DOS_END_OF_FILE = "\x1a"
+#: What DuckDB would expand in a path, or cannot encode.
+_SPECIAL_IN_PATH = re.compile(r"[*?\[\\\ud800-\udfff]")
+
+# DuckDB guesses nothing here. It pads a short row with nulls and drops the end of a long one, so the query asks for one
+# column more than the header has, and no field can be null by its text: the nulls then tell each row's true width.
+_CSV_OPTIONS: dict[str, Any] = {
+    "auto_detect": False,
+    "hive_partitioning": False,
+    "header": False,
+    "quotechar": '"',
+    "escapechar": '"',
+    "strict_mode": False,  # Strict mode refuses mixed line endings.
+    "null_padding": True,
+    "na_values": "\n",
+    "allow_quoted_nulls": False,
+    "max_line_size": _TEXT_BYTES,
+    "buffer_size": _TEXT_BYTES,
+}
 
 
-def parse(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
-    """Text as values of `kind`. Raises `ArrowInvalid` if any of it would be misread."""
-    if kind == pa.string():
-        return pc.replace_substring_regex(pc.if_else(pc.equal(text, ""), None, text), f"^'({FORMULA})", r"\1")
-    text = pc.if_else(pc.is_in(text, _BLANKS), None, text)
-    digits = pc.ascii_is_decimal(text)
-    length = pc.binary_length(text.filter(digits))
-    padded = pc.and_(pc.starts_with(text.filter(digits), "0"), pc.greater(length, 1))
-    if pc.any(padded).as_py() or (kind == pa.float64() and (pc.max(length).as_py() or 0) > 15):
-        raise pa.ArrowInvalid("leading zeros, or a whole number too long for a float")
-    if kind == pa.float64():
-        try:
-            return text.cast(kind)
-        except pa.ArrowInvalid:
-            text = plain_numerals(text)
-    return text.cast(kind)
+class DelimitedTable(TableReader):
+    """A text table in a file. `content` is the table's own bytes, if it is only one part of that file."""
 
-
-def narrowest(text: pa.ChunkedArray, start: int = 0) -> int:
-    """The index of the first type, from `start`, that holds all of this text."""
-    for at in range(start, len(_KINDS) - 1):
-        try:
-            parse(text[:100], _KINDS[at])
-            parse(text, _KINDS[at])
-        except pa.ArrowInvalid:
-            continue
-        return at
-    return len(_KINDS) - 1
-
-
-class Delimited(TableReader):
     from_text = True
 
-    def __init__(self, name: object, opener: Callable[[], Any], meta: dict[str, Any] | None = None) -> None:
-        self._open = opener
-        with io.TextIOWrapper(opener(), "utf-8-sig") as text:
-            self._dialect = dialect = sniff(list(islice(text, _HEAD_LINES)), name)
-        if repeated := [each for each in dialect.names if each and dialect.names.count(each) > 1]:
-            raise InputError(name, f"has two columns named {repeated[0]}")
-        pairs = zip(dialect.names, dialect.units, strict=True)
-        super().__init__(name, [arrow_field(each, pa.string(), unit) for each, unit in pairs if each], meta)
-
-    def _stream(self) -> tuple[Any, str, int]:
-        """The bytes, their delimiter and the lines to skip. Columns aligned with spaces are rewritten with commas."""
-        if self._dialect.delimiter != SPACES:
-            return self._open(), self._dialect.delimiter, self._dialect.first_row
-        rewritten = io.StringIO()
-        with io.TextIOWrapper(self._open(), "utf-8-sig") as text:
-            lines = (line for line in islice(text, self._dialect.first_row, None) if not line.lstrip().startswith("#"))
-            csv.writer(rewritten).writerows(split(line, SPACES) for line in lines)
-        return io.BytesIO(b"\n" + rewritten.getvalue().encode()), ",", 1
-
-    def _text(self, columns: list[str]) -> Iterator[pa.Table]:
-        names = [name or f" {at}" for at, name in enumerate(self._dialect.names)]
-        stream, delimiter, skip = self._stream()
-        empty = pa.table({name: pa.array([], pa.string()) for name in columns})
-        ragged = []
-
-        def on_ragged(row: Any) -> str:
-            if not row.text.strip(f" \t{delimiter}\x1a") or row.text.lstrip().startswith("#"):
-                return "skip"
-            ragged.append(f"has {row.actual_columns} fields, not {row.expected_columns}, in the row {row.text[:80]!r}")
-            return "error"
-
-        try:
-            with stream:
-                reader = arrow_csv.open_csv(
-                    stream,
-                    arrow_csv.ReadOptions(column_names=names, skip_rows=skip, block_size=BATCH_BYTES // 8),
-                    arrow_csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged),
-                    arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-                )
-                for batch in reader:
-                    yield _without_filler(pa.Table.from_batches([batch]), columns)
-        except pa.ArrowInvalid as error:
-            if "UTF8" in str(error):
-                raise UnicodeError from error
-            if ragged or not ("Empty CSV" in str(error) or "Could not skip" in str(error)):
-                raise InputError(self.name, ragged[0] if ragged else error) from error
-        yield empty
+    def __init__(self, path: Path, meta: dict[str, Any] | None = None, *, content: bytes | None = None) -> None:
+        self._path, self._content = path, content
+        with self._open() as text:
+            head = list(islice(text, _HEAD_LINES))
+        self._dialect = dialect = find_dialect(head, path)
+        self._preamble = head[: dialect.first_row]
+        self._has_bare_returns = any(line.endswith("\r") for line in head)
+        self._batch_rows = max(1, min(BATCH_ROWS, _TEXT_BYTES * len(head) // sum(map(len, head))))
+        if repeated := [name for name in dialect.names if name and dialect.names.count(name) > 1]:
+            raise InputError(path, f"has two columns named {repeated[0]}")
+        headings = zip(dialect.names, dialect.units, strict=True)
+        super().__init__(path, [arrow_field(name, pa.string(), unit) for name, unit in headings if name], meta)
 
     def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
-        kinds = {name: len(_KINDS) - 1 if name in verbatim else 0 for name in columns}
-        for text in self._text(columns):
-            kinds = {name: narrowest(text[name], start) for name, start in kinds.items()}
-        schema = pa.schema(self.fields[name].with_type(_KINDS[kinds[name]]) for name in columns)
-        for text in self._text(columns):
-            yield pa.table([parse(text[field.name], field.type) for field in schema], schema=schema)
+        with self._file_for_duckdb() as (path, skip):
+            # The file is read twice, because its last row can change a column's type.
+            types = {name: pa.string() if name in verbatim else TYPES[0] for name in columns}
+            for text in self._text_batches(path, skip, columns):
+                types = {name: narrowest_type(text[name], dtype) for name, dtype in types.items()}
+            schema = pa.schema(self.fields[name].with_type(dtype) for name, dtype in types.items())
+            for text in self._text_batches(path, skip, columns):
+                yield pa.table([parse(text[field.name], field.type) for field in schema], schema=schema)
+            yield schema.empty_table()
+
+    def _open(self) -> io.TextIOWrapper:
+        stream = open_bytes(self._path) if self._content is None else io.BytesIO(self._content)
+        return io.TextIOWrapper(stream, "utf-8-sig", newline="")
+
+    def _data_lines(self) -> Iterator[str]:
+        with self._open() as text:
+            yield from islice(text, self._dialect.first_row, None)
+
+    def _is_readable_in_place(self, path: Path) -> bool:
+        """Whether DuckDB can open the file by this path, split its rows, and skip exactly the lines above them."""
+        if self._content is not None or self._dialect.delimiter == SPACES:
+            return False
+        if _SPECIAL_IN_PATH.search(path.as_posix()) or self._path.suffix.lower() == ".bz2":
+            return False
+        # DuckDB miscounts lines after a bare carriage return, or after a title that leaves a quote open.
+        records = csv.reader([*self._preamble, "\n"], delimiter=self._dialect.delimiter, skipinitialspace=True)
+        if self._has_bare_returns or len(list(records)) <= len(self._preamble):
+            return False
+        return not is_zipped(path) or _quotes_pair_up(path)
+
+    @contextmanager
+    def _file_for_duckdb(self) -> Iterator[tuple[Path, int]]:
+        """The file itself or else a temporary copy of its rows, and the number of lines to skip in it."""
+        path = self._path.absolute()
+        if self._is_readable_in_place(path):
+            yield path, self._dialect.first_row
+            return
+        with tempfile.TemporaryDirectory(prefix="faintmorph-") as scratch:
+            path = Path(scratch, "rows.csv")
+            with path.open("w", encoding="utf-8", newline="") as copy:
+                if self._dialect.delimiter == SPACES:
+                    rows = (split(line, SPACES) for line in self._data_lines() if not is_comment(line))
+                    csv.writer(copy).writerows(rows)
+                else:
+                    copy.writelines(line.rstrip("\r\n") + "\n" for line in self._data_lines())
+            yield path, 0
+
+    def _text_batches(self, path: Path, skip: int, columns: list[str]) -> Iterator[pa.Table]:
+        """The rows of data in the wanted columns, as trimmed text."""
+        import duckdb
+
+        names, delimiter = self._dialect.names, self._dialect.delimiter
+        try:
+            with confined_database(path, memory_bytes=_DUCKDB_BYTES) as database:
+                relation = database.read_csv(
+                    str(path),
+                    columns={f"field{number}": "VARCHAR" for number in range(len(names) + 1)},
+                    delimiter="," if delimiter == SPACES else delimiter,
+                    skiprows=skip,
+                    compression="gzip" if is_zipped(path) else "none",
+                    # Only the serial reader pads rows that hold line breaks, but it keeps all of a gzip file in memory.
+                    parallel=is_zipped(path),
+                    **_CSV_OPTIONS,
+                )
+                for batch in relation.to_arrow_reader(self._batch_rows):
+                    rows = _without_filler(self._full_rows(pa.table(batch)), names)
+                    yield pa.table({name: pc.utf8_trim_whitespace(rows.column(names.index(name))) for name in columns})
+        except (duckdb.Error, OSError) as error:  # Arrow raises DuckDB's errors in later batches as OSError.
+            if "Invalid unicode" in str(error):
+                raise UnicodeError from error
+            raise ValueError(str(error).partition("\n")[0]) from error
+
+    def _full_rows(self, batch: pa.Table) -> pa.Table:
+        """The rows that are as wide as the header. Any other row is an error, unless it is blank or a comment."""
+        width = len(self._dialect.names)
+        is_full = pc.and_(batch.column(width - 1).is_valid(), batch.column(width).is_null())
+        if not pc.all(is_full).as_py():
+            for row in batch.filter(pc.invert(is_full)).to_pylist():
+                fields = [field for field in row.values() if field is not None]
+                text = "".join(fields)
+                if text.strip(f" \t{_DOS_END_OF_FILE}") and not is_comment(fields[0]):
+                    raise self._width_error(fields)
+            batch = batch.filter(is_full)
+        return batch.remove_column(width)
+
+    def _width_error(self, fields: list[str]) -> InputError:
+        """The error for the row that begins with these fields."""
+        delimiter, width = self._dialect.delimiter, len(self._dialect.names)
+        if len(fields) > width:  # DuckDB has dropped the rest of the row.
+            start = [field.strip() for field in fields]
+            rows = (split(line, delimiter) for line in self._data_lines())
+            fields = next((row for row in rows if row[: len(start)] == start), fields)
+        quoted = delimiter.join(fields)[:_QUOTED_CHARACTERS]
+        return InputError(self.name, f"has {len(fields)} fields, not {width}, in the row {quoted!r}")
 
 
-def _without_filler(table: pa.Table, columns: list[str]) -> pa.Table:
-    """The wanted columns, trimmed, without rows that are blank, repeat the header or give a total."""
-    if pc.any(total := pc.is_in(table.column(0), _TOTALS)).as_py():
-        table = table.filter(pc.invert(total))
-    filler = None
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        here = pc.is_in(pc.utf8_trim_whitespace(column), pa.array(["", name]))
-        filler = here if filler is None else pc.and_(filler, here)
-        if not pc.any(filler).as_py():
-            break
-    else:
-        table = table.filter(pc.invert(filler))
-    return pa.table({name: pc.utf8_trim_whitespace(table[name]) for name in columns})
+def _quotes_pair_up(path: Path) -> bool:
+    """Whether no line leaves a quote open. Reading to the end also verifies gzip's checksum, which DuckDB ignores."""
+    other_bytes = bytes(byte for byte in range(256) if byte not in b'"\n')
+    with open_bytes(path) as stream:
+        while lines := stream.read(_TEXT_BYTES) + stream.readline(_TEXT_BYTES):
+            if b'"' in lines.translate(None, other_bytes).replace(b'""', b""):
+                return False
+    return True
+
+
+def _without_filler(rows: pa.Table, names: list[str]) -> pa.Table:
+    """The rows that are not blank, do not repeat the header and do not give a spreadsheet's total."""
+    is_total = pc.is_in(rows.column(0), _TOTALS)
+    if pc.any(is_total).as_py():
+        rows = rows.filter(pc.invert(is_total))
+    is_filler = pa.scalar(True)
+    for name, column in zip(names, rows.columns, strict=True):
+        is_filler = pc.and_(is_filler, pc.is_in(pc.utf8_trim_whitespace(column), pa.array(["", name])))
+        if not pc.any(is_filler).as_py():
+            return rows
+    return rows.filter(pc.invert(is_filler))

@@ -4,24 +4,49 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from faintmorph.runtime.errors import InputError
 
-SPACES = " "  #: stands for any run of white space
+SPACES = " "  #: As a delimiter, this stands for any run of white space.
 
-_DELIMITERS = ("\t", ";", "|", ",", SPACES)
+_DELIMITERS = ("\t", ";", "|", ",")  # The comma is last, since it may be the decimal mark.
+_SAMPLE_LINES = 50  # The delimiter is judged from this many lines, the farthest from any title.
+# The fractions of those lines that must agree on the number of fields. In a short file most lines may be titles.
+_CLEAR_FRACTION, _LEAST_FRACTION = 0.7, 0.3
+_MAX_SUBHEADINGS = 2  # A header may have a row of units and a ruled row beneath it.
+
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:\shdms°'\"]*([eEdD][-+]?\d+)?")
-_FAMILIAR = re.compile(r"(?i)_?(ra|dec?|alpha|delta|file|id|name|z)(?![a-z])|_?(ra|dec?)(j2000|deg)")
+_FAMILIAR_NAME = re.compile(r"(?i)_?(ra|dec?|alpha|delta|file|id|name|z)(?![a-z])|_?(ra|dec?)(j2000|deg)")
 _UNIT = re.compile(r"""(?i)[\["(]*(deg(rees?)?|rad|h|hours?|arc(sec|min)|mag|pix(els?)?|px|[hd]:m(:s)?)[\]")]*""")
-_NAME_WITH_UNIT = re.compile(r"(.+?)\s*[\[(]([^\])]+)[\])]")
+_NAME_WITH_UNIT = re.compile(r"(?P<name>.+?)\s*[\[(](?P<unit>[^\])]+)[\])]")
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """The layout of a text table."""
+
     delimiter: str
-    names: list[str]  #: one for every field; "" where the header is blank
+    names: list[str]  #: One for every field, which is "" where the header is blank.
     units: list[str]
-    first_row: int  #: the number of lines before the data
+    first_row: int  #: The number of lines before the data.
+
+
+class _Header(NamedTuple):
+    """A line that could be the header."""
+
+    line_number: int
+    names: list[str]
+    familiar_names: int
+    commented: bool
+
+    def merit(self) -> tuple[int, bool, int]:
+        """The best header has the most familiar names. Ties go to a line that is no comment, then to the earliest."""
+        return self.familiar_names, not self.commented, -self.line_number
+
+
+def is_comment(line: str) -> bool:
+    return line.lstrip().startswith("#")
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -30,55 +55,75 @@ def split(line: str, delimiter: str) -> list[str]:
     return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
-def _has_numbers(fields: list[str]) -> bool:
-    return any(_NUMERIC.fullmatch(field) for field in fields)
-
-
 def _delimiter_and_width(lines: list[str]) -> tuple[str, int]:
-    """The first delimiter that cuts most lines into the same number of fields."""
-    for share in (0.7, 0.3):
-        for delimiter in _DELIMITERS:
-            width, count = Counter(len(split(line, delimiter)) for line in reversed(lines)).most_common(1)[0]
-            if width > 1 and count >= share * len(lines) and (delimiter != SPACES or share < 0.7):
+    """The first delimiter that cuts most lines into the same number of fields, and that number.
+
+    DuckDB's sniffer cannot serve here. It takes decimal commas for the delimiter of "ra;dec" above "1,5;2,5", and it
+    finds one column in a table that is aligned with spaces.
+    """
+    for fraction, delimiters in ((_CLEAR_FRACTION, _DELIMITERS), (_LEAST_FRACTION, (*_DELIMITERS, SPACES))):
+        for delimiter in delimiters:
+            widths = Counter(len(split(line, delimiter)) for line in reversed(lines))
+            width, count = widths.most_common(1)[0]
+            if width > 1 and count >= fraction * len(lines):
                 return delimiter, width
     return ",", 1
 
 
-def sniff(lines: list[str], source: object) -> Dialect:
+def _find_header(lines: list[str], delimiter: str, width: int) -> _Header | None:
+    """The line that most likely names the columns, if any could."""
+    candidates: list[_Header] = []
+    for number, line in enumerate(lines):
+        commented = is_comment(line)
+        fields = split(line.lstrip("# ") if commented else line, delimiter)
+        familiar_names = sum(1 for field in fields if _FAMILIAR_NAME.match(field))
+        plainly_header = familiar_names > 1
+        if plainly_header and not commented and len(fields) == width - 1:
+            fields = ["", *fields]  # R leaves the row names without a heading.
+        # A spreadsheet pads a title with empty fields.
+        mostly_blank = sum(1 for field in fields if field) <= width / 2
+        if len(fields) != width or (mostly_blank and not plainly_header):
+            continue
+        if plainly_header or not any(_NUMERIC.fullmatch(field) for field in fields):
+            candidates.append(_Header(number, fields, familiar_names, commented))
+        elif not commented and any(candidate.familiar_names for candidate in candidates):
+            break  # The data have begun.
+    return max(candidates, key=_Header.merit, default=None)
+
+
+def _name_and_unit(heading: str) -> tuple[str, str]:
+    """A heading such as "RA (deg)" as a name and a unit. The unit is "" if the heading holds none."""
+    match = _NAME_WITH_UNIT.fullmatch(heading)
+    if match and _UNIT.fullmatch(match["unit"]):
+        return match["name"], match["unit"]
+    return heading, ""
+
+
+def _is_ruled(fields: list[str]) -> bool:
+    return any(fields) and all(set(field) <= {"-", "="} for field in fields)
+
+
+def _is_unit_row(fields: list[str], width: int) -> bool:
+    return len(fields) == width and sum(1 for field in fields if _UNIT.fullmatch(field)) > 1
+
+
+def find_dialect(lines: list[str], table_name: object) -> Dialect:
     """Find the header among titles, comments and blank lines, and any rows of units or dashes beneath it."""
     content = [line for line in lines if line.strip() and not line.lstrip().startswith(("#", "sep="))]
     if not content:
-        raise InputError(source, "is empty")
-    delimiter, width = _delimiter_and_width(content[-50:])
+        raise InputError(table_name, "is empty")
+    delimiter, width = _delimiter_and_width(content[-_SAMPLE_LINES:])
+    header = _find_header(lines, delimiter, width)
+    if header is None:
+        raise InputError(table_name, "has no header row that names its columns")
 
-    candidates: list[tuple[int, bool, int, list[str]]] = []
-    for number, line in enumerate(lines):
-        commented = line.lstrip().startswith("#")
-        fields = split(line.lstrip("# ") if commented else line, delimiter)
-        familiar = sum(bool(_FAMILIAR.match(field)) for field in fields)
-        filled = sum(map(bool, fields))
-        if len(fields) == width - 1 and not commented and familiar > 1:
-            fields = ["", *fields]  # R leaves the row names without a heading
-        if len(fields) != width or not filled or (2 * filled <= width and familiar < 2):
-            continue
-        if familiar > 1 or not _has_numbers(fields):
-            candidates.append((familiar, not commented, -number, fields))
-        elif not commented and any(score for score, *_ in candidates):
-            break
-    if not candidates:
-        raise InputError(source, "has no header row that names its columns")
-    *_, before, names = max(candidates)
-
-    units = [""] * width
-    for at, name in enumerate(names):
-        if (match := _NAME_WITH_UNIT.fullmatch(name)) and _UNIT.fullmatch(match[2]):
-            names[at], units[at] = match[1], match[2]
-    first_row = 1 - before
-    for line in lines[first_row : first_row + 2]:
+    names, units = map(list, zip(*map(_name_and_unit, header.names), strict=True))
+    first_row = header.line_number + 1
+    for line in lines[first_row : first_row + _MAX_SUBHEADINGS]:
         fields = split(line.lstrip("#"), delimiter)
-        ruled = any(fields) and all(set(field) <= {"-", "="} for field in fields)
-        if not ruled and (len(fields) != width or sum(bool(_UNIT.fullmatch(field)) for field in fields) < 2):
+        if _is_unit_row(fields, width):
+            units = [field.strip('[]()"') for field in fields]
+        elif not _is_ruled(fields):
             break
-        units = units if ruled else [field.strip('[]()"') for field in fields]
         first_row += 1
     return Dialect(delimiter, names, units, first_row)

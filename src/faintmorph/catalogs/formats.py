@@ -9,21 +9,28 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from astropy.io import ascii
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
 
 from faintmorph.catalogs.arrow import from_astropy, to_astropy
 from faintmorph.catalogs.binary import ParquetTable, fits_tables
 from faintmorph.catalogs.columns import has_positions
+from faintmorph.catalogs.delimited import DelimitedTable
 from faintmorph.catalogs.reader import InMemory, TableReader, table_errors
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import open_bytes
 
-TableLike = Any  #: a path, an astropy table, a pandas data frame, an Arrow table or a dict of columns
+TableLike = Any  #: A path, an astropy table, a pandas data frame, an Arrow table or a dict of columns.
 
-MAX_PARSED_BYTES = 2 * 2**30  #: for formats that have to be parsed in memory
+MAX_PARSED_BYTES = 2 * 2**30  #: The limit for formats that have to be parsed in memory.
 
 _TABLE_FILE = re.compile(r"(?i)\.(fits?|parquet|parq|pq|csv|tsv|ecsv|vot)(\.gz)?$")
+_HEAD_CHARACTERS = 65536  # A text format is recognised from these.
+_FITS_SIGNATURE, _PARQUET_SIGNATURE = b"SIMPLE", b"PAR1"
+_SPREADSHEET_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11")  # Those of zip, which .xlsx and .ods use, and of .xls.
+_SEXTRACTOR_HEADER = re.compile(r"#\s+1\s+[A-Z]\w*")
+_IPAC_HEADER = re.compile(r"(\\.*\s*)*\|.*\|\s*\|\s*(int|double|char|float|real|long|[idcrfl])\b")
 
 
 def sidecar(path: Path) -> Path:
@@ -31,89 +38,93 @@ def sidecar(path: Path) -> Path:
     return path.with_name(path.name + ".meta.json")
 
 
-def _whole(path: Path) -> bytes:
-    with open_bytes(path) as stream:
-        content: bytes = stream.read(MAX_PARSED_BYTES + 1) if path.stat().st_size <= MAX_PARSED_BYTES else b""
-    if not 0 < len(content) <= MAX_PARSED_BYTES:
-        raise InputError(
-            path, f"is over {MAX_PARSED_BYTES >> 30} GB, the limit for its format; use FITS, Parquet or CSV"
-        )
-    return content
+def _read_whole(path: Path) -> bytes:
+    """The file's unpacked content, if that is within `MAX_PARSED_BYTES`."""
+    if path.stat().st_size <= MAX_PARSED_BYTES:
+        with open_bytes(path) as stream:
+            content: bytes = stream.read(MAX_PARSED_BYTES + 1)
+        if len(content) <= MAX_PARSED_BYTES:
+            return content
+    raise InputError(path, f"is over {MAX_PARSED_BYTES >> 30} GB, the limit for its format; use FITS, Parquet or CSV")
 
 
-def _through_astropy(path: Path, kind: str, **options: Any) -> list[TableReader]:
-    table = Table.read(_whole(path).decode("utf-8-sig").splitlines(), format=f"ascii.{kind}", guess=False, **options)
+def _read_lines(path: Path) -> list[str]:
+    return _read_whole(path).decode("utf-8-sig").splitlines()
+
+
+def _through_astropy(path: Path, format_name: str) -> list[TableReader]:
+    table = Table.read(_read_lines(path), format=f"ascii.{format_name}", guess=False)
     return [InMemory(path, from_astropy(table), dict(table.meta))]
 
 
 def _votables(path: Path) -> list[TableReader]:
     from astropy.io.votable import parse
 
-    elements = list(parse(io.BytesIO(_whole(path)), verify="ignore").iter_tables())
-    return [
-        InMemory(path, from_astropy(each.to_table(use_names_over_ids=True)), {p.name: p.value for p in each.params})
-        for each in elements
-    ]
+    readers: list[TableReader] = []
+    for element in parse(io.BytesIO(_read_whole(path)), verify="ignore").iter_tables():
+        table = from_astropy(element.to_table(use_names_over_ids=True))
+        readers.append(InMemory(path, table, {param.name: param.value for param in element.params}))
+    return readers
 
 
-def _cds_with_readme(path: Path) -> list[TableReader]:
-    """A fixed-width CDS table, if a ReadMe beside it describes it."""
-    from astropy.io import ascii
-
-    for readme in path.parent.glob("ReadMe*"):
-        lines = readme.read_text("latin-1").splitlines() if readme.is_file() else []
-        for at, line in enumerate(lines):
-            described = re.match(r"(?i)byte-by-byte description of file:\s*(.+)", line)
-            names = re.split(r"[,\s]+", described[1].strip()) if described else []
-            plain = Path(path.name.removesuffix(".gz"))
-            if any(name and (plain.match(name) or name == plain.stem) for name in names):
-                rules = [n for n in range(at, len(lines)) if lines[n].startswith("-----")]
-                data = _whole(path).decode("utf-8-sig").splitlines()
-                table = ascii.read(lines[at : rules[2] + 1] + data, format="cds", guess=False)
-                return [InMemory(path, from_astropy(table))]
+def _cds_description(path: Path) -> list[str]:
+    """The lines of a CDS ReadMe beside this file that describe its columns. There are none if no ReadMe names it."""
+    unzipped = Path(path.name.removesuffix(".gz"))
+    for readme in filter(Path.is_file, path.parent.glob("ReadMe*")):
+        lines = readme.read_text("latin-1").splitlines()
+        for start, line in enumerate(lines):
+            heading = re.match(r"(?i)byte-by-byte description of file:\s*(.+)", line)
+            patterns = re.findall(r"[^,\s]+", heading[1]) if heading else []
+            if any(unzipped.match(pattern) or pattern == unzipped.stem for pattern in patterns):
+                # Two ruled lines frame the description's own headings, and the third ends it.
+                ruled = [number for number in range(start, len(lines)) if lines[number].startswith("-----")]
+                return lines[start : ruled[2] + 1]
     return []
 
 
 def _text_tables(path: Path, head: str) -> list[TableReader]:
-    from faintmorph.catalogs.delimited import Delimited
-
+    """The tables in a text file, whose format is recognised from `head`, its first characters."""
     if head.startswith("# %ECSV"):
         return _through_astropy(path, "ecsv")
-    if re.match(r"#\s+1\s+[A-Z]\w*", head):
+    if _SEXTRACTOR_HEADER.match(head):
         return _through_astropy(path, "sextractor")
     if re.search(r"(?i)byte-by-byte description", head):
         if path.name.lower().startswith("readme"):
             raise InputError(path, "is a CDS ReadMe, not a table; give the data file that it describes")
         return _through_astropy(path, "cds")
-    if re.match(r"(\\.*\s*)*\|.*\|\s*\|\s*(int|double|char|float|real|long|[idcrfl])\b", head):
+    if _IPAC_HEADER.match(head):
         return _through_astropy(path, "ipac")
-    if path.suffix.lower() not in (".csv", ".tsv") and (found := _cds_with_readme(path)):
-        return found
-    if "\n#Table\t" in head:  # VizieR puts several tables in one file
-        parts = re.split(rb"(?m)^#Table\t.*$", _whole(path))[1:]
-        return [Delimited(path, lambda part=part: io.BytesIO(part)) for part in parts]  # type: ignore[misc]
+    if path.suffix.lower() not in (".csv", ".tsv") and (description := _cds_description(path)):
+        table = ascii.read(description + _read_lines(path), format="cds", guess=False)
+        return [InMemory(path, from_astropy(table))]
+    if "\n#Table\t" in head:  # VizieR puts several tables in one file.
+        parts = re.split(rb"(?m)^#Table\t.*$", _read_whole(path))[1:]
+        return [DelimitedTable(path, content=part) for part in parts]
     meta = json.loads(sidecar(path).read_text("utf-8")) if sidecar(path).is_file() else {}
-    return [Delimited(path, lambda: open_bytes(path), meta)]
+    return [DelimitedTable(path, meta)]
 
 
 def _tables_in(path: Path) -> list[TableReader]:
+    """Every table in a file, whose format is recognised from its content."""
     with open_bytes(path) as stream:
-        start = stream.read(8)
-        if start.startswith(b"SIMPLE"):
+        signature = stream.read(len(_FITS_SIGNATURE))
+        if signature == _FITS_SIGNATURE:
             return fits_tables(path)
-        if start.startswith(b"PAR1"):
+        if signature.startswith(_PARQUET_SIGNATURE):
             return [ParquetTable(path)]
-        if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11")):
+        if signature.startswith(_SPREADSHEET_SIGNATURES):
             raise InputError(path, "is a spreadsheet or a zip archive; save the table as CSV, FITS or Parquet")
         stream.seek(0)
-        head = io.TextIOWrapper(stream, "utf-8-sig").read(65536)
-    return _votables(path) if head.lstrip().startswith("<") and "<VOTABLE" in head else _text_tables(path, head)
+        head = io.TextIOWrapper(stream, "utf-8-sig").read(_HEAD_CHARACTERS)
+    if head.lstrip().startswith("<") and "<VOTABLE" in head:
+        return _votables(path)
+    return _text_tables(path, head)
 
 
 def _from_memory(table: Any) -> TableReader:
     if isinstance(table, pa.Table):
         return InMemory("the table", table)
-    if hasattr(table, "reset_index"):
+    if hasattr(table, "reset_index"):  # A pandas data frame, whose index is a column if it has a name of its own.
         frame = table.reset_index(drop=table.index.name in (None, *table.columns))
         return InMemory("the data frame", pa.Table.from_pandas(frame, preserve_index=False))
     table = table if isinstance(table, Table) else Table(table)
@@ -133,15 +144,22 @@ def open_table(table: TableLike) -> TableReader:
     if not path.is_file():
         raise InputError(path, "is a folder, not a table" if path.is_dir() else "no such file")
     with table_errors(path), warnings.catch_warnings(action="ignore", category=AstropyWarning):
-        sources = _tables_in(path)
-    if not sources or not 1 <= (1 if number is None else number) <= len(sources):
-        raise InputError(path, f"holds {len(sources)} tables")
-    if number:
-        return sources[number - 1]
-    placed = [source for source in sources if has_positions(source)]
-    if len(placed) > 1:
-        raise InputError(path, f"holds {len(sources)} tables; choose one as '{path.name}[1]', '{path.name}[2]', ...")
-    return placed[0] if placed else max(sources, key=lambda source: len(source.fields))
+        readers = _tables_in(path)
+    if not readers or (number is not None and not 1 <= number <= len(readers)):
+        raise InputError(path, f"holds {len(readers)} tables")
+    if number is not None:
+        return readers[number - 1]
+    return _main_table(readers, path)
+
+
+def _main_table(readers: list[TableReader], path: Path) -> TableReader:
+    """The only table with sky positions, or the one with the most columns if none has them."""
+    with_positions = list(filter(has_positions, readers))
+    if len(with_positions) > 1:
+        raise InputError(path, f"holds {len(readers)} tables; choose one as '{path.name}[1]', '{path.name}[2]', ...")
+    if with_positions:
+        return with_positions[0]
+    return max(readers, key=lambda reader: len(reader.fields))
 
 
 def table_files(table: TableLike) -> list[TableLike]:
@@ -163,16 +181,18 @@ def table_files(table: TableLike) -> list[TableLike]:
 
 
 def _in_hats_margin(file: Path, top: Path) -> bool:
+    """Whether the nearest HATS properties file above `file` is a margin's. The folder `top` is always wanted."""
     for parent in file.relative_to(top).parents:
         for properties in (top / parent / "hats.properties", top / parent / "properties"):
             if properties.is_file():
-                return parent != Path() and bool(
-                    re.search(r"dataproduct_type\s*=\s*margin", properties.read_text("utf-8"))
-                )
+                if parent == Path():
+                    return False
+                return bool(re.search(r"dataproduct_type\s*=\s*margin", properties.read_text("utf-8")))
     return False
 
 
 def read_table(table: TableLike, verbatim: tuple[str, ...] = ()) -> Table:
     """A whole table, as an astropy table. In a text file, the `verbatim` columns, in any letter case, stay text."""
-    source = open_table(table)
-    return to_astropy(source.read(verbatim=[name for name in source.fields if name.lower() in verbatim]), source.meta)
+    reader = open_table(table)
+    text_columns = [name for name in reader.fields if name.lower() in verbatim]
+    return to_astropy(reader.read(verbatim=text_columns), reader.meta)
