@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faintmorph.catalogs.arrow import field_metadata, is_number, is_text, plain_numerals, to_floats
+from faintmorph.catalogs.arrow import FLOAT_DIGITS, field_metadata, is_number, is_text, plain_numerals, to_floats
 from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.units import ARCSEC_IN, PIXELS, unit_name
 from faintmorph.runtime.errors import InputError
 
-NONE = "none"  #: as a column's name: do not use one
+NONE = "none"  #: Given as a column's name, this means that no such column is to be used.
 
 # Each list is in order of preference. Letter case, underscores and spaces do not count.
 _POSITIONS = [
@@ -28,16 +29,8 @@ IDS = [
     "galaxy_id", "Name", "GALAXY", "designation", "recno",
 ]  # fmt: skip
 MAGNITUDES = [
-    "MAG_AUTO_R",
-    "MAG_AUTO",
-    "petroMag_r",
-    "cModelMag_r",
-    "modelMag_r",
-    "r_cmodel_mag",
-    "rmag",
-    "mag_r",
-    "mag",
-]
+    "MAG_AUTO_R", "MAG_AUTO", "petroMag_r", "cModelMag_r", "modelMag_r", "r_cmodel_mag", "rmag", "mag_r", "mag",
+]  # fmt: skip
 LABELS = {
     "ltg": ["ltg", "TRUE_LTG"],
     "edge_on": ["edge_on", "TRUE_EDGE_ON"],
@@ -51,23 +44,37 @@ RADII = {
     **{name + unit: unit for name in _RADIUS_NAMES for unit in ("", "arcsec", "pix")},
 }  # fmt: skip
 
+_LISTED_COLUMNS = 12  # A message names this many of a table's columns.
+# From these values on, a float no longer holds every whole number.
+_FLOAT64_EXACT_BELOW, _FLOAT32_EXACT_BELOW = 2**53, 2**24
+_DECIMAL_NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+_WHOLE_NUMBER = r"^(-?[1-9]\d*|0)(\.0+)?$"
+# The marks that rounding leaves on an id: 5.87723E+11, 587722983908441000 and 587722983908441024.0.
+_SCIENTIFIC_ID = r"^\d([.,]\d+)?[eE]\+\d+$"
+_ZERO_FILLED_ID = rf"^\d{{{FLOAT_DIGITS}}}00+$"
+_LONG_FLOAT_ID = r"\d{17}\."
+_MIN_ZERO_FILLED_IDS = 3  # One or two ids may end in zeros by chance.
 
-def _plain(name: str) -> str:
+
+def _comparable(name: str) -> str:
+    """A column's name without the letter case and the separators that vary between catalogues."""
     return re.sub(r"[\s_.\-]", "", name).lower()
 
 
-def find_column(source: TableReader, aliases: Iterable[str], chosen: str | None = None) -> str | None:
+def find_column(reader: TableReader, aliases: Iterable[str], chosen: str | None = None) -> str | None:
     """The column that the user chose, or else the first alias that the table has."""
     if chosen == NONE:
         return None
     for alias in [chosen] if chosen else aliases:
-        if alias in source.fields:
+        if alias in reader.fields:
             return alias
+        matches = [name for name in reader.fields if _comparable(name) == _comparable(alias)]
         # VizieR's computed columns, such as _RAJ2000, are in degrees, and are preferred.
-        if matches := [name for name in source.fields if _plain(name) == _plain(alias)]:
-            return min(matches, key=lambda name: not name.startswith("_"))
+        computed = [name for name in matches if name.startswith("_")]
+        if matches:
+            return (computed or matches)[0]
     if chosen:
-        raise InputError(source.name, f"has no column {chosen}; its columns are {list_columns(source)}")
+        raise InputError(reader.name, f"has no column {chosen}; its columns are {list_columns(reader)}")
     return None
 
 
@@ -79,95 +86,113 @@ def unused_name(name: str, taken: Iterable[str], suffix: str) -> str:
     return name
 
 
-def list_columns(source: TableReader) -> str:
-    names = list(source.fields)
-    return ", ".join(names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+def list_columns(reader: TableReader) -> str:
+    """The table's first column names, for a message."""
+    names = list(reader.fields)
+    listed = ", ".join(names[:_LISTED_COLUMNS])
+    if len(names) > _LISTED_COLUMNS:
+        return f"{listed} and {len(names) - _LISTED_COLUMNS} more"
+    return listed
 
 
-def position_columns(source: TableReader, ra: str | None = None, dec: str | None = None) -> tuple[str, str] | None:
-    coordinates = [(name, name[:-2] + "dec") for name in source.fields if name.endswith(".ra")]
-    for first, second in [*_POSITIONS, *coordinates]:
-        pair = find_column(source, [first], ra), find_column(source, [second], dec)
-        if pair[0] and pair[1]:
-            return pair[0], pair[1]
+def position_columns(reader: TableReader, ra: str | None = None, dec: str | None = None) -> tuple[str, str] | None:
+    """The names of the RA and Dec columns, if the table has both. `ra` and `dec` are the user's choices."""
+    sky_coords = [(name, name.removesuffix(".ra") + ".dec") for name in reader.fields if name.endswith(".ra")]
+    for ra_alias, dec_alias in [*_POSITIONS, *sky_coords]:
+        ra_name, dec_name = find_column(reader, [ra_alias], ra), find_column(reader, [dec_alias], dec)
+        if ra_name and dec_name:
+            return ra_name, dec_name
     return None
 
 
-def has_positions(source: TableReader) -> bool:
-    return position_columns(source) is not None
+def has_positions(reader: TableReader) -> bool:
+    return position_columns(reader) is not None
 
 
-def as_numbers(column: pa.ChunkedArray, name: str, source: TableReader) -> np.ndarray:
+def as_numbers(column: pa.ChunkedArray, name: str, reader: TableReader) -> np.ndarray:
     """A column as float64. In a column of text, the odd value that is not a number becomes NaN."""
     if is_number(column.type) or pa.types.is_null(column.type) or pa.types.is_boolean(column.type):
         return to_floats(column)
     if not is_text(column.type):
-        raise InputError(source.name, f"column {name} does not hold one number a row")
+        raise InputError(reader.name, f"column {name} does not hold one number a row")
     text = plain_numerals(column)
-    good = pc.match_substring_regex(text, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
-    require_mostly(good, column, name, source, "numbers")
+    good = pc.match_substring_regex(text, _DECIMAL_NUMBER)
+    require_mostly(good, column, name, reader, "numbers")
     return to_floats(pc.if_else(good, text, None))
 
 
-def require_mostly(good: pa.ChunkedArray, text: pa.ChunkedArray, name: str, source: TableReader, what: str) -> None:
-    """A stray bad value is one galaxy's trouble. If most are bad, the column was misunderstood."""
+def require_mostly(good: pa.ChunkedArray, text: pa.ChunkedArray, name: str, reader: TableReader, what: str) -> None:
+    """Raise if most values are not `good`, since the column was then misunderstood. A stray bad one is let pass."""
     bad = text.filter(pc.and_(pc.invert(good), pc.not_equal(text, "")))
     if len(bad) > (pc.sum(good).as_py() or 0):
-        raise InputError(source.name, f"column {name} should hold {what}, but holds {bad[0].as_py()!r}")
+        raise InputError(reader.name, f"column {name} should hold {what}, but holds {bad[0].as_py()!r}")
 
 
-def exact_ids(column: pa.ChunkedArray, name: str, source: TableReader) -> pa.ChunkedArray:
+def _matching(text: pa.ChunkedArray, pattern: str) -> pa.ChunkedArray:
+    return text.filter(pc.match_substring_regex(text, pattern))
+
+
+def _all_match(text: pa.ChunkedArray, pattern: str) -> bool:
+    """Whether there are values, and every one matches."""
+    return bool(pc.all(pc.match_substring_regex(text, pattern), min_count=1).as_py())
+
+
+def _lost_digits_error(example: object, name: str, reader: TableReader) -> InputError:
+    return InputError(
+        reader.name,
+        f"the ids in {name}, such as {example}, have lost digits, as happens in a spreadsheet or a float column; "
+        f"export them again as integers or text, or pass --id-column {NONE}",
+    )
+
+
+def exact_ids(column: pa.ChunkedArray, name: str, reader: TableReader) -> pa.ChunkedArray:
     """Ids with every bit, as integers or text. Refuses ids that have been rounded on their way through a float."""
-
-    def ruined(example: object) -> InputError:
-        return InputError(
-            source.name,
-            f"the ids in {name}, such as {example}, have lost digits, as happens in a spreadsheet or a float column; "
-            f"export them again as integers or text, or pass --id-column {NONE}",
-        )
-
     if pa.types.is_floating(column.type):
         largest = pc.max(pc.abs(column)).as_py() or 0
-        if largest >= (2**53 if column.type == pa.float64() else 2**24):
-            raise ruined(largest)
-    if not source.from_text or not len(column):
+        if largest >= (_FLOAT64_EXACT_BELOW if column.type == pa.float64() else _FLOAT32_EXACT_BELOW):
+            raise _lost_digits_error(largest, name, reader)
+    if not reader.from_text or not len(column):
         return column
-    for value in column.filter(pc.match_substring_regex(column, r"^\d([.,]\d+)?[eE]\+\d+$")).to_pylist():
-        digits, exponent = re.split("[eE]", value)
-        if int(exponent) > 15 or len(re.sub(r"\D", "", digits)) <= int(exponent):
-            raise ruined(value)
-    if len(column) > 2 and pc.all(pc.match_substring_regex(column, r"^\d{15}00+$"), min_count=1).as_py():
-        raise ruined(column[0].as_py())
-    if pc.all(pc.match_substring_regex(column, r"^(-?[1-9]\d*|0)(\.0+)?$"), min_count=1).as_py():
-        if rounded := column.filter(pc.match_substring_regex(column, r"\d{17}\.")).slice(0, 1).to_pylist():
-            raise ruined(rounded[0])
-        for kind in (pa.int64(), pa.uint64()):
-            try:
-                return pc.replace_substring_regex(column, r"\.0+$", "").cast(kind)
-            except pa.ArrowInvalid:
-                continue
+
+    for value in _matching(column, _SCIENTIFIC_ID).to_pylist():
+        mantissa, exponent = re.split("[eE]", value)
+        digits = len(re.sub(r"\D", "", mantissa))
+        if int(exponent) > FLOAT_DIGITS or digits <= int(exponent):
+            raise _lost_digits_error(value, name, reader)
+    if len(column) >= _MIN_ZERO_FILLED_IDS and _all_match(column, _ZERO_FILLED_ID):
+        raise _lost_digits_error(column[0].as_py(), name, reader)
+    if not _all_match(column, _WHOLE_NUMBER):
+        return column
+    if len(rounded := _matching(column, _LONG_FLOAT_ID)):
+        raise _lost_digits_error(rounded[0].as_py(), name, reader)
+    integers = pc.replace_substring_regex(column, r"\.0+$", "")
+    for dtype in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            return integers.cast(dtype)
     return column
 
 
 @dataclass(frozen=True)
 class RadiusColumn:
+    """The column that holds the half-light radius."""
+
     name: str
-    unit: str  #: pixels, or an angle
+    unit: str  #: `PIXELS`, or a key of `ARCSEC_IN`.
 
 
 def radius_column(
-    source: TableReader, aliases: dict[str, str], chosen: str | None, unit: str | None
+    reader: TableReader, aliases: dict[str, str], chosen: str | None, unit: str | None
 ) -> RadiusColumn | None:
     """The half-light radius, whose unit comes from the user, the file or the column's name, in that order."""
-    name = find_column(source, aliases, chosen)
+    name = find_column(reader, aliases, chosen)
     if name is None:
         return None
-    implied = {_plain(alias): each for alias, each in aliases.items()}.get(_plain(name))
-    stated = unit_name(unit or field_metadata(source.fields[name], "unit") or implied or "")
-    if stated not in (PIXELS, *ARCSEC_IN):
-        cause = f"is in {stated}, which is not an angle or pixels" if stated else "has no unit"
+    implied_units = {_comparable(alias): implied for alias, implied in aliases.items()}
+    unit = unit_name(unit or field_metadata(reader.fields[name], "unit") or implied_units.get(_comparable(name), ""))
+    if unit not in (PIXELS, *ARCSEC_IN):
+        cause = f"is in {unit}, which is not an angle or pixels" if unit else "has no unit"
         raise InputError(
-            source.name,
+            reader.name,
             f"the radius {name} {cause}; pass --radius-unit arcsec or pix, or --radius-column {NONE} to measure it",
         )
-    return RadiusColumn(name, stated)
+    return RadiusColumn(name, unit)

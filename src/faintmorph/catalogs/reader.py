@@ -8,27 +8,32 @@ import pyarrow as pa
 
 from faintmorph.runtime.errors import InputError
 
+# A batch is large enough to hide the cost of Python's loops, and small enough for a laptop's memory.
 BATCH_ROWS = 500_000
 BATCH_BYTES = 96 * 2**20
 
 
 @contextmanager
-def table_errors(source: object) -> Iterator[None]:
+def table_errors(table_name: object) -> Iterator[None]:
     """Report whatever a damaged table makes the libraries raise as one `InputError`."""
     try:
         yield
     except InputError:
         raise
     except UnicodeError as error:
-        raise InputError(source, "is not UTF-8 text or a table format that is known; save it as UTF-8") from error
+        raise InputError(table_name, "is not UTF-8 text or a table format that is known; save it as UTF-8") from error
     except (OSError, EOFError, ValueError, TypeError, LookupError, pa.ArrowException) as error:
-        raise InputError(source, f"cannot be read as a table ({error})") from error
+        raise InputError(table_name, f"cannot be read as a table ({error})") from error
 
 
 class TableReader:
-    """`fields` gives each column's unit and description, by name. Its type is final only in the batches."""
+    """A table that is read in batches of rows.
 
-    from_text = False  #: whether `verbatim` columns come as they were typed
+    `fields` gives each column's unit and description, by name; a column's type is final only in the batches. `name` is
+    what messages call the table, and `meta` is its header.
+    """
+
+    from_text = False  #: Whether `verbatim` columns come as they were typed.
 
     def __init__(self, name: object, fields: Sequence[pa.Field], meta: dict[str, Any] | None = None) -> None:
         self.name = str(name)
@@ -44,10 +49,13 @@ class TableReader:
             yield from self._batches(list(dict.fromkeys(columns or self.fields)), verbatim)
 
     def read(self, columns: Sequence[str] | None = None, verbatim: Collection[str] = ()) -> pa.Table:
+        """All the rows of `batches`, as one table."""
         return pa.concat_tables(self.batches(columns, verbatim))
 
 
 class InMemory(TableReader):
+    """A table that is already in memory."""
+
     def __init__(self, name: object, table: pa.Table, meta: dict[str, Any] | None = None) -> None:
         super().__init__(name, list(table.schema), meta)
         self._table = table
