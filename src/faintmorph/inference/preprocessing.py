@@ -1,7 +1,12 @@
-"""From stamps to network input: the one way, shared by training, evaluation and classification."""
+"""From stamps to network input: the one way, shared by training, evaluation and classification.
+
+Distances are in half-light radii unless they are said to be in pixels. A stored model depends on every number here that
+shapes its input, so changing one needs a new `kind` in `InputSettings`.
+"""
 
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,8 +17,35 @@ from faintmorph.inference.batch import StampBatch
 from faintmorph.runtime.errors import require_choice
 
 _BLOCK = 4  # sky and noise are measured on means of 4 x 4 pixels, which are nearly independent
-_RESOLVED_RADIUS = 8.0  # pixels; all larger galaxies look alike to the network
 _SKY_BLOCKS = 0.4  # the fraction of the blocks, farthest from the centre, that gives the sky level
+
+# A band is usable if less than these fractions of its centre, and of the half-light radius, have to be filled in.
+_CENTRE_RADIUS = 0.5
+_MAX_GAPS_IN_CENTRE, _MAX_GAPS_IN_HALF_LIGHT = 0.3, 0.4
+_MIN_RELATIVE_NOISE = 1e-5  # of the galaxy's brightness, so that a noiseless band has a finite weight
+_TINY = 1e-6  # the least divisor, so that an empty stamp gives zeros and not NaN
+_TINY_FLUX = np.float32(1e-30)  # the same for a band in its own units, which may be of any size
+
+# What the status bits are decided from. `MergedStamps` says what each measures.
+_COMPACTNESS_RADIUS = 0.4
+_SURROUND_ANNULUS = (1.5, 2.5)
+_NEIGHBOUR_ANNULUS = (1.4, 3.5)  # nearer in, a galaxy's own lopsidedness would pass for a neighbour
+_NEIGHBOUR_BRIGHTNESS = 0.7  # of the galaxy's mean within its half-light radius
+_NEIGHBOUR_SIGNIFICANCE = 18  # that brightness times the galaxy's S/N, so that a peak of noise is no neighbour
+
+# The centre and the axes are from moments in Gaussian windows, of these sigmas.
+_CENTROID_WINDOW, _AXES_WINDOW = 0.5, 1.1
+_CENTROID_CORRECTION = 2.5  # so narrow a window pulls the centroid about two thirds of the way to the stamp's centre
+_MAX_RECENTRING = 0.5  # along x and y, so that a neighbour cannot draw the centre away
+_AXES_CLIP = 3  # times the mean within the half-light radius, so that a nucleus or a star does not set the angle
+
+# Each plane of the network's input is scaled to values of order 1.
+_ASINH_SCALE = 0.5
+_INNER_SOFTENING = 3  # times that of the whole stamp, whose plane is to show the faint outskirts
+_ASYMMETRY_SCALE, _FINE_STRUCTURE_SCALE = 4, 10
+_UNSHARP_KERNEL, _UNSHARP_SIGMA = (5, 5), 1.2  # pixels of the stamp
+_RESOLUTION_SCALE, _RESOLUTION_OFFSET = 7.4, 1.5
+_UNRESOLVED_RADIUS, _RESOLVED_RADIUS = 1.5, 8.0  # pixels; the network is told of no radius outside this range
 
 
 @dataclass(frozen=True)
@@ -51,7 +83,7 @@ class MergedStamps:
 
     image: np.ndarray  #: (n, y, x), scaled so that the mean within the half-light radius is 1
     bands: np.ndarray  #: (n, band, y, x), each in its own units
-    usable: np.ndarray  #: (n, band): the band's centre is known
+    usable: np.ndarray  #: (n, band): the band has data at the galaxy's centre
     snr: np.ndarray  #: of the flux within the half-light radius, all bands together
     surround: np.ndarray  #: the median of `image` at about two half-light radii
     compactness: np.ndarray  #: the fraction of the flux within the half-light radius that lies within 0.4 of it
@@ -81,6 +113,7 @@ def _median(values: np.ndarray) -> np.ndarray:
 
 
 def _mean_within(images: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """Each image's mean over a boolean `region`, summed in double precision."""
     return images[..., region].mean(axis=-1, dtype=np.float64).astype(np.float32)
 
 
@@ -107,6 +140,37 @@ def _sky_and_noise(stamps: np.ndarray, field: float) -> tuple[np.ndarray, np.nda
     return np.nan_to_num(sky), np.nan_to_num(noise) * np.float32(1.4826)
 
 
+def _annulus(images: np.ndarray, field: float, bounds: tuple[float, float]) -> np.ndarray:
+    """The pixels of images (n, y, x) that lie between two distances from the centre, shaped (n, pixel)."""
+    radii = _radii(images.shape[-1], field)
+    return images[:, (radii > bounds[0]) & (radii < bounds[1])]
+
+
+def _rotated_180(images: np.ndarray) -> np.ndarray:
+    return images[:, ::-1, ::-1]
+
+
+def _band_weights(bands: np.ndarray, block_noise: np.ndarray, half_light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of each band (n, band), and the S/N of each galaxy's weighted sum.
+
+    If a band's mean within the half-light radius is f, with an error s, then S/N² = sum (f / s)², and the band's weight
+    is (f / s)² / (f S/N²). The sum then has a mean of 1 there.
+    """
+    brightness = _mean_within(bands, half_light).astype(np.float64)
+    error = np.maximum(block_noise * _BLOCK / np.sqrt(half_light.sum()), _MIN_RELATIVE_NOISE * np.abs(brightness))
+    error[error == 0] = np.inf  # an empty band gets no weight
+    band_snr = np.maximum(brightness, 0) / error
+    snr = np.sqrt((band_snr**2).sum(axis=1))
+    weights = band_snr / error / np.maximum(snr, _TINY)[:, None] ** 2
+    return weights.astype(np.float32), snr
+
+
+def _has_neighbour(blocks: np.ndarray, snr: np.ndarray, field: float) -> np.ndarray:
+    """Whether a bright source lies nearby. Subtracting the stamp turned by 180 degrees removes the galaxy itself."""
+    excess = _annulus(blocks - _rotated_180(blocks), field, _NEIGHBOUR_ANNULUS).max(axis=1)
+    return (excess > _NEIGHBOUR_BRIGHTNESS) & (excess * snr > _NEIGHBOUR_SIGNIFICANCE)
+
+
 def merge_bands(stamps: np.ndarray, field: float) -> MergedStamps:
     """Remove the sky and the colour from stamps shaped (n, band, y, x), which are left unchanged.
 
@@ -115,92 +179,127 @@ def merge_bands(stamps: np.ndarray, field: float) -> MergedStamps:
     """
     stamps = np.ascontiguousarray(stamps, np.float32)
     radii = _radii(stamps.shape[-1], field)
-    core = radii < 1
+    half_light, nucleus = radii < 1, radii < _COMPACTNESS_RADIUS
     gaps = np.isnan(stamps)
-    usable = (_mean_within(gaps, radii < 0.5) < 0.3) & (_mean_within(gaps, core) < 0.4)
+    usable = _mean_within(gaps, radii < _CENTRE_RADIUS) < _MAX_GAPS_IN_CENTRE
+    usable &= _mean_within(gaps, half_light) < _MAX_GAPS_IN_HALF_LIGHT
+
     sky, block_noise = _sky_and_noise(stamps, field)
     bands = stamps - sky[..., None, None]
     bands[~usable] = 0
-    for index in np.argwhere(gaps.any(axis=(-2, -1)) & usable):
-        fill_gaps(bands[tuple(index)])
+    for galaxy, band in np.argwhere(gaps.any(axis=(-2, -1)) & usable):
+        fill_gaps(bands[galaxy, band])
 
-    level = _mean_within(bands, core).astype(np.float64)
-    noise = np.maximum(block_noise * _BLOCK / np.sqrt(core.sum()), 1e-5 * np.abs(level))
-    noise[noise == 0] = np.inf
-    band_snr = np.maximum(level, 0) / noise
-    snr = np.sqrt((band_snr**2).sum(axis=1))
-    weights = (band_snr / noise / np.maximum(snr, 1e-6)[:, None] ** 2).astype(np.float32)
+    weights, snr = _band_weights(bands, block_noise, half_light)
     image = np.einsum("nb,nbyx->nyx", weights, bands)
-
     blocks = _binned(image, _BLOCK)
-    block_radii = _radii(blocks.shape[-1], field)
-    excess = (blocks - blocks[:, ::-1, ::-1])[:, (block_radii > 1.4) & (block_radii < 3.5)].max(axis=1)
     return MergedStamps(
         image=image,
         bands=bands,
         usable=usable,
         snr=snr.astype(np.float32),
-        surround=_median(blocks[:, (block_radii > 1.5) & (block_radii < 2.5)]),
-        compactness=_mean_within(image, radii < 0.4) * (radii < 0.4).sum() / core.sum(),
-        neighbour=(excess > 0.7) & (excess * snr > 18),
+        surround=_median(_annulus(blocks, field, _SURROUND_ANNULUS)),
+        compactness=_mean_within(image, nucleus) * nucleus.sum() / half_light.sum(),
+        neighbour=_has_neighbour(blocks, snr, field),
     )
 
 
-def _principal_axes(images: np.ndarray, field: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each galaxy's centre, as an offset (n, 2), and the matrix (n, 2, 2) whose columns are its major and minor axes.
+class _Moments(NamedTuple):
+    """Moments of the light of n stamps, about their centres and in pixels."""
 
-    The axes point to the brighter side, so a turned or mirrored stamp gives the same frame.
+    sums: np.ndarray  #: [:, j, i] is the sum of window * light * x^i * y^j
+
+    @classmethod
+    def measure(cls, images: np.ndarray, sigma: float, order: int) -> "_Moments":
+        """Moments up to `order` in x and in y, within a Gaussian window of `sigma` pixels."""
+        side = images.shape[-1]
+        offsets = np.arange(side) - (side - 1) / 2
+        window = np.exp(-0.5 * (offsets / sigma) ** 2)
+        # The window is separable, so every moment comes from two matrix products.
+        weights = np.stack([window * offsets**power for power in range(order + 1)]).astype(np.float32)
+        return cls((weights @ images @ weights.T).astype(float))
+
+    @property
+    def flux(self) -> np.ndarray:
+        """The light within the window, kept above zero."""
+        return np.maximum(self.sums[:, 0, 0], _TINY)
+
+    def mean(self, x: int = 0, y: int = 0) -> np.ndarray:
+        """The light-weighted mean of the product of these powers of x and y."""
+        return self.sums[:, y, x] / self.flux
+
+
+def _centroids(images: np.ndarray, radius: float) -> np.ndarray:
+    """Each galaxy's offset (x, y) from its stamp's centre. That and `radius`, the half-light radius, are in pixels."""
+    moments = _Moments.measure(images, _CENTROID_WINDOW * radius, order=1)
+    first_moments = np.stack([moments.sums[:, 0, 1], moments.sums[:, 1, 0]], axis=-1)
+    offsets = _CENTROID_CORRECTION * first_moments / moments.flux[:, None]
+    return np.clip(offsets, -_MAX_RECENTRING * radius, _MAX_RECENTRING * radius)
+
+
+def _principal_axes(images: np.ndarray, radius: float) -> np.ndarray:
+    """The matrices (n, 2, 2) whose columns are each galaxy's major and minor axes, as unit vectors (x, y).
+
+    The major axis is at an angle t from x, where tan 2t = 2 cov(x, y) / (var x - var y). Both axes point to the
+    brighter side, which is that of the third moment <r² (x, y)>, so a turned or mirrored stamp gives the same frame.
     """
-    size = images.shape[-1]
-    inner = slice(size // 4, size - size // 4)
-    radius = size / field
-    axis = np.arange(size // 2) - (size // 2 - 1) / 2
-    window = np.exp(-0.5 * (axis / (1.1 * radius)) ** 2)
-    powers = np.stack([window * axis**order for order in range(4)]).astype(np.float32)
-    light = np.clip(images[:, inner, inner], -3, 3)
-    m = (powers @ light @ powers.T).astype(float)  # m[:, j, i] is the windowed moment of y^j x^i
-    m /= np.maximum(m[:, :1, :1], 1e-6)
-    x, y = m[:, 0, 1], m[:, 1, 0]
-    angle = 0.5 * np.arctan2(2 * (m[:, 1, 1] - x * y), m[:, 0, 2] - x * x - m[:, 2, 0] + y * y)
-    axes = np.stack([np.stack([np.cos(angle), -np.sin(angle)], -1), np.stack([np.sin(angle), np.cos(angle)], -1)], 1)
-    lopsided = np.stack([m[:, 0, 3] + m[:, 2, 1], m[:, 3, 0] + m[:, 1, 2]], -1)
-    axes *= np.where(np.einsum("ni,nij->nj", lopsided, axes) < 0, -1, 1)[:, None]
+    moments = _Moments.measure(np.clip(images, -_AXES_CLIP, _AXES_CLIP), _AXES_WINDOW * radius, order=3)
+    x, y = moments.mean(x=1), moments.mean(y=1)
+    covariance = moments.mean(x=1, y=1) - x * y
+    variance_difference = moments.mean(x=2) - x * x - moments.mean(y=2) + y * y
+    angle = 0.5 * np.arctan2(2 * covariance, variance_difference)
+    major = np.stack([np.cos(angle), np.sin(angle)], axis=-1)
+    minor = np.stack([-np.sin(angle), np.cos(angle)], axis=-1)
 
-    narrow = np.exp(-0.5 * (axis / (0.5 * radius)) ** 2)
-    pair = np.stack([narrow, narrow * axis]).astype(np.float32)
-    c = (pair @ images[:, inner, inner] @ pair.T).astype(float)
-    # The narrow window pulls the centroid about two thirds of the way back to the stamp's centre.
-    centre = 2.5 * np.stack([c[:, 0, 1], c[:, 1, 0]], -1) / np.maximum(c[:, 0, :1], 1e-6)
-    return np.clip(centre, -radius / 2, radius / 2), axes
+    brighter_x = moments.mean(x=3) + moments.mean(x=1, y=2)
+    brighter_y = moments.mean(y=3) + moments.mean(x=2, y=1)
+    for axis in (major, minor):
+        axis[axis[:, 0] * brighter_x + axis[:, 1] * brighter_y < 0] *= -1
+    return np.stack([major, minor], axis=-1)
+
+
+def _aligned(images: np.ndarray, field: float) -> tuple[np.ndarray, np.ndarray]:
+    """The inner half of each stamp, and the whole of it binned by 2: both centred, with the major axis along x."""
+    size = images.shape[-1]
+    side, radius = size // 2, size / field
+    middle = slice(size // 4, size - size // 4)
+    centroids = _centroids(images[:, middle, middle], radius)
+    axes = _principal_axes(images[:, middle, middle], radius)
+    binned = _binned(images, 2)
+    inner, whole = np.empty((2, len(images), side, side), np.float32)
+    for galaxy in range(len(images)):
+        inner[galaxy] = warp(images[galaxy], axes[galaxy], side, shift=centroids[galaxy])
+        whole[galaxy] = warp(binned[galaxy], axes[galaxy], side, shift=centroids[galaxy] / 2, cubic=False)
+    return inner, whole
 
 
 def preprocess(batch: StampBatch, settings: InputSettings) -> tuple[MergedStamps, np.ndarray]:
     """The batch with its bands merged, and the networks' float32 input, shaped (n, *settings.shape)."""
     merged = merge_bands(batch.pixels, settings.field)
-    return merged, _three_bands(merged) if settings.colour else _five_planes(merged, batch.radii, settings)
+    if settings.colour:
+        return merged, _three_bands(merged)
+    return merged, _five_planes(merged, batch.radii, settings)
 
 
 def _five_planes(merged: MergedStamps, radii: np.ndarray, settings: InputSettings) -> np.ndarray:
-    """The input of the default recipe, for stamps that were cut by `radii` pixels."""
-    side = settings.size // 2
-    inner, whole = np.empty((2, len(merged.image), side, side), np.float32)
-    binned = _binned(merged.image, 2)
-    for index, (centre, axes) in enumerate(zip(*_principal_axes(merged.image, settings.field), strict=True)):
-        inner[index] = warp(merged.image[index], axes, side, shift=centre)
-        whole[index] = warp(binned[index], axes, side, shift=centre / 2, cubic=False)
-    inner = 0.5 * np.arcsinh(inner / (3 * settings.softening))
+    """The input of the default recipe, for stamps that were cut by `radii` pixels. See `InputSettings`."""
+    inner, whole = _aligned(merged.image, settings.field)
+    inner = _ASINH_SCALE * np.arcsinh(inner / (_INNER_SOFTENING * settings.softening))
+    smoothed = np.array([cv2.GaussianBlur(image, _UNSHARP_KERNEL, _UNSHARP_SIGMA) for image in inner])
+    # Surveys sample their seeing with 3 or 4 pixels, so the radius says how much of the profile's shape is the PSF's.
+    radii = np.clip(np.nan_to_num(radii), _UNRESOLVED_RADIUS, _RESOLVED_RADIUS)
+
     planes = np.empty((len(inner), *settings.shape), np.float32)
     planes[:, 0] = inner
-    planes[:, 1] = np.tanh(4 * (inner - inner[:, ::-1, ::-1]))
-    planes[:, 2] = np.tanh(10 * (inner - np.array([cv2.GaussianBlur(each, (5, 5), 1.2) for each in inner])))
-    planes[:, 3] = 0.5 * np.arcsinh(whole / settings.softening)
-    # Surveys sample their seeing with 3 or 4 pixels, so this says how much of the profile's shape is the PSF's.
-    planes[:, 4] = (7.4 / np.clip(np.nan_to_num(radii), 1.5, _RESOLVED_RADIUS) - 1.5)[:, None, None]
+    planes[:, 1] = np.tanh(_ASYMMETRY_SCALE * (inner - _rotated_180(inner)))
+    planes[:, 2] = np.tanh(_FINE_STRUCTURE_SCALE * (inner - smoothed))
+    planes[:, 3] = _ASINH_SCALE * np.arcsinh(whole / settings.softening)
+    planes[:, 4] = (_RESOLUTION_SCALE / radii - _RESOLUTION_OFFSET)[:, None, None]
     return planes
 
 
 def _three_bands(merged: MergedStamps) -> np.ndarray:
-    """The input of Vega-Ferrero et al. (2021).
+    """The input of Vega-Ferrero et al. (2021): three bands, each divided by its maximum.
 
     Fewer than three usable bands are repeated; of more, the first, middle and last are taken.
     """
@@ -209,4 +308,4 @@ def _three_bands(merged: MergedStamps) -> np.ndarray:
         if usable.any():
             present = bands[usable]
             three[:] = present[[0, len(present) // 2, -1]]
-    return planes / np.maximum(planes.max(axis=(2, 3), keepdims=True), np.float32(1e-30))
+    return planes / np.maximum(planes.max(axis=(2, 3), keepdims=True), _TINY_FLUX)
