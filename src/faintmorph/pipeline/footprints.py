@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
@@ -23,8 +23,15 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.paths import PathLike, cache_folder, files_digest
 
-_CACHE_FROM = 100  # groups of files
+_CACHE_FROM = 100  # groups of files; the headers of fewer are quick to read again
 _GROUPS_PER_TASK = 200
+
+# Two tiles show the same field if their centres and their radii agree this well.
+_SAME_FIELD_OFFSET = 0.1  # of the radius
+_SAME_FIELD_RADIUS_RATIO = (0.8, 1.25)
+
+#: What the headers of a group of files say, in JSON's types: a list of footprints, or the fields of an `InputError`.
+_Entry = list[dict[str, Any]] | dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -39,11 +46,11 @@ class Footprint:
 
 @dataclass(frozen=True)
 class TileIndex:
-    """`broken` gives, by name, why a tile cannot be used. `bands` are those wanted of every tile."""
+    """The tiles among a set of files."""
 
     footprints: list[Footprint]
-    broken: dict[str, str]
-    bands: list[str]
+    broken: dict[str, str]  #: by name, why a tile cannot be used
+    bands: list[str]  #: those wanted of every tile
 
     @cached_property
     def tiles(self) -> list[Tile]:
@@ -66,111 +73,162 @@ def footprint_of(tile: Tile) -> Footprint:
         raise InputError(plane.science.path, "still has the WCS of the tile that it was cut from; use --stamps")
     if without_wcs := [other for other in tile.planes if not other.wcs and other.shape != plane.shape]:
         raise InputError(without_wcs[0].science.path, "has no celestial WCS, and another shape than the other bands")
-    x, y = np.meshgrid(*(np.array([length / 2, 0, length]) - 0.5 for length in plane.shape[::-1]))
+    # The centre comes first, then the corners and the middles of the edges.
+    height, width = plane.shape
+    x, y = np.meshgrid(np.array([width / 2, 0, width]) - 0.5, np.array([height / 2, 0, height]) - 0.5)
     ra, dec = plane.grid().to_sky(x.ravel(), y.ravel())
     points = unit_vectors(ra, dec)
-    radius = np.degrees(2 * np.arcsin(np.linalg.norm(points - points[0], axis=1).max() / 2))
+    longest_chord = np.linalg.norm(points - points[0], axis=1).max()
+    radius = np.degrees(2 * np.arcsin(longest_chord / 2))
     if not np.isfinite(radius):
         raise InputError(plane.science.path, "has a WCS that puts its corners off the sky")
     return Footprint(tile, float(ra[0]), float(dec[0]), float(radius))
 
 
-def _describe_all(groups: Sequence[Group], survey: Survey | None) -> list[Any]:
-    """For each group its tiles in JSON's types, or why it has none."""
-    results: list[Any] = []
+def _read_entries(groups: Sequence[Group], survey: Survey | None) -> list[_Entry]:
+    """Read the headers of each group of files."""
+    entries: list[_Entry] = []
     for group in groups:
         try:
-            results.append([asdict(footprint_of(tile)) for tile in describe(group, survey)])
+            entries.append([asdict(footprint_of(tile)) for tile in describe(group, survey)])
         except InputError as error:
-            results.append({"source": error.source, "cause": error.cause})
-    return results
+            entries.append({"source": error.source, "cause": error.cause})
+    return entries
 
 
-def _tuples(fields: dict[str, Any]) -> dict[str, Any]:
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    """A dataclass's fields, with the tuples that JSON turned into lists."""
     return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
 
 
-def _restore(entry: dict[str, Any]) -> Footprint:
-    planes = []
-    for plane in entry["tile"]["planes"]:
-        layers: dict[str, Any] = {
-            role: plane[role] and Layer(**_tuples(plane[role])) for role in ("science", "weight", "mask")
-        }
-        planes.append(Plane(**_tuples(plane) | layers))
-    return Footprint(**{**entry, "tile": Tile(entry["tile"]["name"], tuple(planes))})
+def _plane_from_json(fields: dict[str, Any]) -> Plane:
+    fields = _with_tuples(fields)
+    for role in ("science", "weight", "mask"):
+        if fields[role]:
+            fields[role] = Layer(**_with_tuples(fields[role]))
+    return Plane(**fields)
 
 
-def _describe_with_cache(groups: list[Group], survey: Survey | None, workers: int | None, identity: str) -> list[Any]:
-    if len(groups) < _CACHE_FROM:
-        return _describe_all(groups, survey)
-    file = cache_folder() / f"index-{hashlib.sha256(f'{identity}{survey}{__version__}'.encode()).hexdigest()[:16]}.json"
-    known: dict[str, Any] = {}
+def _footprint_from_json(fields: dict[str, Any]) -> Footprint:
+    tile = Tile(fields["tile"]["name"], tuple(map(_plane_from_json, fields["tile"]["planes"])))
+    return Footprint(tile, fields["ra"], fields["dec"], fields["radius_deg"])
+
+
+def _cache_file(paths: list[PathLike], survey: Survey | None) -> Path:
+    digest = hashlib.sha256(f"{paths}{survey}{__version__}".encode()).hexdigest()
+    return cache_folder() / f"index-{digest[:16]}.json"
+
+
+def _cached_entries(groups: list[Group], survey: Survey | None, workers: int | None, file: Path) -> list[_Entry]:
+    """`_read_entries`, in parallel, and only for the groups that have changed or failed since `file` was written."""
+    cached: dict[str, _Entry] = {}
     with suppress(OSError, ValueError):
-        known = json.loads(file.read_bytes())
-    keys = [files_digest(group.paths) for group in groups]
-    stale = [at for at, key in enumerate(keys) if not isinstance(known.get(key), list)]
+        cached = json.loads(file.read_bytes())
+    digests = [files_digest(group.paths) for group in groups]
+    stale = [number for number, digest in enumerate(digests) if not isinstance(cached.get(digest), list)]
     batches = [stale[span] for span in split_into_tasks(len(stale), _GROUPS_PER_TASK)]
-    tasks = [partial(_describe_all, [groups[at] for at in batch], survey) for batch in batches]
-    for batch, results in zip(batches, map_in_order(tasks, workers=worker_count(workers)), strict=True):
-        known.update(zip((keys[at] for at in batch), results, strict=True))
+    tasks = [partial(_read_entries, [groups[number] for number in batch], survey) for batch in batches]
+    for batch, entries in zip(batches, map_in_order(tasks, workers=worker_count(workers)), strict=True):
+        for number, entry in zip(batch, entries, strict=True):
+            cached[digests[number]] = entry
     if stale:
         with suppress(OSError, InputError):  # a cache that cannot be written only costs time
             file.parent.mkdir(parents=True, exist_ok=True)
             with atomic_write(file) as scratch:
-                scratch.write_text(json.dumps({key: known[key] for key in keys}), "utf-8")
-    return [known[key] for key in keys]
+                scratch.write_text(json.dumps({digest: cached[digest] for digest in digests}), "utf-8")
+    return [cached[digest] for digest in digests]
 
 
-def _join_bands(tiles: list[Footprint]) -> list[Footprint]:
+def _find_footprints(
+    images: Sequence[PathLike], survey: Survey | None, workers: int | None
+) -> tuple[list[Footprint], dict[str, InputError]]:
+    """The tiles that can be used, and by name the error of each that cannot."""
+    # A path that does not exist stays as it was typed, for the error that names it.
+    paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
+    groups = find_groups(paths)
+    if pictures := [file.path for group in groups for file in group.files if file.is_picture and file.named]:
+        raise InputError(pictures[0], "is a picture, which has no WCS; use --stamps and --stretch")
+    groups = [group for group in groups if not group.files[0].is_picture]
+    if len(groups) < _CACHE_FROM:
+        entries = _read_entries(groups, survey)
+    else:
+        entries = _cached_entries(groups, survey, workers, _cache_file(paths, survey))
+
+    footprints: list[Footprint] = []
+    errors = {}
+    for group, entry in zip(groups, entries, strict=True):
+        if isinstance(entry, list):
+            footprints += map(_footprint_from_json, entry)
+        else:
+            errors[group.name] = InputError(**entry)
+    return footprints, errors
+
+
+def _bands_present(footprints: Sequence[Footprint]) -> list[str]:
+    """Every band that any tile has, from blue to red."""
+    return sorted({band for footprint in footprints for band in footprint.tile.bands}, key=band_order)
+
+
+def _same_fields(footprints: Sequence[Footprint], numbers: list[int]) -> Iterator[tuple[int, int]]:
+    """The pairs among these `numbers`, in order, whose footprints have nearly the same centre and size."""
+    ra, dec = np.array([(footprints[number].ra, footprints[number].dec) for number in numbers]).reshape(-1, 2).T
+    centres = unit_vectors(ra, dec)
+    smallest, largest = _SAME_FIELD_RADIUS_RATIO
+    for place, first in enumerate(numbers):
+        radius = footprints[first].radius_deg
+        separations = np.linalg.norm(centres[place + 1 :] - centres[place], axis=1)
+        for near in np.flatnonzero(separations < _SAME_FIELD_OFFSET * np.radians(radius)):
+            second = numbers[place + 1 + near]
+            if smallest < footprints[second].radius_deg / radius < largest:
+                yield first, second
+
+
+def _join_bands(footprints: list[Footprint]) -> list[Footprint]:
     """Join tiles that show the same field in different bands, though their names did not say so."""
-    every = {plane.band for footprint in tiles for plane in footprint.tile.planes}
-    lacking = [at for at, footprint in enumerate(tiles) if len(footprint.tile.planes) < len(every)]
-    points = unit_vectors(*np.array([(tiles[at].ra, tiles[at].dec) for at in lacking]).reshape(-1, 2).T)
-    joined: dict[int, Footprint] = dict(enumerate(tiles))
-    for order, at in enumerate(lacking):
-        near = np.linalg.norm(points[order + 1 :] - points[order], axis=1) < np.radians(tiles[at].radius_deg) / 10
-        for other in np.array(lacking[order + 1 :], int)[near].tolist() if at in joined else []:
-            planes = (*joined[at].tile.planes, *tiles[other].tile.planes)
-            bands = [plane.band for plane in planes]
-            alike = 0.8 < tiles[other].radius_deg / tiles[at].radius_deg < 1.25
-            if other in joined and alike and all(bands) and len(set(bands)) == len(bands):
-                ordered = tuple(sorted(planes, key=lambda plane: band_order(plane.band)))
-                joined[at] = footprint_of(Tile(tiles[at].tile.name, ordered))
-                del joined[other]
-    return list(joined.values())
+    band_count = len(_bands_present(footprints))
+    incomplete = [number for number, footprint in enumerate(footprints) if len(footprint.tile.planes) < band_count]
+    remaining = dict(enumerate(footprints))
+    for first, second in _same_fields(footprints, incomplete):
+        if first not in remaining or second not in remaining:
+            continue
+        planes = [*remaining[first].tile.planes, *remaining[second].tile.planes]
+        planes.sort(key=lambda plane: band_order(plane.band))
+        tile = Tile(remaining[first].tile.name, tuple(planes))
+        if all(tile.bands) and len(set(tile.bands)) == len(tile.bands):  # every band is named, and none repeats
+            remaining[first] = footprint_of(tile)
+            del remaining[second]
+    return list(remaining.values())
+
+
+def _with_bands(footprint: Footprint, bands: Sequence[str], *, fall_back: bool) -> Footprint | None:
+    """The footprint of a tile in these bands. With none of them it has none, or may `fall_back` on its default ones."""
+    tile = footprint.tile.with_bands(bands)
+    if not tile.planes and fall_back:
+        tile = footprint.tile.with_bands(default_bands(footprint.tile.bands))
+    if not tile.planes:
+        return None
+    if tile.reference is footprint.tile.reference:
+        return replace(footprint, tile=tile)
+    return footprint_of(tile)
 
 
 def build_index(
     images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
 ) -> TileIndex:
     """Find and describe the tiles among files and folders, keeping the bands asked for or else the default ones."""
-    paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
     label = ", ".join(map(str, images))
-    groups = find_groups(paths)
-    if pictures := [file.path for group in groups for file in group.files if file.is_picture and file.named]:
-        raise InputError(pictures[0], "is a picture, which has no WCS; use --stamps and --stretch")
-    groups = [group for group in groups if not group.files[0].is_picture]
-    described = _describe_with_cache(groups, survey, workers, str(paths))
-    broken = {
-        group.name: InputError(**each) for group, each in zip(groups, described, strict=True) if isinstance(each, dict)
-    }
-    tiles = _join_bands([_restore(entry) for each in described if isinstance(each, list) for entry in each])
-    if not tiles:
-        raise next(iter(broken.values()), InputError(label, "holds no FITS images"))
+    footprints, errors = _find_footprints(images, survey, workers)
+    if not footprints:
+        raise next(iter(errors.values()), InputError(label, "holds no FITS images"))
+    footprints = _join_bands(footprints)
 
-    present = sorted({plane.band for footprint in tiles for plane in footprint.tile.planes}, key=band_order)
+    present = _bands_present(footprints)
+    named = [band for band in present if band]
     wanted = list(bands or default_bands(present))
-    if (absent := [band for band in wanted if band not in present]) and any(present):
-        raise InputError(label, f"has no band {absent[0]}, only {', '.join(filter(None, present))}")
-    kept = []
-    for footprint in tiles:
-        tile = footprint.tile.with_bands(wanted)
-        if not tile.planes and not bands:
-            tile = footprint.tile.with_bands(default_bands(footprint.tile.bands))
-        if tile.planes:
-            kept.append(
-                replace(footprint, tile=tile) if tile.reference is footprint.tile.reference else footprint_of(tile)
-            )
-    if not kept:
+    absent = [band for band in wanted if band not in present]
+    if absent and named:
+        raise InputError(label, f"has no band {absent[0]}, only {', '.join(named)}")
+    usable = [kept for footprint in footprints if (kept := _with_bands(footprint, wanted, fall_back=not bands))]
+    if not usable:
         raise InputError(label, f"has no optical band, only {', '.join(present)}")
-    return TileIndex(kept, {name: str(error) for name, error in broken.items()}, wanted)
+    return TileIndex(usable, {name: str(error) for name, error in errors.items()}, wanted)

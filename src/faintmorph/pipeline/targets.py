@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +17,10 @@ from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.units import PIXELS, pixels_in
 from faintmorph.images.surveys import Survey, built_in
 
-DES_NAMES = ("COADD_OBJECT_ID", "MAG_AUTO_R", "FLUX_RADIUS_R")
+_DES_ID = "COADD_OBJECT_ID"
+#: These names of Table 6 go to the output in upper case, whatever their case in the input.
+DES_NAMES = (_DES_ID, "MAG_AUTO_R", "FLUX_RADIUS_R")
+_TILE_NAME_COLUMNS = ("TILENAME", "brickname")
 
 
 @dataclass(frozen=True)
@@ -34,95 +38,154 @@ class ColumnChoices:
 
 @dataclass(frozen=True)
 class TargetList:
-    """`copied` holds the columns that go to the output; `id`, `magnitude` and `radius` name them, if they exist."""
+    """The galaxies of a catalogue. `id`, `magnitude` and `radius` are names of columns in `copied`, or None."""
 
     name: str
     ra: np.ndarray
     dec: np.ndarray
-    copied: pa.Table
+    copied: pa.Table  #: the columns that go to the output
     id: str | None
     magnitude: str | None
     radius: str | None
     radius_unit: str
-    radius_scale: float  #: of those units in one of the column's
-    tile_hint: pa.ChunkedArray | None
+    radius_scale: float  #: multiplies the column's values to put them in `radius_unit`
+    tile_hint: pa.ChunkedArray | None  #: the tile that the catalogue names for each galaxy
 
     def __len__(self) -> int:
         return len(self.ra)
 
     @cached_property
     def radii(self) -> np.ndarray | None:
-        """In the catalogue's own unit."""
+        """The half-light radii, in the catalogue's own unit."""
         return to_floats(self.copied[self.radius]) if self.radius else None
 
     def radii_in_pixels(self, rows: np.ndarray, pixel_scale_arcsec: float | None) -> np.ndarray | None:
+        """The half-light radii of these rows on an image of this scale, or None if the catalogue has no radii."""
         if self.radii is None:
             return None
         return self.radii[rows] * self.radius_scale * pixels_in(self.radius_unit, pixel_scale_arcsec)
 
     def digest(self) -> str:
-        """Changes if anything that the predictions depend on does."""
+        """A hash of everything here that the predictions depend on."""
         digest = hashlib.sha256(f"{self.radius_scale} {self.radius_unit} {self.magnitude is None}".encode())
         for values in (self.ra, self.dec, self.radii):
             digest.update(b"" if values is None else np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
 
 
-def _kept(reader: TableReader, wanted: Sequence[str]) -> list[str]:
-    if list(wanted) == ["all"]:
-        return list(reader.fields)
-    return [name for each in wanted if (name := columns.find_column(reader, [], each))]
+class _Rows(NamedTuple):
+    """What is read from the catalogue. `TargetList` describes the fields."""
+
+    ra: np.ndarray
+    dec: np.ndarray
+    copied: pa.Table
+    tile_hint: pa.ChunkedArray | None
+
+
+def _find_columns(
+    reader: TableReader, choices: ColumnChoices, survey: Survey
+) -> tuple[str | None, str | None, columns.RadiusColumn | None]:
+    """The columns of the id, the magnitude and the radius. The survey's own names come before the common ones."""
+    ids, magnitudes, radii = list(columns.IDS), list(columns.MAGNITUDES), columns.RADII
+    if name := survey.columns.get("id"):
+        ids.insert(ids.index(_DES_ID) + 1, name)  # a DES catalogue keeps its id on any survey's images
+    if name := survey.columns.get("magnitude"):
+        magnitudes.insert(0, name)
+    if "radius" in survey.columns:
+        radii = {survey.columns["radius"]: survey.columns.get("radius_unit", "")} | radii
+    return (
+        columns.find_column(reader, ids, choices.id),
+        columns.find_column(reader, magnitudes, choices.magnitude),
+        columns.radius_column(reader, radii, choices.radius, choices.radius_unit),
+    )
+
+
+def _columns_to_copy(reader: TableReader, needed: Sequence[str | None], keep: Sequence[str]) -> list[str]:
+    """The `needed` columns that exist, then those to `keep`, each once. The output has its own RA and DEC."""
+    kept = list(reader.fields) if list(keep) == ["all"] else [columns.find_column(reader, [], name) for name in keep]
+    return [name for name in dict.fromkeys([*needed, *kept]) if name and name not in ("RA", "DEC")]
+
+
+def _read_rows(reader: TableReader, positions: Positions, copied: list[str], id_name: str | None) -> _Rows:
+    """Read in batches. Ids in a text file stay text, so that they lose no digits."""
+    tile_column = columns.find_column(reader, _TILE_NAME_COLUMNS)
+    wanted = [*positions.columns, *copied]
+    if tile_column:
+        wanted.append(tile_column)
+    tables, coordinates, tile_names = [], [], []
+    for batch in reader.batches(wanted, verbatim=[id_name] if id_name else []):
+        coordinates.append(positions(batch))
+        tables.append(batch.select(copied))
+        if tile_column:
+            tile_names += batch[tile_column].cast(pa.string()).dictionary_encode().chunks
+    ra, dec = (np.concatenate(parts) for parts in zip(*coordinates, strict=True))
+    tile_hint = pa.chunked_array(tile_names, pa.dictionary(pa.int32(), pa.string())) if tile_column else None
+    return _Rows(ra, dec, pa.concat_tables(tables), tile_hint)
+
+
+class _CopiedColumns:
+    """The columns that go to the output, as the id, the magnitude and the radius are checked and described.
+
+    Each method returns the name that its column has in `table` afterwards.
+    """
+
+    def __init__(self, table: pa.Table, reader: TableReader) -> None:
+        self.table, self._reader = table, reader
+
+    def as_id(self, name: str | None) -> str | None:
+        if name is None:
+            return None
+        return self._replace(name, columns.exact_ids(self.table[name], name, self._reader), "", "Identifier")
+
+    def as_quantity(self, name: str | None, unit: str, meaning: str, *, chosen_by_user: bool) -> str | None:
+        """A column of vectors is dropped, unless the user chose it: then it is an error."""
+        if name is None:
+            return None
+        values = self.table[name]
+        if pa.types.is_nested(values.type) and not chosen_by_user:
+            # SExtractor's vector of radii does not say which is the half-light one.
+            self.table = self.table.drop_columns(name)
+            return None
+        if not is_number(values.type):
+            values = pa.array(columns.as_numbers(values, name, self._reader))
+        return self._replace(name, values, unit, meaning)
+
+    def _replace(self, name: str, values: pa.Array | pa.ChunkedArray, unit: str, meaning: str) -> str:
+        output_name = name.upper() if name.upper() in DES_NAMES else name
+        description = field_metadata(self.table.field(name), "description") or f"{meaning}, from the input catalogue"
+        field = arrow_field(output_name, values.type, unit, description)
+        self.table = self.table.set_column(self.table.schema.get_field_index(name), field, values)
+        return output_name
 
 
 def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> TargetList:
-    """Read the columns that are needed, in batches. `survey` is that of the images, and suggests column names."""
+    """Read the columns that are needed. `survey` is that of the images, and suggests column names."""
     reader = open_table(catalog)
-    own = survey.columns
     positions = Positions(reader, choices.ra, choices.dec)
-    id_name = columns.find_column(reader, [columns.IDS[0], *filter(None, [own.get("id")]), *columns.IDS], choices.id)
-    magnitude = columns.find_column(
-        reader, [*filter(None, [own.get("magnitude")]), *columns.MAGNITUDES], choices.magnitude
-    )
-    aliases = {own["radius"]: own.get("radius_unit", "")} if "radius" in own else {}
-    radius = columns.radius_column(reader, aliases | columns.RADII, choices.radius, choices.radius_unit)
-    hint = columns.find_column(reader, ["TILENAME", "brickname"])
-    main = {"id": id_name, "magnitude": magnitude, "radius": radius.name if radius else None}
-    copied = list(dict.fromkeys([*filter(None, main.values()), *_kept(reader, choices.keep)]))
-    copied = [name for name in copied if name not in ("RA", "DEC")]
+    id_name, magnitude_name, radius = _find_columns(reader, choices, survey)
+    radius_name, radius_unit = (radius.name, radius.unit) if radius else (None, PIXELS)
+    names = _columns_to_copy(reader, [id_name, magnitude_name, radius_name], choices.keep)
+    rows = _read_rows(reader, positions, names, id_name)
 
-    parts, angles, hints = [], [], []
-    for batch in reader.batches([*positions.columns, *copied, *filter(None, [hint])], [id_name] if id_name else []):
-        angles.append(positions(batch))
-        parts.append(batch.select(copied))
-        if hint:
-            hints += batch[hint].cast(pa.string()).dictionary_encode().chunks
-    table = pa.concat_tables(parts)
-    ra, dec = (np.concatenate(each) for each in zip(*angles, strict=True))
+    copied = _CopiedColumns(rows.copied, reader)
+    id_name = copied.as_id(id_name)
+    magnitude_name = copied.as_quantity(magnitude_name, "mag", "Magnitude", chosen_by_user=bool(choices.magnitude))
+    radius_name = copied.as_quantity(radius_name, radius_unit, "Half-light radius", chosen_by_user=bool(choices.radius))
 
-    radius_unit, scale = radius.unit if radius else PIXELS, 1.0
-    meanings = {"id": "Identifier", "magnitude": "Magnitude", "radius": "Half-light radius"}
-    for role, name in main.items():
-        if name is None:
-            continue
-        column, field = table[name], table.field(name)
-        if role == "id":
-            column = columns.exact_ids(column, name, reader)
-        elif pa.types.is_nested(column.type) and not getattr(choices, role):
-            main[role] = None  # SExtractor's vector of radii does not say which is the half-light one
-            table = table.drop_columns(name)
-            continue
-        elif not is_number(column.type):
-            column = pa.array(columns.as_numbers(column, name, reader))
-        unit = {"id": "", "magnitude": "mag", "radius": radius_unit}[role]
-        main[role] = name.upper() if name.upper() in DES_NAMES else name
-        about = field_metadata(field, "description") or f"{meanings[role]}, from the input catalogue"
-        renamed = arrow_field(str(main[role]), column.type, unit, about)
-        table = table.set_column(table.schema.get_field_index(name), renamed, column)
-
-    if radius_unit == PIXELS and main["id"] == DES_NAMES[0] and survey.name in built_in().keys() - {"des", "generic"}:
-        # A DES catalogue's pixels are DES's, whatever the images.
-        radius_unit, scale = "arcsec", built_in()["des"].pixel_scale_arcsec or 1.0
-    tile_hint = pa.chunked_array(hints, pa.dictionary(pa.int32(), pa.string())) if hint else None
+    radius_scale = 1.0
+    other_surveys = built_in().keys() - {"des", "generic"}
+    if id_name == _DES_ID and radius_unit == PIXELS and survey.name in other_surveys:
+        # A DES catalogue gives radii in DES pixels, which are not those of these images.
+        radius_unit, radius_scale = "arcsec", built_in()["des"].pixel_scale_arcsec or 1.0
     return TargetList(
-        reader.name, ra, dec, table, main["id"], main["magnitude"], main["radius"], radius_unit, scale, tile_hint
+        name=reader.name,
+        ra=rows.ra,
+        dec=rows.dec,
+        copied=copied.table,
+        id=id_name,
+        magnitude=magnitude_name,
+        radius=radius_name,
+        radius_unit=radius_unit,
+        radius_scale=radius_scale,
+        tile_hint=rows.tile_hint,
     )
