@@ -21,6 +21,14 @@ def check_output(path: PathLike, *, overwrite: bool, folder: bool = False) -> Pa
     return path
 
 
+def _move_files(folder: Path, destination: Path) -> None:
+    """Move every file under `folder` to the same place under `destination`."""
+    for file in sorted(item for item in folder.rglob("*") if item.is_file()):
+        target = destination / file.relative_to(folder)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(file, target)
+
+
 @contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
     """Yield a hidden name beside `path`, with the same ending, and move what is written there into place.
@@ -33,15 +41,12 @@ def atomic_write(path: Path) -> Iterator[Path]:
     try:
         yield scratch
         if scratch.is_dir() and path.is_dir():
-            for source in sorted(item for item in scratch.rglob("*") if item.is_file()):
-                target = path / source.relative_to(scratch)
-                target.parent.mkdir(parents=True, exist_ok=True)
-                shutil.move(source, target)
+            _move_files(scratch, path)
         else:
             scratch.replace(path)
     except OSError as error:
         if error.filename is not None and scratch.name not in str(error.filename):
-            raise
+            raise  # the error is about another file, such as one that was being read
         raise InputError(path, f"cannot be written: {error.strerror or error}") from error
     finally:
         if scratch.is_dir():

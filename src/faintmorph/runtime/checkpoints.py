@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -23,24 +23,27 @@ class Checkpoints:
 
     def __init__(self) -> None:
         self._results: dict[str, Arrays] = {}
-        self.notes: list[str] = []
+        self.notes: list[str] = []  #: lines for the run's summary
 
     def get(self, key: str) -> Arrays | None:
+        """The result under this key, or None if it is absent or damaged."""
         return self._results.get(key)
 
     def put(self, key: str, result: Arrays) -> None:
+        """Keep a result, in place of any under this key."""
         self._results[key] = result
 
     def remove(self, key: str) -> None:
+        """Forget a result, if there is one."""
         self._results.pop(key, None)
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        """Held while merging."""
+        """Keep the run's other shards waiting, as is needed while results are merged."""
         yield
 
     def discard(self) -> None:
-        """Called once the output is safely written."""
+        """Delete what was saved on disk, once the output is safely written."""
 
 
 class FolderCheckpoints(Checkpoints):
@@ -49,33 +52,41 @@ class FolderCheckpoints(Checkpoints):
     def __init__(self, output: Path, manifest: dict[str, Any], *, restart: bool) -> None:
         super().__init__()
         self.folder = output.with_name(output.name + ".work")
-        manifest = json.loads(json.dumps(manifest, default=str))
-        if self.folder.exists() and not (self.folder.is_dir() and self._is_ours()):
+        manifest = json.loads(json.dumps(manifest, default=str))  # as it will be when it is read back
+        if self.folder.exists() and not self._is_work_folder():
             raise InputError(self.folder, "is in the way of this run's work folder; move it, or choose another output")
         self.folder.mkdir(exist_ok=True)
         with self.lock():
-            before = manifest
-            with suppress(FileNotFoundError):
-                before = json.loads((self.folder / _MANIFEST).read_bytes())
-            changed = [f"{key} ({before.get(key)} -> {now})" for key, now in manifest.items() if before.get(key) != now]
-            if changed and not restart:
-                raise InputError(
-                    self.folder,
-                    f"holds an unfinished run, and these have changed since: {'; '.join(changed)}. "
-                    "Change them back to go on with it, or pass --overwrite to start again",
-                )
-            if changed:
-                self.notes.append(f"Started again, because these changed: {'; '.join(changed)}")
+            if changes := self._changes(manifest):
+                if not restart:
+                    raise InputError(
+                        self.folder,
+                        f"holds an unfinished run, and these have changed since: {changes}. "
+                        "Change them back to go on with it, or pass --overwrite to start again",
+                    )
+                self.notes.append(f"Started again, because these changed: {changes}")
                 for file in self.folder.glob("*.np[yz]"):
                     file.unlink()
             with atomic_write(self.folder / _MANIFEST) as scratch:
                 scratch.write_text(json.dumps(manifest, indent=1), "utf-8")
 
-    def _is_ours(self) -> bool:
+    def _is_work_folder(self) -> bool:
+        """Whether the folder holds only what a run puts there, so that deleting it loses nothing of the user's."""
+        if not self.folder.is_dir():
+            return False
         names = {file.name for file in self.folder.iterdir() if not file.name.startswith(".")}
-        return not names or (
-            _MANIFEST in names and all(name.endswith((".npz", ".npy")) for name in names - {_MANIFEST})
-        )
+        if not names:
+            return True
+        return _MANIFEST in names and all(name.endswith((".npz", ".npy")) for name in names - {_MANIFEST})
+
+    def _changes(self, manifest: dict[str, Any]) -> str:
+        """How the manifest differs from that of an earlier run in this folder, or "" if it does not."""
+        try:
+            earlier = json.loads((self.folder / _MANIFEST).read_bytes())
+        except FileNotFoundError:
+            return ""
+        changed = [key for key in manifest if earlier.get(key) != manifest[key]]
+        return "; ".join(f"{key} ({earlier.get(key)} -> {manifest[key]})" for key in changed)
 
     def get(self, key: str) -> Arrays | None:
         try:

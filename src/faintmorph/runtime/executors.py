@@ -5,11 +5,11 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import contextmanager, suppress
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from faintmorph.runtime.errors import FaintmorphError, InputError, SettingError, require_extra
 
@@ -17,33 +17,43 @@ Task = Callable[[], Any]
 Outcomes = Iterator[tuple[Any, Any]]  #: each task's key, with its result or the exception that ended it
 
 _BYTES_PER_WORKER = 2**30
-_LARGEST_KEPT_BLOCK = 31 * 2**20
+_LARGEST_KEPT_BLOCK = 31 * 2**20  # bytes; just under the 32 MiB up to which glibc raises its mmap threshold
 _ATTEMPTS = 2  # when a worker dies, which may not be the task's fault
 _SINGLE_THREADED = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+_SECONDS_BETWEEN_PARENT_CHECKS = 0.5
+_DASK_CONNECT_SECONDS = 15
+# A bounded queue keeps the scheduler's memory flat, and still lets an adaptive cluster grow.
+_DASK_QUEUE, _DASK_QUEUE_PER_THREAD = 64, 4
+_CGROUP_LIMIT_FILES = ("/sys/fs/cgroup/{}/memory.max", "/sys/fs/cgroup/memory/{}/memory.limit_in_bytes")  # v2, v1
+
+
+def _cgroup_limits() -> list[int]:
+    """The memory limits, in bytes, of this process's Linux control groups and of their parents."""
+    try:
+        lines = Path("/proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return []
+    limits = []
+    for line in lines:
+        own = Path(line.split(":", 2)[2].lstrip("/"))
+        for group, file in product((own, *own.parents), _CGROUP_LIMIT_FILES):
+            with suppress(OSError, ValueError):  # the file is absent, or says "max"
+                limits.append(int(Path(file.format(group)).read_text()))
+    return limits
 
 
 def _allowed_bytes() -> int:
     """Memory that this job may use, by the machine, its control groups and Slurm."""
     import psutil
 
-    limits = [psutil.virtual_memory().available]
-    with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
-            own = Path(line.split(":", 2)[2].lstrip("/"))
-            for group in (own, *own.parents):
-                for file in (
-                    f"/sys/fs/cgroup/{group}/memory.max",
-                    f"/sys/fs/cgroup/memory/{group}/memory.limit_in_bytes",
-                ):
-                    with suppress(OSError, ValueError):
-                        limits.append(int(Path(file).read_text()))
+    limits = [psutil.virtual_memory().available, *_cgroup_limits()]
     if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
         limits.append(megabytes * 2**20)
     return int(min(limits))
 
 
 def worker_count(workers: int | None, bytes_each: int = _BYTES_PER_WORKER) -> int:
-    """The number asked for, or else as many as the cores and memory that the job is really allowed will carry."""
+    """The number asked for, or else as many as fit in the cores and memory that the job is really allowed."""
     if workers is not None:
         if workers < 1:
             raise SettingError(f"the number of workers must be 1 or more, not {workers}")
@@ -56,7 +66,7 @@ def worker_count(workers: int | None, bytes_each: int = _BYTES_PER_WORKER) -> in
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """The products here are small, so library threads only fight each other and the other workers."""
+    """Keep OpenCV and BLAS to one thread. Stamps are small, so more would only compete with the other workers."""
     import cv2
     from threadpoolctl import threadpool_limits
 
@@ -81,85 +91,114 @@ def _attempt(task: Task) -> Any:
         return error
 
 
+def _exit_when_orphaned(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(_SECONDS_BETWEEN_PARENT_CHECKS)
+    os._exit(1)
+
+
 def _follow_parent(parent: int) -> None:
     """End this worker when its parent is killed."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
 
 
-def _in_processes(tasks: Iterator[tuple[Any, Task]], workers: int) -> Outcomes:
-    """Each worker is a pool of its own, so that a death is traced to one task and breaks no other."""
-    import loky
+class _Submission(NamedTuple):
+    """A task that a local worker has been given."""
 
-    pools: list[Any] = []
-    running: dict[Any, tuple[Any, Task, Any, int]] = {}
+    key: Any
+    task: Task
+    worker: Any
+    attempt: int
 
-    def start(key: Any, task: Task, pool: Any = None, attempt: int = 1) -> None:
-        if pool is None:
-            pool = loky.ProcessPoolExecutor(
-                1, initializer=_follow_parent, initargs=(os.getpid(),), env=_SINGLE_THREADED
-            )
-            pools.append(pool)
+
+class _LocalWorkers:
+    """Worker processes. Each is a pool of its own, so that a death is traced to one task and breaks no other."""
+
+    def __init__(self) -> None:
+        self._workers: list[Any] = []
+        self._running: dict[Future[Any], _Submission] = {}
+
+    def _new_worker(self) -> Any:
+        import loky
+
+        worker = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_SINGLE_THREADED)
+        self._workers.append(worker)
+        return worker
+
+    def _submit(self, key: Any, task: Task, worker: Any = None, attempt: int = 1) -> None:
+        """Give a task to an idle worker, or else to a new one."""
+        if worker is None:
+            worker = self._new_worker()
         try:
-            running[pool.submit(_attempt, task)] = (key, task, pool, attempt)
-        except BrokenExecutor:  # it died while idle
-            start(key, task, None, attempt)
+            self._running[worker.submit(_attempt, task)] = _Submission(key, task, worker, attempt)
+        except BrokenExecutor:  # the worker died while it was idle
+            self._submit(key, task, attempt=attempt)
 
-    try:
-        for key, task in islice(tasks, workers):
-            start(key, task)
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                key, task, pool, attempt = running.pop(future)
-                try:
-                    outcome = future.result()
-                except BrokenExecutor:
-                    if attempt < _ATTEMPTS:
-                        start(key, task, None, attempt + 1)
-                        continue
-                    outcome, pool = FaintmorphError("its worker died, perhaps for lack of memory"), None
-                for following in islice(tasks, 1):
-                    start(*following, pool)
-                yield key, outcome
-    finally:
-        for pool in pools:
-            pool.shutdown(wait=True, kill_workers=True)
+    def run(self, tasks: Iterator[tuple[Any, Task]], count: int) -> Outcomes:
+        """Keep `count` workers busy until the tasks run out."""
+        try:
+            for key, task in islice(tasks, count):
+                self._submit(key, task)
+            while self._running:
+                for future in wait(self._running, return_when=FIRST_COMPLETED).done:
+                    ended = self._running.pop(future)
+                    try:
+                        outcome, idle = future.result(), ended.worker
+                    except BrokenExecutor:
+                        if ended.attempt < _ATTEMPTS:
+                            self._submit(ended.key, ended.task, attempt=ended.attempt + 1)
+                            continue
+                        outcome, idle = FaintmorphError("its worker died, perhaps for lack of memory"), None
+                    for key, task in islice(tasks, 1):
+                        self._submit(key, task, idle)
+                    yield ended.key, outcome
+        finally:
+            for worker in self._workers:
+                worker.shutdown(wait=True, kill_workers=True)
 
 
-def _on_dask(tasks: Iterator[tuple[Any, Task]], scheduler: str) -> Outcomes:
-    require_extra("cluster", "distributed")
-    from distributed import Client, KilledWorker, as_completed
+class _DaskQueue:
+    """The tasks that a Dask scheduler has been given, a limited number at a time."""
 
-    try:
-        client = Client(scheduler, timeout=15, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(scheduler, f"no Dask scheduler answers there ({error})") from error
-    with client:
-        keys: dict[Any, Any] = {}
-        finished = as_completed(loop=client.loop)
+    def __init__(self, client: Any, tasks: Iterator[tuple[Any, Task]]) -> None:
+        from distributed import as_completed
 
-        def top_up() -> None:
-            # A bounded queue keeps the scheduler's memory flat, and still lets an adaptive cluster grow.
-            room = 64 + 4 * sum(client.nthreads().values()) - len(keys)
-            for key, task in islice(tasks, max(room, 0)):
-                future = client.submit(_attempt, task, pure=False)
-                keys[future] = key
-                finished.add(future)
+        self._client, self._tasks = client, tasks
+        self._keys: dict[Any, Any] = {}  # by future
+        self._futures = as_completed(loop=client.loop)
 
-        top_up()
-        for future in finished:
+    def _top_up(self) -> None:
+        limit = _DASK_QUEUE + _DASK_QUEUE_PER_THREAD * sum(self._client.nthreads().values())
+        for key, task in islice(self._tasks, max(limit - len(self._keys), 0)):
+            future = self._client.submit(_attempt, task, pure=False)
+            self._keys[future] = key
+            self._futures.add(future)
+
+    def run(self) -> Outcomes:
+        """Keep the queue full until the tasks run out."""
+        from distributed import KilledWorker
+
+        self._top_up()
+        for future in self._futures:
             try:
                 outcome = future.result()
             except KilledWorker:
                 outcome = FaintmorphError("it killed several workers, perhaps for lack of memory")
-            yield keys.pop(future), outcome
+            yield self._keys.pop(future), outcome
             future.release()
-            top_up()
+            self._top_up()
+
+
+def _on_dask(tasks: Iterator[tuple[Any, Task]], scheduler: str) -> Outcomes:
+    require_extra("cluster", "distributed")
+    from distributed import Client
+
+    try:
+        client = Client(scheduler, timeout=_DASK_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(scheduler, f"no Dask scheduler answers there ({error})") from error
+    with client:
+        yield from _DaskQueue(client, tasks).run()
 
 
 def run_tasks(tasks: Iterable[tuple[Any, Task]], *, workers: int, scheduler: str | None = None) -> Outcomes:
@@ -167,7 +206,7 @@ def run_tasks(tasks: Iterable[tuple[Any, Task]], *, workers: int, scheduler: str
     if scheduler:
         return _on_dask(iter(tasks), scheduler)
     if workers > 1:
-        return _in_processes(iter(tasks), workers)
+        return _LocalWorkers().run(iter(tasks), workers)
     return ((key, _attempt(task)) for key, task in tasks)
 
 
@@ -180,12 +219,12 @@ def map_in_order(
     tasks: Sequence[Task], *, workers: int, advance: Callable[[float], None] = lambda _: None
 ) -> Iterator[Any]:
     """Each task's result in the order given. The first failure is raised."""
-    early, wanted = {}, 0
-    for at, outcome in run_tasks(enumerate(tasks), workers=min(workers, len(tasks))):
+    finished, next_number = {}, 0
+    for number, outcome in run_tasks(enumerate(tasks), workers=min(workers, len(tasks))):
         if isinstance(outcome, BaseException):
             raise outcome
         advance(1)
-        early[at] = outcome
-        while wanted in early:
-            yield early.pop(wanted)
-            wanted += 1
+        finished[number] = outcome
+        while next_number in finished:
+            yield finished.pop(next_number)
+            next_number += 1

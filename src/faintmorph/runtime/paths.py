@@ -12,12 +12,12 @@ PathLike = str | os.PathLike[str]
 
 def files_digest(paths: Iterable[PathLike]) -> str:
     """A digest that changes when any of these files is replaced, altered or removed."""
-    stamps = []
+    states = []
     for path in map(Path, paths):
         with suppress(OSError):
             stat = path.stat()
-            stamps.append((str(path), stat.st_size, stat.st_mtime_ns))
-    return hashlib.sha256(repr(stamps).encode()).hexdigest()[:24]
+            states.append((str(path), stat.st_size, stat.st_mtime_ns))
+    return hashlib.sha256(repr(states).encode()).hexdigest()[:24]
 
 
 def cache_folder() -> Path:
@@ -28,4 +28,6 @@ def cache_folder() -> Path:
 def as_list(given: Any, *, split: bool = False) -> list[Any]:
     """One path, name or table, or several, as a list. With `split`, text is cut at commas."""
     items = list(given) if isinstance(given, list | tuple | set | Iterator) else [given]
-    return [part.strip() for item in items for part in item.split(",") if part.strip()] if split else items
+    if split:
+        return [part.strip() for item in items for part in item.split(",") if part.strip()]
+    return items

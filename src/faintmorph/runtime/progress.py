@@ -3,8 +3,28 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 60
+
+
+class _Bar:
+    """One bar of a progress display. Where that cannot be drawn, as in a log file, it prints a line now and then."""
+
+    def __init__(self, display: "Progress", description: str, total: float, done: float) -> None:
+        self._display, self._description, self._total = display, description, total
+        self._task = display.add_task(description, total=total, completed=int(done))
+        self._last_line = time.monotonic()
+
+    def advance(self, amount: float) -> None:
+        self._display.advance(self._task, amount)
+        if self._display.disable and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
+            self._last_line = time.monotonic()
+            done = self._display.tasks[0].completed
+            self._display.console.out(f"{self._description}: {done:,.0f} of {self._total:,.0f}")
 
 
 @contextmanager
@@ -17,19 +37,10 @@ def progress_bar(description: str, total: float, *, show: bool, done: float = 0)
     from rich.progress import MofNCompleteColumn, Progress
 
     console = Console(stderr=True)
-    live, logged = console.is_terminal or console.is_jupyter, time.monotonic()
+    can_draw = console.is_terminal or console.is_jupyter
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not live) as bar:
-        task = bar.add_task(description, total=total, completed=int(done))
-
-        def advance(amount: float) -> None:
-            nonlocal logged
-            bar.advance(task, amount)
-            if not live and time.monotonic() - logged >= _SECONDS_BETWEEN_LINES:
-                logged = time.monotonic()
-                console.out(f"{description}: {bar.tasks[0].completed:,.0f} of {total:,.0f}")
-
-        yield advance
+    with Progress(*columns, console=console, transient=True, refresh_per_second=2, disable=not can_draw) as display:
+        yield _Bar(display, description, total, done).advance
 
 
 def say(show: bool, *lines: str) -> None:
