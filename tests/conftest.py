@@ -49,6 +49,12 @@ def classified(survey):
 
 
 @pytest.fixture(scope="session")
+def detected(survey):
+    """The catalogue of the same tiles with --detect."""
+    return faintmorph.classify(survey / "tiles", detect=True)
+
+
+@pytest.fixture(scope="session")
 def labelled(tmp_path_factory):
     """A label table of bright mock stamps."""
     return faintmorph.mock(tmp_path_factory.mktemp("labelled"), stamps=60, seed=12)

@@ -1,53 +1,21 @@
-"""Planning, and runs that survive kills, bad tiles, shards and Dask."""
+"""Runs that survive kills, bad tiles, shards and Dask."""
 
+import json
 import os
 import shutil
-import signal
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from functools import partial
 
 import numpy as np
 import pytest
 from astropy.table import Table
-from helpers import COMMAND, run, same_answers, tan, write
-from hypothesis import given
-from hypothesis import strategies as st
+from helpers import COMMAND, run, same_answers
 
 import faintmorph
 from faintmorph import IncompleteRunError, InputError, Status
-from faintmorph.images.tiles import Layer, Plane, Tile
-from faintmorph.images.wcs import Grid
-from faintmorph.pipeline import footprints, tasks
-from faintmorph.pipeline.assignment import assign_tiles
-from faintmorph.runtime.executors import run_tasks, worker_count
-
-
-@given(centre=st.sampled_from([(0.0, 0.0), (359.9, -64.0), (40.0, 89.9), (200.0, -89.7)]), seed=st.integers(0, 99))
-def test_each_position_goes_to_the_tile_that_it_is_deepest_in(centre, seed):
-    rng = np.random.default_rng(seed)
-    around = Grid(tan((1, 1), *centre, scale=3600), "sky")
-    cards = [
-        tan((80, 100), *map(float, around.to_sky(*rng.normal(0, 0.3, 2))), 30, rng.uniform(0, 360), rng.random() < 0.5)
-        for _ in range(5)
-    ]
-    tiles = [
-        footprints.footprint_of(Tile("t", (Plane("r", (80, 100), Layer("t", 0), wcs=each, pixel_scale_arcsec=30),)))
-        for each in cards
-    ]
-    ra, dec = around.to_sky(*rng.normal(0, 0.6, (2, 400)))
-    depths = np.array(
-        [
-            np.min([x + 0.5, 99.5 - x, y + 0.5, 79.5 - y], axis=0)
-            for x, y in (Grid(each, "t").to_pixels(ra, dec) for each in cards)
-        ]
-    )
-    assert (
-        assign_tiles(tiles, ra % 360, dec).tolist()
-        == np.where(depths.max(axis=0) >= 0, depths.argmax(axis=0), -1).tolist()
-    )
+from faintmorph.pipeline import catalog_mode
 
 
 @pytest.fixture
@@ -65,8 +33,10 @@ def copy(survey, tmp_path):
 
 @pytest.fixture
 def tiles_read(monkeypatch):
-    names, original = [], tasks.classify_rows
-    monkeypatch.setattr(tasks, "classify_rows", lambda tile, *rest: names.append(tile.name) or original(tile, *rest))
+    names, original = [], catalog_mode.classify_tile
+    monkeypatch.setattr(
+        catalog_mode, "classify_tile", lambda tile, *rest: names.append(tile.name) or original(tile, *rest)
+    )
     return names
 
 
@@ -199,8 +169,6 @@ def test_a_killed_run_goes_on(long_run, tmp_path):
 
 
 def test_a_killed_dask_worker_costs_nothing(long_run, tmp_path):
-    import json
-
     command, expected = long_run
     dask, address_file = [sys.executable, "-m", "dask"], tmp_path / "scheduler.json"
     shared = [
@@ -233,31 +201,3 @@ def test_a_killed_dask_worker_costs_nothing(long_run, tmp_path):
         start(*worker)
         assert process.wait(120) == 0
     same_answers(Table.read(tmp_path / "out.fits"), expected)
-
-
-def test_a_dead_local_worker_fails_only_its_own_task():
-    work = {
-        "before": partial(abs, -1),
-        "fatal": partial(signal.raise_signal, signal.SIGKILL),
-        "after": partial(abs, -3),
-    }
-    outcomes = dict(run_tasks(work.items(), workers=2))
-    assert (outcomes["before"], outcomes["after"]) == (1, 3)
-    assert "worker died" in str(outcomes["fatal"])
-
-
-def test_workers_follow_what_slurm_allows(monkeypatch):
-    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1500")
-    assert worker_count(None) == 1
-
-
-def test_a_large_folders_index_is_cached_until_a_file_changes(tmp_path, monkeypatch):
-    files = [write(tmp_path / f"t{at}_r.fits", np.ones((8, 8), "f4"), **tan((8, 8), ra=at)) for at in range(110)]
-    first = footprints.build_index([tmp_path], None, None, 1)
-    described, original = [], footprints.describe
-    monkeypatch.setattr(
-        footprints, "describe", lambda group, survey: described.append(group.name) or original(group, survey)
-    )
-    os.utime(files[7], (0, 0))
-    assert footprints.build_index([tmp_path], None, None, 1) == first
-    assert described == ["t7"]

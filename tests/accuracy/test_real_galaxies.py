@@ -1,0 +1,43 @@
+"""The shipped model on real galaxies. These tests skip where the files are absent."""
+
+import numpy as np
+import pytest
+from astropy.table import Table
+from helpers import SPIRAL_RUNS, balanced_accuracy
+
+import faintmorph
+from faintmorph.inference import flags
+
+
+@pytest.mark.parametrize(("survey", "mode"), SPIRAL_RUNS)
+def test_the_spiral_is_one_late_type_in_every_survey(real, survey, mode):
+    result = faintmorph.classify(sorted((real / "images" / "one-spiral-three-surveys").glob(f"{survey}_*")), **mode)
+    assert result["FLAG_LTG"][result["FLAG_LTG"] >= 0].tolist() == [flags.ROBUST_LTG]
+
+
+def test_real_flux(real):
+    labels = Table.read(real / "labelled" / "linear" / "labels.csv")
+    result = faintmorph.classify([real / "labelled" / "linear" / file for file in labels["file"]], stamps=True)
+    for rows in (labels["survey"] != "", labels["survey"] == "SDSS"):
+        assert balanced_accuracy(result["FLAG_LTG"][rows], labels["ltg"][rows]) >= 0.85
+
+
+@pytest.mark.parametrize("folder", ["des-stale-headers", "efigi-linear", "legacy-cubes", "hsc-field", "cfhtls-field"])
+def test_the_first_stamp_of_each_folder_gets_a_class(real, folder):
+    assert faintmorph.classify(real / "images" / folder, stamps=True)["FLAG_LTG"][0] >= 0
+
+
+@pytest.mark.parametrize(
+    ("folder", "fewest", "most"),
+    [("hsc-field", 1, 1), ("cfhtls-field", 11, 17), ("des-cutout-service", 3, 4), ("legacy-brick", 0, 2)],
+)
+def test_detection_in_real_fields(real, folder, fewest, most):
+    assert fewest <= np.sum(faintmorph.classify(real / "images" / folder, detect=True)["FLAG_LTG"] >= 0) <= most
+
+
+def test_nothing_in_the_globular_cluster_gets_a_class(real):
+    result = faintmorph.classify(real / "images" / "sdss-frame", detect=True)
+    galaxies = result[result["FLAG_LTG"] >= 0]
+    assert 25 < len(galaxies) < 50
+    assert np.hypot(galaxies["RA"] - 323.3626, galaxies["DEC"] + 0.8233).min() > 5 / 60
+    assert galaxies["MAG_AUTO_R"].min() > 15

@@ -1,0 +1,43 @@
+"""Real survey images. These tests skip where the files are absent."""
+
+import numpy as np
+import pytest
+from helpers import SPIRAL_RUNS
+
+import faintmorph
+from faintmorph import InputError, Status
+from faintmorph.inference.status import FATAL
+
+#: The bits that leave a galaxy with no class, whatever the model says of it.
+UNUSABLE = FATAL & ~Status.NOT_A_GALAXY
+
+
+@pytest.mark.parametrize(("survey", "mode"), SPIRAL_RUNS)
+def test_the_spiral_is_found_in_every_survey(real, survey, mode):
+    result = faintmorph.classify(sorted((real / "images" / "one-spiral-three-surveys").glob(f"{survey}_*")), **mode)
+    spiral = result[np.nanargmax(result["FLUX_RADIUS_R"])]
+    assert not spiral["STATUS"] & UNUSABLE
+    assert spiral["SNR"] > 100
+    assert spiral["MAG_AUTO_R"] == pytest.approx(14.0, abs=0.2)
+
+
+@pytest.mark.parametrize(
+    ("folder", "rows"),
+    [("des-stale-headers", 2), ("efigi-linear", 3), ("legacy-cubes", 3), ("hsc-field", 1), ("cfhtls-field", 1)],
+)
+def test_folders_of_stamps(real, folder, rows):
+    result = faintmorph.classify(real / "images" / folder, stamps=True)
+    assert (len(result), result["STATUS"][0] & UNUSABLE) == (rows, 0)
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("des-stale-headers", "WCS of the tile"),
+        ("des-headers", "no FITS"),
+        ("legacy-cubes/example_incomplete.fits", "cut short"),
+    ],
+)
+def test_real_defects_of_images_are_named(real, path, message):
+    with pytest.raises(InputError, match=message):
+        faintmorph.classify(real / "images" / path, detect=True)
