@@ -1,4 +1,4 @@
-"""The baseline: the paper's inference, written the way that it describes. Prints the seconds spent after start-up.
+"""The baseline: inference as Vega-Ferrero et al. (2021) describe it. Prints the seconds spent after start-up.
 
 Astropy reads each band, Cutout2D cuts, scikit-image resizes, and ten float32 torch networks run on all cores.
 The networks are untrained, which does not change their cost.

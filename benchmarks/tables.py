@@ -13,18 +13,18 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 from common import COMMAND, WORK, show, timed
-from faintmorph.pipeline.tasks import Options
 
 from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.writing import write_table
 from faintmorph.images.surveys import built_in
 from faintmorph.images.tiles import Layer, Plane, Tile
-from faintmorph.inference.model import load_model
-from faintmorph.inference.prediction import no_verdicts
-from faintmorph.pipeline import jobs
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, MAX_MEMBERS
+from faintmorph.inference.prediction import empty_predictions
+from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.footprints import TileIndex, footprint_of
-from faintmorph.pipeline.running import stored_result
+from faintmorph.pipeline.mode import Options
+from faintmorph.pipeline.running import Run, Shard
 from faintmorph.pipeline.targets import ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import FolderCheckpoints
 
@@ -32,6 +32,7 @@ SIDE_DEG, FILES = 0.7305, 10
 
 
 def centres():
+    """The RA and Dec of each tile."""
     if not os.environ.get("DES_TILES"):
         row, column = np.divmod(np.arange(10_169), 120)
         dec = -62 + 0.714 * row
@@ -42,7 +43,7 @@ def centres():
 
 
 def objects(count, first, rng):
-    """Rows in no order, all of which pass the paper's cuts: the most that select can have to write."""
+    """Rows in no order, which all pass the cuts of Vega-Ferrero et al. (2021): the most that select can write."""
     ra, dec = centres()
     tile = rng.integers(len(ra), size=count)
     dx, dy = rng.uniform(-0.48 * SIDE_DEG, 0.48 * SIDE_DEG, (2, count))
@@ -54,48 +55,47 @@ def objects(count, first, rng):
     return pa.table(columns)
 
 
+def footprint(number, ra, dec):
+    """The footprint of a DES tile that has no file."""
+    cards = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": ra, "CRVAL2": dec}
+    cards |= {"CRPIX1": 5000.5, "CRPIX2": 5000.5, "CD1_1": -SIDE_DEG / 1e4, "CD2_2": SIDE_DEG / 1e4}
+    plane = Plane("r", (10_000, 10_000), Layer(f"{number}", 1), wcs=cards)
+    return footprint_of(Tile(f"DES{number:09}_r2577p01", (plane,)))
+
+
 def planned(folder):
     """What `classify` does before its first task, given the index of the images."""
-    tiles = []
-    for at, (ra, dec) in enumerate(zip(*centres(), strict=True)):
-        cards = {
-            "CTYPE1": "RA---TAN",
-            "CTYPE2": "DEC--TAN",
-            "CRVAL1": ra,
-            "CRVAL2": dec,
-            "CRPIX1": 5000.5,
-            "CRPIX2": 5000.5,
-        }
-        cards |= {"CD1_1": -SIDE_DEG / 1e4, "CD2_2": SIDE_DEG / 1e4}
-        tiles.append(
-            footprint_of(Tile(f"DES{at:09}_r2577p01", (Plane("r", (10_000, 10_000), Layer(f"{at}", 1), wcs=cards),)))
-        )
-    galaxies = read_targets(folder / "selected.fits", ColumnChoices(), built_in()["des"])
-    job = jobs.catalog_job(galaxies, TileIndex(tiles, {}, ["r"]), Options())
-    return job, FolderCheckpoints(folder / "classes.fits", job.identity, restart=True)
+    footprints = [footprint(number, ra, dec) for number, (ra, dec) in enumerate(zip(*centres(), strict=True))]
+    targets = read_targets(folder / "selected.fits", ColumnChoices(), built_in()["des"])
+    mode = CatalogMode(targets, TileIndex(footprints, {}, ["r"]), Options())
+    return Run(mode, FolderCheckpoints(folder / "classes.fits", mode.identity(), restart=True), Shard())
+
+
+def random_predictions(settings, count, rng):
+    """Members that nearly agree, on galaxies that are mostly late types and seldom edge-on."""
+    predictions = empty_predictions(settings, count)
+    uniform = 0.9 * rng.random((count, 2, 1)) + 0.1 * rng.random((count, 2, MAX_MEMBERS))
+    predictions["answers"][LATE_TYPE.name] = uniform[:, 0] ** 0.4
+    predictions["answers"][EDGE_ON.name] = uniform[:, 1] ** 3
+    predictions["snr"] = rng.lognormal(4.3, 0.6, count)
+    return predictions
 
 
 def merge(folder):
-    """Prints the seconds from the last task's end to the finished catalogue."""
-    job, store = planned(folder)
-    rng, model = np.random.default_rng(0), load_model()
-    for unit in job.units:
-        verdicts = no_verdicts(len(unit.rows))
-        verdicts["p"] = (0.9 * rng.random((len(unit.rows), 2, 1)) + 0.1 * rng.random(verdicts["p"].shape)) ** [
-            [0.4],
-            [3],
-        ]
-        verdicts["snr"] = rng.lognormal(4.3, 0.6, len(verdicts))
-        store.put(unit.key, {"verdicts": verdicts, "rows": unit.rows, "stamp": np.array(unit.stamp)})
+    """Print the seconds from the last task's end to the finished catalogue."""
+    run, rng = planned(folder), np.random.default_rng(0)
+    model = run.mode.options.model
+    for unit in run.mode.units:
+        run.save(unit, {"predictions": random_predictions(model.settings, len(unit.rows), rng)}, unit.digest())
     start = time.perf_counter()
-    *parts, kept = job.merge((unit, stored_result(unit, store)) for unit in job.units)
-    catalogue = Catalogue(*parts, model.settings, 0.5, kept)
-    write_table(catalogue.batches, folder / "classes.fits", {"MODEL": model.hash, **catalogue.counts()})
-    store.discard()
+    catalogue = Catalogue(run.merge(), model, etg_share=0.5)
+    write_table(catalogue.batches, folder / "classes.fits", catalogue.header({}, run.failures))
+    run.checkpoints.discard()
     print(time.perf_counter() - start)
 
 
 def at_size(count):
+    """The seconds and the megabytes of each step, for a survey of this many rows."""
     folder, rng = WORK / "tables", np.random.default_rng(count)
     shutil.rmtree(folder, ignore_errors=True)
     (folder / "main").mkdir(parents=True)

@@ -1,16 +1,27 @@
-"""The headline: `classify --catalog` on full tiles, beside the paper's inference and Cutana; stages; scaling."""
+"""The headline: `classify --catalog` on full tiles, beside two baselines; then its stages, memory and detection."""
 
 import os
 import sys
 import time
 from collections import Counter
 from functools import partial
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 from astropy.io import fits
 from astropy.table import Table
 from common import COMMAND, PER_TILE, TILES, first_rows, python, scratch, show, survey, timed
+
+from faintmorph.images import compressed, planes
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.inference.model import Model
+from faintmorph.pipeline.catalog_mode import CatalogMode
+from faintmorph.pipeline.classifier import Classifier
+from faintmorph.pipeline.footprints import build_index
+from faintmorph.pipeline.mode import Options
+from faintmorph.pipeline.targets import ColumnChoices, read_targets
+from faintmorph.runtime.executors import one_thread, run_tasks
 
 
 def classify(catalog, *options):
@@ -38,52 +49,42 @@ def headline():
 
 
 def _tile_tasks():
-    from faintmorph.pipeline.tasks import Options
-
-    from faintmorph.pipeline import jobs
-    from faintmorph.pipeline.footprints import build_index
-    from faintmorph.pipeline.targets import ColumnChoices, read_targets
-
+    """The survey's index, and the task of each tile."""
     index = build_index([survey() / "tiles"], None, None, 1)
-    galaxies = read_targets(survey() / "catalog.fits", ColumnChoices(), index.survey)
-    return index, [unit.make() for unit in jobs.catalog_job(galaxies, index, Options()).units]
+    targets = read_targets(survey() / "catalog.fits", ColumnChoices(), index.survey)
+    mode = CatalogMode(targets, index, Options())
+    return index, [mode.task(unit) for unit in mode.units]
+
+
+def _clock(spent, owner, name, label):
+    """Patch a method so that its seconds, less those of the clocked methods that it calls, add to `spent[label]`."""
+    original = getattr(owner, name)
+
+    def clocked(*arguments):
+        start, before = time.perf_counter(), spent.total()
+        result = original(*arguments)
+        spent[label] += time.perf_counter() - start - (spent.total() - before)
+        return result
+
+    return patch.object(owner, name, clocked)
 
 
 def stages():
     """One tile on one core. Each stage's time excludes that of the stages that it calls."""
-    from unittest.mock import patch
-
-    from faintmorph.images import compressed, planes
-    from faintmorph.inference.model import Model
-    from faintmorph.pipeline import tasks
-    from faintmorph.runtime.executors import one_thread
-
-    spent = Counter()
-
-    def clock(owner, name, label):
-        original = getattr(owner, name)
-
-        def clocked(*arguments):
-            start, inner = time.perf_counter(), spent.total()
-            result = original(*arguments)
-            spent[label] += time.perf_counter() - start - (spent.total() - inner)
-            return result
-
-        return patch.object(owner, name, clocked)
-
     index, (task, *_) = _tile_tasks()
+    spent = Counter()
     with (
         one_thread(),
-        clock(compressed.RiceRows, "_decode", "Rice decoding"),
-        clock(planes.PlanePixels, "_read", "Dequantising and masks"),
-        clock(tasks.OpenTile, "cut", "Resampling"),
-        clock(tasks, "judge", "Sky, bands and alignment"),
-        clock(Model, "logits", "Five networks"),
+        _clock(spent, compressed.RiceRows, "_decode", "Rice decoding"),
+        _clock(spent, planes.PlanePixels, "_read", "Dequantising and masks"),
+        _clock(spent, MultibandImage, "cut", "Resampling"),
+        _clock(spent, Classifier, "_predict", "Sky, bands and alignment"),
+        _clock(spent, Model, "logits", "Five networks"),
     ):
         start = time.perf_counter()
         task()
         total = time.perf_counter() - start
-    tile = index.tiles[0].tile
+    tile = index.tiles[0]
     start = time.perf_counter()
     for plane in tile.planes:
         with planes.open_planes([plane]) as (opened,):
@@ -107,8 +108,6 @@ def _memory_after(task):
 
 def memory():
     """Forty tiles' tasks, which are the six tiles over again, on two workers."""
-    from faintmorph.runtime.executors import run_tasks
-
     _, tasks = _tile_tasks()
     start = time.perf_counter()
     sizes = [
@@ -124,6 +123,7 @@ def memory():
 
 
 def detection():
+    """`--detect` on one tile, beside sep alone and `--catalog`."""
     name = Table.read(first_rows(PER_TILE))["TILENAME"][0]
     folder = next((survey() / "tiles").rglob(name))
     alone = python(

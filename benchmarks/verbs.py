@@ -1,6 +1,8 @@
 """Every verb, by command and by Python, on one galaxy, a usual job and ten times that."""
 
 import shutil
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from astropy.table import Table
@@ -12,14 +14,24 @@ from faintmorph.catalogs.writing import write_table
 POSITIONAL = ("images", "tables", "first", "second", "labels", "stamp")
 
 
-def both(verb, output, **options):
-    """The seconds of the whole command, those of the Python call once imported, and the peak memory."""
+def command_words(verb, options):
+    """A function's options as the words of its command."""
+    positional = ("catalog",) if verb == "report" else POSITIONAL
     words = []
     for name, value in options.items():
-        positional = (name in POSITIONAL and verb != "report") or (verb, name) == ("report", "catalog")
         flag = "--from" if name == "from_model" else f"--{name.replace('_', '-')}"
-        words += [value] if positional else [flag] if value is True else [flag, value]
-    command = timed(*COMMAND, verb, *words, "-o", scratch(output))
+        if name in positional:
+            words.append(value)
+        elif value is True:
+            words.append(flag)
+        else:
+            words += [flag, value]
+    return words
+
+
+def both(verb, output, **options):
+    """The seconds of the whole command, those of the Python call once imported, and the peak memory."""
+    command = timed(*COMMAND, verb, *command_words(verb, options), "-o", scratch(output))
     arguments = {name: value if isinstance(value, int | float) else str(value) for name, value in options.items()}
     call = python(
         f"import time; from faintmorph import {verb}; start = time.perf_counter(); "
@@ -70,53 +82,62 @@ def tiles():
     return survey() / "tiles"
 
 
-#: Each job's name, its output, what its sizes count, the sizes, and its options at a size.
+class Job(NamedTuple):
+    """One verb, to be timed at several sizes."""
+
+    name: str  #: the verb, then any option that sets this job apart
+    output: str
+    unit: str  #: what its sizes count
+    sizes: tuple[int, ...]
+    options: Callable[[int], dict]  #: its options at a size
+
+
 JOBS = [
-    (
+    Job(
         "classify --catalog",
         "o.fits",
         "galaxies",
         (1, 1500, 15_000),
         lambda n: {"images": tiles(), "catalog": first_rows(n)},
     ),
-    (
+    Job(
         "classify --stamps",
         "o.fits",
         "gri cubes",
         (1, 500, 5000),
         lambda n: {"images": stamps(n) / "images", "stamps": True},
     ),
-    ("classify --detect", "o.fits", "px a side", (200, 1500, 4750), lambda n: {"images": field(n), "detect": True}),
-    ("report --images", "o.html", "rows", (1, 1500, 15_000), lambda n: {"catalog": classes(n), "images": tiles()}),
-    ("select", "o.fits", "rows", (1, 300_000, 3_000_000), lambda n: {"tables": rows(n)}),
-    ("match", "o.fits", "rows each", (1, 300_000, 3_000_000), lambda n: {"first": rows(n), "second": rows(n)}),
-    ("cutouts", "o", "galaxies", (1, 250, 2500), lambda n: {"images": tiles(), "catalog": first_rows(n)}),
-    (
+    Job("classify --detect", "o.fits", "px a side", (200, 1500, 4750), lambda n: {"images": field(n), "detect": True}),
+    Job("report --images", "o.html", "rows", (1, 1500, 15_000), lambda n: {"catalog": classes(n), "images": tiles()}),
+    Job("select", "o.fits", "rows", (1, 300_000, 3_000_000), lambda n: {"tables": rows(n)}),
+    Job("match", "o.fits", "rows each", (1, 300_000, 3_000_000), lambda n: {"first": rows(n), "second": rows(n)}),
+    Job("cutouts", "o", "galaxies", (1, 250, 2500), lambda n: {"images": tiles(), "catalog": first_rows(n)}),
+    Job(
         "redshift",
         "o.fits",
         "px a side",
         (100, 316, 1000),
         lambda n: {"stamp": bright_stamp(n), "z0": 0.1, "z": 0.3, "type": "ltg"},
     ),
-    (
+    Job(
         "train --from",
         "o",
         "galaxies (10 steps)",
         (40, 400),
         lambda n: {"labels": labelled(n), "from_model": "shipped", "steps": 10},
     ),
-    ("evaluate", "o", "galaxies", (1, 40, 400), lambda n: {"labels": labelled(n)}),
-    ("mock", "o", "px a side", (200, 1000, 3160), lambda n: {"size": n, "galaxies": round(2.6e-5 * n * n)}),
-    ("mock --stamps", "o", "galaxies", (1, 100, 1000), lambda n: {"stamps": n}),
-    ("demo", "o", "galaxies", (110,), lambda n: {}),
+    Job("evaluate", "o", "galaxies", (1, 40, 400), lambda n: {"labels": labelled(n)}),
+    Job("mock", "o", "px a side", (200, 1000, 3160), lambda n: {"size": n, "galaxies": round(2.6e-5 * n * n)}),
+    Job("mock --stamps", "o", "galaxies", (1, 100, 1000), lambda n: {"stamps": n}),
+    Job("demo", "o", "galaxies", (110,), lambda n: {}),
 ]
 
 
 def every_verb():
     lines = (
-        (f"`{name}`", unit, f"{size:,}", *both(name.split()[0], output, **options(size)))
-        for name, output, unit, sizes, options in JOBS
-        for size in sizes
+        (f"`{job.name}`", job.unit, f"{size:,}", *both(job.name.split()[0], job.output, **job.options(size)))
+        for job in JOBS
+        for size in job.sizes
     )
     show("Every verb", ["Verb", "Size in", "Size", "Command, s", "Python call, s", "MB"], lines)
     shutil.rmtree(WORK / "scratch")
