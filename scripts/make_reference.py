@@ -1,6 +1,5 @@
 """Write the parts of the docs that come from the code: every command's options, and the status bits."""
 
-import re
 from pathlib import Path
 
 import typer
@@ -19,6 +18,7 @@ def _option_row(option):
 
 
 def commands():
+    """The usage and the options of every command, in Markdown."""
     lines = []
     for name, command in typer.main.get_command(app).commands.items():
         arguments = [each for each in command.params if each.param_type_name == "argument"]
@@ -38,16 +38,16 @@ def commands():
     return "\n".join(lines).strip()
 
 
+def _with_generated_part(page, text):
+    """The content of a page, with `text` between its two markers."""
+    before, start, rest = page.read_text("utf-8").partition("<!-- generated -->\n")
+    return f"{before}{start}{text}\n{rest[rest.rindex('<!-- end -->') :]}"
+
+
 def current():
     """Each page as it should be, by path."""
-    return {
-        DOCS / name: re.sub(
-            r"(?s)(<!-- generated -->\n).*(<!-- end -->)",
-            lambda match, text=text: f"{match[1]}{text}\n{match[2]}",
-            (DOCS / name).read_text("utf-8"),
-        )
-        for name, text in (("commands.md", commands()), ("catalogue.md", status_table()))
-    }
+    parts = {DOCS / "commands.md": commands(), DOCS / "catalogue.md": status_table()}
+    return {page: _with_generated_part(page, text) for page, text in parts.items()}
 
 
 if __name__ == "__main__":
