@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from faintmorph._version import __version__
-from faintmorph.api.parsing import is_paper
 from faintmorph.images.surveys import Survey, load_survey
-from faintmorph.redshifting.cosmology import PAPER_COSMOLOGY, KeTable, Track
+from faintmorph.redshifting.cosmology import PAPER_COSMOLOGY, Track
 from faintmorph.redshifting.des_galaxies import draw_radii
+from faintmorph.redshifting.kcorrections import KeTable
 from faintmorph.redshifting.noise import Noise
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.psf import Psf
@@ -22,6 +23,72 @@ from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.loading import load_observation
 
 Stamp = PathLike | np.ndarray | Observation
+
+_PLOT_FORMATS = ("png", "jpg", "pdf", "svg")
+_PLOT_DPI = 110
+
+
+def is_paper(setting: str) -> bool:
+    """Whether the setting, which must be "default" or "paper", is the latter."""
+    require_choice("setting", setting, ("default", "paper"))
+    return setting == "paper"
+
+
+@dataclass(frozen=True)
+class _Simulator:
+    """Makes faint copies of one galaxy: along its `track` in redshift, or with none by magnitude and size."""
+
+    source: Observation
+    track: Track | None
+    radius_arcsec: float | None
+    conditions: Conditions
+    rng: np.random.Generator
+    side: int | None
+
+    @property
+    def band(self) -> str:
+        """The band that magnitudes refer to."""
+        return self.source.bands[self.source.reference] or "r"
+
+    def at_redshift(self, z: float | str) -> Observation:
+        """The copy at `z`, or for "max" at the highest redshift within the limits."""
+        assert self.track is not None
+        if z == "max":
+            z = self.track.z_max(self.source.magnitude, min(self.source.pixels.shape[1:]), self.band)
+        return at_redshift(self.source, self.track, float(z), self.conditions, self.rng, side=self.side)
+
+    def at_magnitude(self, magnitude: float, *, scatter: bool) -> Observation:
+        """The copy that has this magnitude. A radius that has to be drawn is the typical one, unless `scatter`."""
+        if self.track:
+            return self.at_redshift(self.track.z_at_magnitude(magnitude, self.source.magnitude, self.band))
+        radius_arcsec = self.radius_arcsec
+        if radius_arcsec is None:
+            radius_arcsec = float(draw_radii(np.array(magnitude), self.rng if scatter else None))
+        return at_magnitude(self.source, magnitude, radius_arcsec, self.conditions, self.rng, side=self.side)
+
+    def sequence(self, magnitudes: Sequence[float]) -> list[tuple[Observation, str]]:
+        """The source, and its copy at each of the magnitudes that it can be given, each with a caption."""
+        if self.track is None:
+            panels = [(self.source, "original")]
+            for magnitude in magnitudes:
+                panels.append((self.at_magnitude(magnitude, scatter=False), f"{self.band} = {magnitude:.1f}"))
+            return panels
+        panels = [(self.source, f"z = {self.track.z0:.3g}\n{self.band} = {self.source.magnitude:.1f}")]
+        # A change of filter alters the magnitude even at z0.
+        brightest = self.source.magnitude + float(self.track.dimming(self.track.z0, self.band))
+        for magnitude in magnitudes:
+            if magnitude > brightest:
+                copy = self.at_magnitude(magnitude, scatter=False)
+                panels.append((copy, f"z = {copy.cards['REDSHIFT'][0]:.2f}\n{self.band} = {magnitude:.1f}"))
+        return panels
+
+
+def _plot_sequence(simulator: _Simulator, path: Path) -> None:
+    """Draw figure 1 of Vega-Ferrero et al. (2021) for this galaxy."""
+    from faintmorph.plotting.redshift_sequence import MAGNITUDES, sequence_figure  # matplotlib is slow to import
+
+    require_choice("picture format", path.suffix[1:].lower(), _PLOT_FORMATS)
+    sequence_figure(simulator.sequence(MAGNITUDES)).savefig(path, dpi=_PLOT_DPI)
 
 
 def redshift(
@@ -53,13 +120,71 @@ def redshift(
     plot: PathLike | None = None,
     overwrite: bool = False,
 ) -> Observation:
-    """Show a galaxy as it would look farther away, and write it to the FITS file `output` if that is given.
+    """Show a galaxy as it would look farther away, by the method of Vega-Ferrero et al. (2021), section 2.3.
 
-    With `z0` and `type` ("etg" or "ltg"), the galaxy is moved to `z`, to `z="max"` (the paper's limits) or to the
-    redshift at which it has the r magnitude `mag`. Without `z0`, it is given the magnitude `mag` and the half-light
-    radius `radius_arcsec`, which is otherwise drawn as for DES galaxies. `Conditions` describes the options from
-    `noise` to `sky`; `bands`, `zero_point` and `pixel_scale_arcsec` supply what a file or array does not say.
-    `plot` draws the paper's figure 1. The result's `data` has the input's form; the input is never changed.
+    With `z0` and `type`, the galaxy is moved to `z`, or to the redshift at which it has the magnitude `mag`. Without
+    `z0`, it is given the magnitude `mag` and the radius `radius_arcsec`, and needs no calibration.
+
+    `noise`, `psf`, `target_psf` and `depth` take one value, or a mapping from band to value.
+
+    Parameters
+    ----------
+    stamp : path, array or Observation
+        A FITS, JPEG or PNG postage stamp, or an array (y, x) or (band, y, x) in linear flux. It is not changed.
+    output : path, optional
+        The FITS file to write.
+    z0 : float, optional
+        The galaxy's own redshift.
+    z : float or "max", optional
+        The new redshift. "max" is the highest with r < 22.5, a stamp over 32 pixels and z < 1.
+    mag : float, optional
+        The new total r magnitude, in place of `z`.
+    type : {"etg", "ltg"}, optional
+        The galaxy's class, for the k+e term. `z0` needs it.
+    radius_arcsec : float, optional
+        Without `z0`, the new half-light radius before seeing. By default it is drawn as for DES galaxies.
+    setting : {"default", "paper"}
+        "paper" takes the PSFs of Vega-Ferrero et al. (2021), and adds white noise in full as they do.
+    noise : bool or Noise
+        Whether to add the noise that is missing; or the noise that the copy is to have.
+    psf : Moffat or ImagePsf, optional
+        The source's. By default it comes from the header or the survey profile, or without `z0` is guessed.
+    to : str, path or Survey, optional
+        A survey profile, such as "des" or "rubin", for the copy's pixel scale, seeing, depth and zero point. By default
+        they are the source's, or without `z0` those of DES.
+    target_psf : Moffat or ImagePsf, optional
+        The copy's, in place of the profile's.
+    target_pixel_scale_arcsec : float, optional
+        The copy's, in place of the profile's.
+    depth : float, optional
+        The magnitude of a point source that is a 5-sigma detection in the copy.
+    sky : path, array or Observation, optional
+        A real image, of which a random piece is put behind the copy in place of noise.
+    size : int, optional
+        Pixels a side. By default the copy covers the same part of the galaxy as the source.
+    filters : {"decam", "sdss", "hsc", "lsst"} or path, optional
+        The filter set, or a k+e table of your own. By default it is the survey's.
+    cosmology : astropy.cosmology.FLRW
+        By default flat, with a matter density of 0.3 and h = 0.7.
+    bands : str or list of str, optional
+        The band of each plane, if the file does not say.
+    zero_point, pixel_scale_arcsec : float, optional
+        The source's, if the file does not say.
+    stretch : {"sdss", "legacy", "efigi", "linear"}, optional
+        How a JPEG or PNG image was stretched for display.
+    survey : str, path or Survey, optional
+        The source's survey profile, if its header does not tell.
+    seed : int or numpy.random.Generator, optional
+        The same seed gives the same copy.
+    plot : path, optional
+        A PNG, JPEG, PDF or SVG file in which to draw the galaxy at four magnitudes, as in their figure 1.
+    overwrite : bool
+        Replace an existing output.
+
+    Returns
+    -------
+    Observation
+        The copy. Its `data` has the input's form, and `to_hdu()` gives it as FITS.
     """
     if (z is None) == (mag is None):
         raise SettingError("give either --z or --mag")
@@ -83,41 +208,22 @@ def redshift(
         sky=None if sky is None else load_observation(sky),
         paper=is_paper(setting),
     )
-    rng = np.random.default_rng(seed)
-    band = source.bands[source.reference] or "r"
     track = None
     if z0 is not None:
         target_filters = conditions.to.filters if conditions.to and not filters else None
         track = Track(z0, str(type).lower(), filters or source.survey.filters or "decam", target_filters, cosmology)
+    simulator = _Simulator(source, track, radius_arcsec, conditions, np.random.default_rng(seed), size)
 
-    def moved_to(magnitude: float, scatter: np.random.Generator | None = None) -> Observation:
-        if track:
-            found = track.z_at_magnitude(magnitude, source.magnitude, band)
-            return at_redshift(source, track, found, conditions, rng, side=size)
-        radius = radius_arcsec if radius_arcsec is not None else float(draw_radii(np.array(magnitude), scatter))
-        return at_magnitude(source, magnitude, radius, conditions, rng, side=size)
-
-    if track and z is not None:
-        wanted = track.z_max(source.magnitude, min(source.pixels.shape[1:]), band) if z == "max" else float(z)
-        copy = at_redshift(source, track, wanted, conditions, rng, side=size)
+    if mag is not None:
+        copy = simulator.at_magnitude(mag, scatter=True)
     else:
-        assert mag is not None
-        copy = moved_to(mag, rng)
+        assert z is not None
+        copy = simulator.at_redshift(z)
     copy = replace(copy, cards={**copy.cards, "CREATOR": (f"faintmorph {__version__}", "artificially redshifted")})
 
-    with ExitStack() as stack:
+    with ExitStack() as outputs:  # neither file is put in place until both are written
         if plot_path:
-            from faintmorph.plotting.redshift_sequence import MAGNITUDES, sequence_figure
-
-            panels = [(source, f"z = {track.z0:.3g}\n{band} = {source.magnitude:.1f}" if track else "original")]
-            for magnitude in MAGNITUDES:
-                if not track or magnitude > source.magnitude + float(track.dimming(track.z0, band)):
-                    panel = moved_to(magnitude)
-                    where = f"z = {panel.cards['REDSHIFT'][0]:.2f}\n" if track else ""
-                    panels.append((panel, f"{where}{band} = {magnitude:.1f}"))
-            figure = sequence_figure(panels)
-            require_choice("picture format", plot_path.suffix[1:].lower(), ("png", "jpg", "pdf", "svg"))
-            figure.savefig(stack.enter_context(atomic_write(plot_path)), dpi=110)
+            _plot_sequence(simulator, outputs.enter_context(atomic_write(plot_path)))
         if stamp_path:
-            copy.to_hdu().writeto(stack.enter_context(atomic_write(stamp_path)))
+            copy.to_hdu().writeto(outputs.enter_context(atomic_write(stamp_path)))
     return copy

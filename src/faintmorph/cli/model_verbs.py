@@ -1,11 +1,10 @@
 """The verbs that simulate, train and score."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import faintmorph
 from faintmorph.cli import options as o
-from faintmorph.runtime.errors import SettingError
 
 _PSF = "FWHM[,BETA] of a Moffat profile in arcsec, or a FITS image of a star."
 
@@ -46,31 +45,10 @@ def redshift(
     overwrite: o.Overwrite = False,
 ) -> None:
     """Show a galaxy as it would look farther away."""
-    arguments: dict[str, Any] = {
-        name: value for name, value in locals().items() if value is not None and name != "copies"
-    }
-    from faintmorph.api import parsing
+    options = o.given(locals())
+    from faintmorph.api.redshift_command import redshift_command  # only now, so that --help stays fast
 
-    for name, parse in parsing.PARSERS.items():
-        if name in arguments:
-            arguments[name] = parse(arguments[name])
-    if copies:
-        allowed = {"stamp", "output", "noise", "setting", "stretch", "seed", "overwrite"}
-        if extra := arguments.keys() - allowed:
-            raise SettingError(f"--copies chooses each galaxy's redshift itself, and does not take {min(extra)}")
-        from faintmorph.redshifting import Conditions, copy_sample
-
-        conditions = Conditions(noise=noise, paper=parsing.is_paper(setting))
-        table = copy_sample(
-            stamp, output, conditions=conditions, stretch=stretch, seed=seed or 0, overwrite=overwrite, progress=True
-        )
-        print(*table.meta["skipped"][:10], f"Wrote {len(table):,} copies and their labels to {output}", sep="\n")
-        return
-    copy = faintmorph.redshift(**arguments)
-    if "ASSUMED" in copy.cards:
-        print(f"{stamp} does not name its filter, so it was taken to be r; --bands names another.")
-    where = f"z = {copy.cards['REDSHIFT'][0]:.4g}" if z0 else f"r = {mag:g}"
-    print(f"Wrote {output}: {where}, {copy.pixels.shape[2]} x {copy.pixels.shape[1]} pixels")
+    redshift_command(**options)
 
 
 def train(

@@ -1,77 +1,32 @@
-"""How size and magnitude change with redshift: eq. 1 and 2, the k+e tables, and the paper's limits."""
+"""How a galaxy's size and magnitude change with redshift: eq. 1 and 2 of Vega-Ferrero et al. (2021)."""
 
 from dataclasses import dataclass, field
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.cosmology import FlatLambdaCDM
 from scipy.optimize import brentq
 
-from faintmorph.catalogs.formats import read_table
-from faintmorph.runtime.errors import InputError, SettingError, require_choice
+from faintmorph.redshifting.kcorrections import KINDS, KeTable, load_ke_table
+from faintmorph.runtime.errors import SettingError, require_choice
 from faintmorph.runtime.paths import PathLike
 
-PAPER_COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3)
-KINDS = ("etg", "ltg")
-FILTER_SETS = ("decam", "hsc", "lsst", "sdss")
-
-_FOLDER = Path(__file__).parents[1] / "data" / "kcorrections"
-
-
-@dataclass(frozen=True, eq=False)
-class KeTable:
-    """For each band and class, the magnitude of a model galaxy less the distance modulus, against redshift."""
-
-    name: str
-    z: np.ndarray
-    columns: dict[str, np.ndarray]
-
-    def at(self, band: str, kind: str, z: Any) -> np.ndarray:
-        require_choice("type", kind, KINDS)
-        column = f"{band}_{kind}".lower()
-        if column not in self.columns:
-            bands = ", ".join(name.removesuffix(f"_{kind}") for name in self.columns if name.endswith(f"_{kind}"))
-            raise SettingError(f"unknown filter {band!r}: the k+e table {self.name} has {bands or 'none'} for {kind}")
-        if np.min(z) < self.z[0] or np.max(z) > self.z[-1]:
-            raise SettingError(f"the k+e table {self.name} covers z = {self.z[0]:g} to {self.z[-1]:g}, not {z}")
-        return np.interp(z, self.z, self.columns[column])
-
-
-def load_ke_table(filters: PathLike | KeTable) -> KeTable:
-    """A shipped table by the name of its filter set, or a user's file with columns z, <band>_etg and <band>_ltg."""
-    if isinstance(filters, KeTable):
-        return filters
-    if Path(filters).is_file():
-        return _read_ke_table(Path(filters), str(filters))
-    require_choice("filter set", str(filters).lower(), FILTER_SETS)
-    return _shipped(str(filters).lower())
-
-
-@cache
-def _shipped(name: str) -> KeTable:
-    return _read_ke_table(_FOLDER / f"{name}.csv", name)
-
-
-def _read_ke_table(path: Path, name: str) -> KeTable:
-    table = read_table(path)
-    wanted = [column for column in table.colnames if column.lower().endswith(("_etg", "_ltg")) or column in ("z", "Z")]
-    if any(table[column].dtype.kind not in "fiu" for column in wanted):
-        raise InputError(path, "a k+e table must hold only numbers")
-    columns: dict[str, np.ndarray] = {
-        column.lower(): np.ma.filled(np.ma.asarray(table[column], float), np.nan) for column in wanted
-    }
-    if "z" not in columns or len(table) < 2 or not np.isfinite(list(columns.values())).all():
-        raise InputError(path, "a k+e table needs two or more rows of z, <band>_etg and <band>_ltg, with no blanks")
-    z = columns.pop("z")
-    order = np.argsort(z)
-    return KeTable(name, z[order], {column: values[order] for column, values in columns.items()})
+PAPER_COSMOLOGY = FlatLambdaCDM(H0=70, Om0=0.3)  #: that of Vega-Ferrero et al. (2021), section 2.3
 
 
 @dataclass(frozen=True)
 class Limits:
-    """How far the paper moves a galaxy (section 2.3)."""
+    """How far a galaxy may be moved. The defaults are those of Vega-Ferrero et al. (2021), section 2.3.
+
+    Parameters
+    ----------
+    magnitude : float
+        The faintest that a copy may be.
+    side_pixels : float
+        The smallest that its stamp may be.
+    z : float
+        The highest redshift.
+    """
 
     magnitude: float = 22.5
     side_pixels: float = 32
@@ -80,9 +35,20 @@ class Limits:
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """One galaxy's path in redshift, from `z0`. `kind` is "etg" (an ageing burst) or "ltg" (constant star formation).
+    """One galaxy's size and magnitude as functions of redshift. Equations are those of Vega-Ferrero et al. (2021).
 
-    `filters` are those it was observed in, and `target_filters` those it will be, if they differ.
+    Parameters
+    ----------
+    z0 : float
+        The galaxy's own redshift. It can only be moved farther away.
+    kind : {"etg", "ltg"}
+        Its spectrum, for the k+e term: an ageing burst, or constant star formation.
+    filters : {"decam", "sdss", "hsc", "lsst"} or path
+        The filters that it was observed in, or a k+e table with columns z, <band>_etg and <band>_ltg.
+    target_filters : str or path, optional
+        The filters that it will be observed in, if they differ.
+    cosmology : astropy.cosmology.FLRW
+        By default flat, with a matter density of 0.3 and h = 0.7.
     """
 
     z0: float
@@ -96,48 +62,78 @@ class Track:
             raise SettingError(f"z0 must be above 0, not {self.z0}")
         require_choice("type", self.kind, KINDS)
         object.__setattr__(self, "filters", load_ke_table(self.filters))
-        object.__setattr__(self, "target_filters", self.target_filters and load_ke_table(self.target_filters))
+        if self.target_filters:
+            object.__setattr__(self, "target_filters", load_ke_table(self.target_filters))
 
     @property
-    def _target(self) -> KeTable:
+    def _target_table(self) -> KeTable:
         return load_ke_table(self.target_filters or self.filters)
 
     def _distance_ratio(self, z: Any) -> np.ndarray:
+        """The ratio of luminosity distances, D_L(z) / D_L(z0)."""
         if not np.all(np.asarray(z) >= self.z0):
             raise SettingError(f"z = {z} is below z0 = {self.z0}: a galaxy can only be moved farther away")
         return (self.cosmology.luminosity_distance(z) / self.cosmology.luminosity_distance(self.z0)).value
 
     def shrink(self, z: Any) -> np.ndarray:
-        """Eq. 1: the angular size at `z` over that at z0."""
+        """The ratio of angular sizes, by eq. 1: s(z) / s(z0) = D_L(z0) / D_L(z) * (1 + z)^2 / (1 + z0)^2.
+
+        Parameters
+        ----------
+        z : float or array
+            The new redshift, z0 or more.
+
+        Returns
+        -------
+        float or array
+            The angular size at `z` over that at z0.
+        """
         return ((1 + np.asarray(z)) / (1 + self.z0)) ** 2 / self._distance_ratio(z)
 
     def k_plus_e(self, z: Any, band: str) -> np.ndarray:
-        """The k-correction and evolution from z0 to `z`, in magnitudes."""
-        return self._target.at(band, self.kind, z) - load_ke_table(self.filters).at(band, self.kind, self.z0)
+        """The k-correction and evolution from z0 to `z`, in magnitudes, with any change of filter."""
+        return self._target_table.at(band, self.kind, z) - load_ke_table(self.filters).at(band, self.kind, self.z0)
 
     def dimming(self, z: Any, band: str) -> np.ndarray:
-        """Eq. 2: the magnitude at `z` less that at z0."""
+        """The change of magnitude, by eq. 2: m(z) - m(z0) = 5 log10(D_L(z) / D_L(z0)) + k+e.
+
+        Parameters
+        ----------
+        z : float or array
+            The new redshift, z0 or more.
+        band : str
+            One of the k+e table's, such as "r".
+
+        Returns
+        -------
+        float or array
+            The magnitude at `z` less that at z0.
+        """
         return 5 * np.log10(self._distance_ratio(z)) + self.k_plus_e(z, band)
 
     def z_at_magnitude(self, magnitude: float, magnitude0: float, band: str = "r") -> float:
-        """The redshift at which a galaxy of `magnitude0` has `magnitude`."""
-        farthest = float(self._target.z[-1])
-        near, far = (magnitude0 + float(self.dimming(z, band)) for z in (self.z0, farthest))
-        if not near <= magnitude <= far:
+        """The redshift at which a galaxy that has `magnitude0` at z0 has `magnitude`."""
+        highest_z = float(self._target_table.z[-1])
+        brightest, faintest = (magnitude0 + float(self.dimming(z, band)) for z in (self.z0, highest_z))
+        if not brightest <= magnitude <= faintest:
             raise SettingError(
-                f"magnitude {magnitude:g} is out of reach: this galaxy goes from {band} = {near:.2f} at z0 "
-                f"to {far:.2f} at z = {farthest:g}"
+                f"magnitude {magnitude:g} is out of reach: this galaxy goes from {band} = {brightest:.2f} at z0 "
+                f"to {faintest:.2f} at z = {highest_z:g}"
             )
-        return float(brentq(lambda z: magnitude0 + self.dimming(z, band) - magnitude, self.z0, farthest))
+        return float(brentq(lambda z: magnitude0 + self.dimming(z, band) - magnitude, self.z0, highest_z))
 
     def z_max(self, magnitude0: float, side_pixels: float, band: str = "r", limits: Limits | None = None) -> float:
         """The highest redshift within all the limits, for a stamp of this side; z0 if it is already past one."""
         limits = limits or Limits()
 
         def excess(z: float) -> float:
-            faintness = magnitude0 + self.dimming(z, band) - limits.magnitude
-            return float(max(faintness, limits.side_pixels - side_pixels * self.shrink(z)))
+            """Above 0 where the copy is too faint or too small."""
+            too_faint = magnitude0 + self.dimming(z, band) - limits.magnitude
+            too_small = limits.side_pixels - side_pixels * self.shrink(z)
+            return float(max(too_faint, too_small))
 
         if self.z0 >= limits.z or excess(self.z0) >= 0:
             return self.z0
-        return limits.z if excess(limits.z) <= 0 else float(brentq(excess, self.z0, limits.z))
+        if excess(limits.z) <= 0:
+            return limits.z
+        return float(brentq(excess, self.z0, limits.z))

@@ -1,28 +1,44 @@
-"""The five steps of section 2.3 on a batch of images: deconvolve, shrink, dim, convolve, add noise.
+"""The five steps of Vega-Ferrero et al. (2021), section 2.3: deconvolve, shrink, dim, convolve, add noise.
 
-This is the only implementation. It follows the array API, so it runs on NumPy arrays and on torch tensors on any
-device. The first four steps are one product in Fourier space: the source's transform is evaluated directly at the
-output's frequencies, so nothing is interpolated.
+This is the only implementation. It works on a batch of images and follows the array API, so it runs on NumPy arrays and
+on torch tensors on any device. The first four steps are one product in Fourier space:
+
+    output(k) = flux ratio * source(shrink k) * target PSF(k) / source PSF(shrink k)
+
+The source's transform is evaluated directly at the output's frequencies, so nothing is interpolated.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, is_numpy_array
-from scipy import fft
+from array_api_compat import array_namespace
 
 from faintmorph.redshifting.noise import Noise
-from faintmorph.redshifting.psf import Array, Psf, like, sampled, spectrum
+from faintmorph.redshifting.psf import Psf
+from faintmorph.redshifting.spectra import Array, FourierGrid, mean_power, spectrum, to_float32, within_nyquist
 from faintmorph.runtime.errors import SettingError
 
-_SHARPER = 0.02  # how far the target's transfer function may rise above the source's before it is refused
-_ALIASED = 0.02  # the transfer at Nyquist above which the output is drawn on a finer grid first
+_MAX_SHARPENING = 0.02  # how far the target's transfer function may rise above the source's before it is refused
+_UNDERSAMPLED = 0.02  # a PSF that transfers more than this at the Nyquist frequency is undersampled
+_OVERSAMPLING = 3  # for an undersampled target; it is odd, as the sides of a `FourierGrid` must stay
+_WINGS_FWHM, _MAX_WINGS_PIXELS = 5, 200  # how far a PSF's wings are taken to extend
+_MIN_TRANSFER, _TINY = 1e-15, 1e-30  # these only keep 0 / 0 away
 
 
 @dataclass(frozen=True)
 class Camera:
-    """How one band is, or is to be, observed. With no `noise`, a source has none and a target gets none."""
+    """How one band is, or is to be, observed.
+
+    Parameters
+    ----------
+    psf : Moffat or ImagePsf
+        The PSF seen in the image, the pixel's own response included.
+    pixel_scale_arcsec : float
+        The side of a pixel.
+    noise : Noise, optional
+        Without it, a source is taken to have no noise, and a target is given none.
+    """
 
     psf: Psf
     pixel_scale_arcsec: float
@@ -33,69 +49,81 @@ class Camera:
             raise SettingError(f"the pixel scale must be above 0, not {self.pixel_scale_arcsec}")
 
 
-def _period(length: int) -> int:
-    """A fast FFT length, with a margin. It is odd, so that no frequency lies at Nyquist."""
-    period = fft.next_fast_len(length + 6)
-    while period % 2 == 0:
-        period = fft.next_fast_len(period + 1)
-    return period
-
-
-def _frequencies(periods: tuple[int, int], model: Array) -> tuple[Array, Array]:
-    return like(2 * np.pi * fft.fftfreq(periods[0])[None], model), like(
-        2 * np.pi * fft.rfftfreq(periods[1])[None], model
-    )
-
-
-def _inverse(transform: Array, periods: tuple[int, int]) -> Array:
-    backend = fft if is_numpy_array(transform) else array_namespace(transform).fft
-    return backend.irfftn(transform, s=periods, axes=(-2, -1))
-
-
-def _kernel(source: Camera, target: Camera, shrink: Array, ky: Array, kx: Array) -> Array:
-    """The target's PSF over the shrunken source's, at frequencies in radians an arcsecond. It never exceeds 1."""
-    xp = array_namespace(ky)
-    wanted, present = target.psf.transfer(ky, kx), source.psf.transfer(ky * shrink, kx * shrink)
-    high, low = xp.abs(wanted), xp.abs(present)
-    held = sampled(ky * shrink * source.pixel_scale_arcsec, kx * shrink * source.pixel_scale_arcsec)
-    if float(xp.max((high - low) * held)) > _SHARPER:
-        raise SettingError(
-            "the target PSF is sharper than the source's, even after shrinking, and deconvolving to it would amplify "
-            "the noise; choose a wider target PSF or a higher redshift"
-        )
-    scale = xp.maximum(xp.maximum(high, low), like(1e-15, ky))
-    if xp.isdtype(present.dtype, "complex floating"):
-        wanted = wanted * xp.conj(present) / (low + 1e-30)
-    return wanted * (held / scale)
-
-
-def _mean_power(power: Array) -> Array:
-    """The mean over all frequencies of a spectrum that is stored as the half with kx >= 0."""
+def _draw_noise(power: Array, count: int, grid: FourierGrid, rng: np.random.Generator) -> Array:
+    """`count` Gaussian random fields with this power spectrum."""
     xp = array_namespace(power)
-    total = 2 * xp.sum(power, axis=(1, 2)) - xp.sum(power[:, :, 0], axis=1)
-    return (total / (power.shape[1] * (2 * power.shape[2] - 1)))[:, None, None]
-
-
-def _draw_noise(power: Array, count: int, periods: tuple[int, int], rng: np.random.Generator) -> Array:
-    xp = array_namespace(power)
-    parts = like(rng.standard_normal((2, count, *power.shape[1:]), np.float32), power)
-    # The column kx = 0 has no mirror image, and the inverse transform keeps only half its power.
-    share = np.full(power.shape[2], periods[0] * periods[1] / 2)
-    share[0] *= 2
-    return _inverse((parts[0] + 1j * parts[1]) * xp.sqrt(power * like(share, power)), periods)
+    deviates = to_float32(rng.standard_normal((2, count, *power.shape[1:]), np.float32), power)
+    normalisation = np.full(power.shape[2], grid.height * grid.width / 2)
+    normalisation[0] *= 2  # the column kx = 0 has no mirror image, and the inverse transform keeps only half its power
+    amplitude = xp.sqrt(power * to_float32(normalisation, power))
+    return grid.to_images((deviates[0] + 1j * deviates[1]) * amplitude)
 
 
 def noise_field(noise: Noise, shape: tuple[int, int, int], rng: np.random.Generator) -> np.ndarray:
     """Images (n, y, x) of pure noise."""
-    periods = (_period(shape[1]), _period(shape[2]))
-    power = noise.power(*_frequencies(periods, np.empty(0)))
-    return _draw_noise(power, shape[0], periods, rng)[:, : shape[1], : shape[2]]
+    count, height, width = shape
+    grid = FourierGrid.covering(height, width)
+    power = noise.power(*grid.frequencies(like=np.empty(0)))
+    return _draw_noise(power, count, grid, rng)[:, :height, :width]
 
 
 def output_shape(shape: tuple[int, ...], shrink: float, source: Camera, target: Camera) -> tuple[int, int]:
     """The shape that covers the same part of the galaxy as a source image of `shape`."""
     zoom = shrink * source.pixel_scale_arcsec / target.pixel_scale_arcsec
     return max(1, round(shape[-2] * zoom)), max(1, round(shape[-1] * zoom))
+
+
+def _padded_grid(shape: tuple[int, int], source_field: tuple[int, int], target: Camera) -> FourierGrid:
+    """A grid so large that the source's next periodic image, with the PSF's wings, stays out of the output."""
+    wings = round(_WINGS_FWHM * float(np.max(target.psf.fwhm_arcsec)) / target.pixel_scale_arcsec)
+    wings = min(wings, _MAX_WINGS_PIXELS)
+    height, width = (max(side, (side + field) // 2 + wings) for side, field in zip(shape, source_field, strict=True))
+    return FourierGrid.covering(height, width)
+
+
+def _oversampling(target: Camera, zoom: Array) -> int:
+    """An undersampled target is drawn on a finer grid and then sampled, which aliases it as its camera would."""
+    xp = array_namespace(zoom)
+    nyquist = to_float32([[np.pi / target.pixel_scale_arcsec]], zoom)
+    undersampled = float(xp.max(xp.abs(target.psf.transfer(nyquist, xp.zeros_like(nyquist))))) > _UNDERSAMPLED
+    source_has_finer_detail = float(xp.min(zoom)) < 1
+    return _OVERSAMPLING if undersampled and source_has_finer_detail else 1
+
+
+def _psf_ratio(source: Camera, target: Camera, shrink: Array, ky: Array, kx: Array) -> Array:
+    """The target's PSF over the shrunken source's, at frequencies in radians an arcsecond. It never exceeds 1."""
+    xp = array_namespace(ky)
+    target_transfer, source_transfer = target.psf.transfer(ky, kx), source.psf.transfer(ky * shrink, kx * shrink)
+    target_amplitude, source_amplitude = xp.abs(target_transfer), xp.abs(source_transfer)
+    in_source = within_nyquist(ky * shrink * source.pixel_scale_arcsec, kx * shrink * source.pixel_scale_arcsec)
+    if float(xp.max((target_amplitude - source_amplitude) * in_source)) > _MAX_SHARPENING:
+        raise SettingError(
+            "the target PSF is sharper than the source's, even after shrinking, and deconvolving to it would amplify "
+            "the noise; choose a wider target PSF or a higher redshift"
+        )
+    if xp.isdtype(source_transfer.dtype, "complex floating"):  # a lopsided PSF has a phase to take out too
+        target_transfer = target_transfer * xp.conj(source_transfer) / (source_amplitude + _TINY)
+    divisor = xp.maximum(xp.maximum(target_amplitude, source_amplitude), to_float32(_MIN_TRANSFER, ky))
+    return target_transfer * (in_source / divisor)
+
+
+def _shift_to_centre(ky: Array, kx: Array, shape: tuple[int, int]) -> Array:
+    """The phases that move the origin to the centre of an image of this shape."""
+    xp = array_namespace(ky)
+    centre_y, centre_x = (shape[0] - 1) / 2, (shape[1] - 1) / 2
+    return xp.exp(-1j * ky * centre_y)[:, :, None] * xp.exp(-1j * kx * centre_x)[:, None, :]
+
+
+def _missing_power(wanted: Array, inherited: Array, grid: FourierGrid, oversampling: int) -> Array:
+    """The power of the noise to add, given that `wanted` on `grid` and that `inherited` on the oversampled grid.
+
+    Noise cannot be removed at the frequencies where the source brings too much, so less is added at the others, and the
+    total variance is still the one wanted.
+    """
+    xp = array_namespace(wanted)
+    variance = xp.clip(mean_power(wanted) - mean_power(inherited) * oversampling**2, 0, None)
+    missing = xp.clip(wanted - grid.crop(inherited), 0, None)
+    return missing * (variance / (mean_power(missing) + _TINY))
 
 
 def transform(
@@ -108,12 +136,33 @@ def transform(
     shape: tuple[int, int] | None = None,
     rng: np.random.Generator | None = None,
 ) -> Array:
-    """Return sky-subtracted images (n, y, x) as `target` would see them, smaller and fainter.
+    """Show a batch of galaxies as another camera would see them, smaller and fainter.
 
-    `shrink` is the ratio of angular sizes (eq. 1) and `gain` the ratio of total counts (eq. 2): each is a number, or
-    one for each image. The centre of the source falls on the centre of the output, whose `shape` defaults to the
-    field of the least shrunken image. Only the noise that the source does not already bring is added, from `rng`.
-    The result is a new float32 array; `images` must be finite.
+    Parameters
+    ----------
+    images : NumPy array or torch tensor (n, y, x)
+        Finite, sky-subtracted pixels. They are not changed.
+    shrink : float or array (n,)
+        The new angular size over the old: eq. 1 of Vega-Ferrero et al. (2021).
+    gain : float or array (n,)
+        The flux ratio, that is the new total counts over the old: 10^(-0.4 dm) for the dm of their eq. 2.
+    source, target : Camera
+        How the images were observed, and how they are to be. Only the part of the target's noise that the source
+        does not already bring is added.
+    shape : (int, int), optional
+        The output's height and width. By default it covers the field of the least shrunken image.
+    rng : numpy.random.Generator, optional
+        For the noise.
+
+    Returns
+    -------
+    array (n, y, x)
+        New float32 images in the library of `images`. The centre of each source falls on the centre of its output.
+
+    Raises
+    ------
+    SettingError
+        If the target's PSF is sharper than the shrunken source's.
     """
     xp = array_namespace(images)
     if images.ndim != 3:
@@ -123,38 +172,30 @@ def transform(
     images = xp.astype(images, xp.float32, copy=False)
     if not bool(xp.all(xp.isfinite(images))):
         raise SettingError("the images hold NaN or infinite pixels; fill them first")
-    field = output_shape(images.shape, float(np.max(shrink)), source, target)
-    height, width = shape or field
-    # The source's next periodic image must stay this far from the output's edge, or the PSF's wings would wrap in.
-    wings = min(round(5 * float(np.max(target.psf.fwhm_arcsec)) / target.pixel_scale_arcsec), 200)
-    periods = (
-        _period(max(height, (height + field[0]) // 2 + wings)),
-        _period(max(width, (width + field[1]) // 2 + wings)),
-    )
-    shrink, gain = like(np.reshape(shrink, (-1, 1)), images), like(np.reshape(gain, (-1, 1, 1)), images)
-    scale = target.pixel_scale_arcsec
-    zoom = shrink * (source.pixel_scale_arcsec / scale)
 
-    # An undersampled target is drawn on a finer grid and then sampled, which aliases it as its camera would.
-    nyquist = like([[np.pi / scale]], images)
-    aliased = float(xp.max(xp.abs(target.psf.transfer(nyquist, 0 * nyquist)))) > _ALIASED and float(xp.min(zoom)) < 1
-    fine = 3 if aliased else 1
-    grid = (periods[0] * fine, periods[1] * fine)
-    ky, kx = (k * fine for k in _frequencies(grid, images))
-    kernel = _kernel(source, target, shrink, ky / scale, kx / scale) * gain
-    down, across = (xp.exp(-1j * k * ((length - 1) / 2)) for k, length in ((ky, height), (kx, width)))
-    seen = spectrum(images, ky * zoom, kx * zoom) * kernel * (down[:, :, None] * across[:, None, :])
-    result = _inverse(seen, grid)[:, : height * fine : fine, : width * fine : fine] * fine**2
+    source_field = output_shape(images.shape, float(np.max(shrink)), source, target)
+    height, width = shape or source_field
+    grid = _padded_grid((height, width), source_field, target)
+    shrink = to_float32(np.reshape(shrink, (-1, 1)), images)
+    flux_ratio = to_float32(np.reshape(gain, (-1, 1, 1)), images)
+    pixel_scale = target.pixel_scale_arcsec
+    zoom = shrink * (source.pixel_scale_arcsec / pixel_scale)  # output pixels along one of the source's
+
+    # Steps 1 to 4. The frequencies are in radians an output pixel.
+    oversampling = _oversampling(target, zoom)
+    fine_grid = FourierGrid(grid.height * oversampling, grid.width * oversampling)
+    ky, kx = (k * oversampling for k in fine_grid.frequencies(like=images))
+    kernel = _psf_ratio(source, target, shrink, ky / pixel_scale, kx / pixel_scale) * flux_ratio
+    spectra = spectrum(images, ky * zoom, kx * zoom) * kernel * _shift_to_centre(ky, kx, (height, width))
+    sampled = fine_grid.to_images(spectra)[:, ::oversampling, ::oversampling]
+    redshifted = sampled[:, :height, :width] * oversampling**2
     if target.noise is None:
-        return result
+        return redshifted
 
-    base = _frequencies(periods, images)
-    missing = target.noise.power(*base)
+    # Step 5.
+    power = target.noise.power(*grid.frequencies(like=images))
     if source.noise is not None:
-        kept = xp.abs(kernel) ** 2 * source.noise.power(ky * zoom, kx * zoom) / zoom[:, :, None] ** 2
-        variance = xp.clip(_mean_power(missing) - _mean_power(kept) * fine**2, 0, None)
-        lowest = np.round(fft.fftfreq(periods[0]) * periods[0]).astype(int)
-        missing = xp.clip(missing - kept[:, lowest.tolist(), : missing.shape[2]], 0, None)
-        missing = missing * (variance / (_mean_power(missing) + 1e-30))
-    noise = _draw_noise(missing, images.shape[0], periods, rng or np.random.default_rng())
-    return result + noise[:, :height, :width]
+        inherited = xp.abs(kernel) ** 2 * source.noise.power(ky * zoom, kx * zoom) / zoom[:, :, None] ** 2
+        power = _missing_power(power, inherited, grid, oversampling)
+    noise = _draw_noise(power, images.shape[0], grid, rng or np.random.default_rng())
+    return redshifted + noise[:, :height, :width]

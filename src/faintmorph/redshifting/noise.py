@@ -8,18 +8,24 @@ import numpy as np
 from array_api_compat import array_namespace
 
 from faintmorph.measure.background import clipped_statistics
-from faintmorph.redshifting.psf import Array, like
+from faintmorph.redshifting.spectra import Array, to_float32
 from faintmorph.runtime.errors import SettingError
 
 _MAX_CORRELATION = 0.8
+_MAX_LAG = 7  # pixels; farther apart, even the highest correlation has fallen below 1e-6
 
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """`sigma` is the scatter of one pixel, and `correlation` the coefficient between adjacent pixels.
+    """Stationary Gaussian noise.
 
-    Between pixels d apart the coefficient is `correlation ** (d * d)`. Either field may be an array with one value for
-    each image of a batch.
+    Parameters
+    ----------
+    sigma : float or array
+        The scatter of one pixel. An array has one value for each image of a batch.
+    correlation : float or array
+        The correlation coefficient between adjacent pixels, from 0 to 0.8. Between pixels d apart it is
+        `correlation ** (d * d)`.
     """
 
     sigma: Any
@@ -33,11 +39,15 @@ class Noise:
     def power(self, ky: Array, kx: Array) -> Array:
         """The spectrum, (n, ky, kx), at frequencies (n, k) in radians a pixel. Its mean is the variance."""
         xp = array_namespace(ky)
-        lags = np.arange(1, 8)
-        terms = like(2 * np.reshape(self.correlation, (-1, 1, 1)) ** (lags**2), ky)
-        down, across = (1 + xp.sum(terms * xp.cos(k[..., None] * like(lags, k)), axis=-1) for k in (ky, kx))
-        variance = like(np.reshape(self.sigma, (-1, 1)) ** 2, ky)
-        return xp.abs(variance * down)[:, :, None] * xp.abs(across)[:, None, :]
+        variance = to_float32(np.reshape(self.sigma, (-1, 1)) ** 2, ky)
+        return xp.abs(variance * self._power_along_axis(ky))[:, :, None] * xp.abs(self._power_along_axis(kx))[:, None]
+
+    def _power_along_axis(self, k: Array) -> Array:
+        """The Fourier transform of the correlation function c(d) on one axis: 1 + 2 sum of c(d) cos(k d)."""
+        xp = array_namespace(k)
+        lags = np.arange(1, _MAX_LAG + 1)
+        coefficients = to_float32(2 * np.reshape(self.correlation, (-1, 1, 1)) ** (lags**2), k)
+        return 1 + xp.sum(coefficients * xp.cos(k[..., None] * to_float32(lags, k)), axis=-1)
 
 
 def measure_noise(image: np.ndarray) -> Noise:

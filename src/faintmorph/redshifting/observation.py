@@ -1,4 +1,4 @@
-"""A stamp with what is known of its calibration: read from a file or an array, and written back in the same form."""
+"""A postage stamp with its calibration: what redshifting takes, and what it gives."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -17,22 +17,53 @@ from faintmorph.measure.petrosian import Measurement, measure_galaxy, total_flux
 from faintmorph.redshifting.noise import Noise, measure_noise, wavelet_noise
 from faintmorph.runtime.errors import InputError
 
+NOISE_FIELD_RADII = 20  #: half-light radii across the field in which Vega-Ferrero et al. (2021) estimate the noise
+
+_GRI = ("g", "r", "i")
+_MAX_PSF_CARDS = 10  # a FITS keyword has eight characters, which leaves one digit after PSFFWHM
+
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Sky-subtracted, finite pixels (band, y, x), all on one zero point. The unknown is None, or "" for a band."""
+    """A postage stamp of one galaxy, with what is known of its calibration.
+
+    Parameters
+    ----------
+    pixels : array (band, y, x)
+        Finite and sky-subtracted, with every band on one zero point.
+    bands : tuple of str
+        The name of each plane's band, or "" if it has none.
+    zero_point : float, optional
+        The magnitude of one count.
+    pixel_scale_arcsec : float, optional
+        The side of a pixel.
+    survey : Survey
+        The profile that supplies the seeing and the filters.
+    fwhm_arcsec : dict
+        The FWHM of a Moffat PSF, for each band whose header states one.
+    beta : float, optional
+        The beta of those PSFs.
+    wcs : dict
+        FITS cards, or none.
+    name : str
+        What error messages call the stamp.
+    flat : bool
+        It came as a 2-D image, and is written as one.
+    cards : dict
+        FITS cards that record what was done to it, each as a value and a comment.
+    """
 
     pixels: np.ndarray
     bands: tuple[str, ...]
     zero_point: float | None = None
     pixel_scale_arcsec: float | None = None
     survey: Survey = field(default_factory=lambda: built_in()["generic"])
-    fwhm_arcsec: dict[str, float] = field(default_factory=dict)  #: by band, where the header states it
+    fwhm_arcsec: dict[str, float] = field(default_factory=dict)
     beta: float | None = None
     wcs: dict[str, Any] = field(default_factory=dict)
     name: str = "the array"
-    flat: bool = False  #: it came as a 2-D image, and is written as one
-    cards: dict[str, tuple[Any, str]] = field(default_factory=dict)  #: what was done to it, with comments
+    flat: bool = False
+    cards: dict[str, tuple[Any, str]] = field(default_factory=dict)
 
     @property
     def reference(self) -> int:
@@ -59,29 +90,31 @@ class Observation:
 
     @cached_property
     def paper_noise(self) -> list[Noise]:
-        """Each band's noise as the paper estimates it, on a field of 20 half-light radii."""
-        found = self.measurement
-        rows, columns = (
-            slice(max(0, round(at - 10 * found.radius)), round(at + 10 * found.radius)) for at in (found.y, found.x)
-        )
+        """Each band's noise as Vega-Ferrero et al. (2021) estimate it, in section 2.3."""
+        galaxy = self.measurement
+        half_side = NOISE_FIELD_RADII / 2 * galaxy.radius
+        rows = slice(max(0, round(galaxy.y - half_side)), round(galaxy.y + half_side))
+        columns = slice(max(0, round(galaxy.x - half_side)), round(galaxy.x + half_side))
         return [wavelet_noise(image[rows, columns]) for image in self.pixels]
 
     @cached_property
     def gri(self) -> "Observation":
-        """The stamp as g, r and i. Where it lacks those, its reference band stands for all three."""
-        if self.bands == tuple("gri"):
+        """The stamp as g, r and i. Where it lacks any of those, its reference band stands for all three."""
+        if self.bands == _GRI:
             return self
-        planes = [self.bands.index(band) for band in "gri"] if set("gri") <= set(self.bands) else [self.reference] * 3
-        return replace(self, pixels=self.pixels[planes], bands=tuple("gri"), flat=False)
+        has_all_three = set(_GRI) <= set(self.bands)
+        planes = [self.bands.index(band) if has_all_three else self.reference for band in _GRI]
+        return replace(self, pixels=self.pixels[planes], bands=_GRI, flat=False)
 
     def require_zero_point(self) -> float:
+        """The zero point. Raises `InputError` if there is none."""
         if self.zero_point is None:
             raise InputError(self.name, "has no zero point: add a MAGZERO card, or pass --zero-point")
         return self.zero_point
 
     @property
     def magnitude(self) -> float:
-        """The galaxy's total magnitude in the reference band."""
+        """The galaxy's total magnitude in the reference band, or NaN if its flux is not positive."""
         flux = self.fluxes[self.reference]
         return self.require_zero_point() - 2.5 * math.log10(flux) if flux > 0 else math.nan
 
@@ -92,18 +125,25 @@ class Observation:
 
     def centred(self) -> MultibandImage:
         """The bands from blue to red, as classification takes them."""
-        return MultibandImage(
-            tuple(self.pixels[sorted(range(len(self.bands)), key=lambda at: band_order(self.bands[at]))])
-        )
+        planes = sorted(range(len(self.bands)), key=lambda plane: band_order(self.bands[plane]))
+        return MultibandImage(tuple(self.pixels[planes]))
 
     def to_hdu(self) -> fits.PrimaryHDU:
-        """A FITS stamp that `classify` and `redshift` read back."""
+        """The stamp as FITS, which `classify` and `redshift` read back.
+
+        Returns
+        -------
+        astropy.io.fits.PrimaryHDU
+            A float32 copy of `data`. Its header has the bands, the calibration, the PSF and `cards`.
+        """
         header = stamp_header(
             self.data, self.bands, wcs=self.wcs, zero_point=self.zero_point, pixel_scale_arcsec=self.pixel_scale_arcsec
         )
-        known = {"PSFBETA": self.beta}
-        known |= {f"PSFFWHM{at}": self.fwhm_arcsec.get(band) for at, band in enumerate(self.bands[:10])}
-        header.update({key: value for key, value in known.items() if value is not None})
+        if self.beta is not None:
+            header["PSFBETA"] = self.beta
+        for plane, band in enumerate(self.bands[:_MAX_PSF_CARDS]):
+            if band in self.fwhm_arcsec:
+                header[f"PSFFWHM{plane}"] = self.fwhm_arcsec[band]
         header.update(self.cards)
         return fits.PrimaryHDU(self.data.astype(np.float32), header)
 
@@ -116,6 +156,9 @@ class Observation:
         ra, dec = map(float, grid.to_sky(x, y))
         cards = {"CTYPE1": "RA---TAN", "CTYPE2": "DEC--TAN", "CRVAL1": ra, "CRVAL2": dec, "RADESYS": "ICRS"}
         cards |= {"CRPIX1": (shape[-1] + 1) / 2, "CRPIX2": (shape[-2] + 1) / 2}
-        steps = grid.map_to(Grid({**cards, "CDELT1": 1.0, "CDELT2": 1.0}, self.name), x, y)[2]
-        steps *= pixel_scale_arcsec / 3600 / math.sqrt(abs(np.linalg.det(steps)))
-        return cards | {f"CD{i + 1}_{j + 1}": float(steps[i, j]) for i, j in np.ndindex(2, 2)}
+        # The Jacobian from our pixels to the tangent plane in degrees is our CD matrix at the centre.
+        tangent_plane = Grid({**cards, "CDELT1": 1.0, "CDELT2": 1.0}, self.name)
+        _, _, jacobian = grid.map_to(tangent_plane, x, y)
+        own_scale_deg = math.sqrt(abs(np.linalg.det(jacobian)))
+        cd_matrix = jacobian * (pixel_scale_arcsec / 3600 / own_scale_deg)
+        return cards | {f"CD{i + 1}_{j + 1}": float(cd_matrix[i, j]) for i, j in np.ndindex(2, 2)}

@@ -7,73 +7,83 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace, device
+from array_api_compat import array_namespace
 
+from faintmorph.redshifting.spectra import Array, spectrum, to_float32, within_nyquist
 from faintmorph.runtime.errors import SettingError
-
-Array = Any  #: an array of any library that follows the array API: NumPy, or torch on any device
 
 #: A labelled galaxy's own FWHM, which is not known, as a fraction of its half-light radius; and its Moffat beta.
 #: They matter little once the galaxy is shrunk.
 SEEING_PER_RADIUS, SEEING_BETA = 0.2, 3.5
 
-_GAUSSIANS = 40
+_SAFE_FWHM_RATIO = 0.6  # a shrunken PSF this much narrower than the target's is sharper, even if their wings differ
+_MIN_BETA = 1.1  # the flux of a Moffat profile diverges as beta falls to 1
+_GAUSSIANS = 40  # in the sum that stands for a Moffat profile
+# These floors keep products clear of denormal numbers, which are very slow.
+_MIN_LOG_WEIGHT, _MIN_LOG_GAUSSIAN = -25, -28.0
 
 
-def like(values: Any, model: Array) -> Array:
-    """`values` as a float32 array in the library, and on the device, of `model`."""
-    xp = array_namespace(model)
-    return xp.asarray(values, dtype=xp.float32, device=device(model))
-
-
-def spectrum(images: Array, ky: Array, kx: Array) -> Array:
-    """The Fourier transform of images (n, y, x) about their centres, at any frequencies (n, k) in radians a pixel."""
-    xp = array_namespace(images)
-    height, width = images.shape[-2:]
-    across = like(np.arange(width) - (width - 1) / 2, images)[:, None] * kx[:, None, :]
-    down = ky[:, :, None] * like(np.arange(height) - (height - 1) / 2, images)
-    # Real products throughout: they are several times faster than complex ones.
-    half = images @ xp.concat([xp.cos(across), xp.sin(across)], axis=-1)
-    cosine, sine = xp.cos(down) @ half, xp.sin(down) @ half
-    count = kx.shape[-1]
-    return (cosine[..., :count] - sine[..., count:]) - 1j * (cosine[..., count:] + sine[..., :count])
+def widest_source_fwhm(target_fwhm: Any, shrink: Any) -> Any:
+    """A limit for a guess at a source's seeing, such that the target's PSF is never refused as the sharper one."""
+    return _SAFE_FWHM_RATIO * target_fwhm / shrink
 
 
 @dataclass(frozen=True, eq=False)
 class Moffat:
-    """A round Moffat profile. Either field may be an array with one value for each image of a batch."""
+    """A round Moffat profile, I(r) ~ (1 + r^2 / alpha^2)^-beta.
+
+    Parameters
+    ----------
+    fwhm_arcsec : float or array
+        The full width at half maximum. An array has one value for each image of a batch.
+    beta : float or array
+        The slope of the wings, above 1.1. The profile tends to a Gaussian as beta grows.
+    """
 
     fwhm_arcsec: Any
     beta: Any = 2.0
 
     def __post_init__(self) -> None:
-        if not (np.all(np.asarray(self.fwhm_arcsec) > 0) and np.all(np.asarray(self.beta) > 1.1)):
-            raise SettingError(f"a Moffat PSF needs a FWHM above 0 and beta above 1.1, not {self}")
+        if not (np.all(np.asarray(self.fwhm_arcsec) > 0) and np.all(np.asarray(self.beta) > _MIN_BETA)):
+            raise SettingError(f"a Moffat PSF needs a FWHM above 0 and beta above {_MIN_BETA}, not {self}")
+
+    def _as_gaussians(self) -> tuple[np.ndarray, np.ndarray]:
+        """Weights w and widths s, each (n, Gaussian), such that the transform is the sum of w exp(-s k^2).
+
+        The transform is exactly the mean of exp(-k^2 alpha^2 / (4 m t)), where m = beta - 1 and t has a Gamma
+        distribution of shape m and mean 1. That mean is taken over even steps in log t.
+        """
+        beta = np.reshape(self.beta, (-1, 1)).astype(float)
+        alpha = np.reshape(self.fwhm_arcsec, (-1, 1)) / (2 * np.sqrt(2 ** (1 / beta) - 1))
+        m = beta - 1
+        # Beyond these ends the density has fallen to less than exp(-8) of its peak.
+        lowest, highest = -8 / m - 4 / np.sqrt(m), np.log1p(6 / np.sqrt(m) + 15 / m)
+        log_t = lowest + (highest - lowest) * np.linspace(0, 1, _GAUSSIANS)
+        density = np.exp(np.maximum(m * (log_t - np.expm1(log_t)), _MIN_LOG_WEIGHT))
+        return density / density.sum(axis=1, keepdims=True), alpha**2 / (4 * m * np.exp(log_t))
 
     def transfer(self, ky: Array, kx: Array) -> Array:
-        """The transform, (n, ky, kx), at frequencies (n, k) in radians an arcsecond.
-
-        A Moffat profile is a Gamma-weighted sum of Gaussians, and each of those is a product of two vectors.
-        """
+        """The transform, (n, ky, kx), at frequencies (n, k) in radians an arcsecond."""
         xp = array_namespace(ky)
-        beta = np.reshape(self.beta, (-1, 1)).astype(float)
-        core = np.reshape(self.fwhm_arcsec, (-1, 1)) / (2 * np.sqrt(2 ** (1 / beta) - 1))
-        order = beta - 1
-        low, high = -8 / order - 4 / np.sqrt(order), np.log1p(6 / np.sqrt(order) + 15 / order)
-        log_t = low + (high - low) * np.linspace(0, 1, _GAUSSIANS)
-        weights = np.exp(np.maximum(order * (log_t - np.expm1(log_t)), -25))
-        weights = like(weights / weights.sum(axis=1, keepdims=True), ky)
-        spread = like(core**2 / (4 * order * np.exp(log_t)), ky)
-        # The floor keeps products clear of denormal numbers, which are very slow.
-        floor = like(-28.0, ky)
-        down = xp.exp(xp.maximum(-(ky[:, :, None] ** 2) * spread[:, None, :], floor))
-        across = xp.exp(xp.maximum(-(kx[:, None, :] ** 2) * spread[:, :, None], floor))
-        return (down * weights[:, None, :]) @ across
+        weights, widths = (to_float32(values, ky) for values in self._as_gaussians())
+        floor = to_float32(_MIN_LOG_GAUSSIAN, ky)
+        # Each Gaussian is a function of ky times one of kx, so their sum is one product of matrices.
+        along_y = xp.exp(xp.maximum(-(ky[:, :, None] ** 2) * widths[:, None, :], floor))
+        along_x = xp.exp(xp.maximum(-(kx[:, None, :] ** 2) * widths[:, :, None], floor))
+        return (along_y * weights[:, None, :]) @ along_x
 
 
 @dataclass(frozen=True, eq=False)
 class ImagePsf:
-    """A picture of a star, centred on the middle of its array. Its normalisation does not matter."""
+    """A PSF given as the image of a star.
+
+    Parameters
+    ----------
+    image : array (y, x)
+        Finite pixels, centred on the middle of the array. Their normalisation does not matter.
+    pixel_scale_arcsec : float
+        The side of one of those pixels, which need not be the galaxy image's.
+    """
 
     image: np.ndarray
     pixel_scale_arcsec: float
@@ -85,19 +95,14 @@ class ImagePsf:
     @property
     def fwhm_arcsec(self) -> float:
         """The diameter of a disc as large as the area above half the peak."""
-        return float(2 * np.sqrt(np.sum(self.image > self.image.max() / 2) / np.pi) * self.pixel_scale_arcsec)
+        area = np.sum(self.image > self.image.max() / 2)
+        return float(2 * np.sqrt(area / np.pi) * self.pixel_scale_arcsec)
 
     def transfer(self, ky: Array, kx: Array) -> Array:
         """The transform, (n, ky, kx), at frequencies (n, k) in radians an arcsecond. It is 0 past Nyquist."""
         ky, kx = ky * self.pixel_scale_arcsec, kx * self.pixel_scale_arcsec
-        image = like(np.asarray(self.image, np.float32)[None] / np.float32(np.sum(self.image)), ky)
-        return spectrum(image, ky, kx) * sampled(ky, kx)
-
-
-def sampled(ky: Array, kx: Array) -> Array:
-    """1 at the frequencies, in radians a pixel, that a grid of pixels can hold, and 0 elsewhere."""
-    xp = array_namespace(ky)
-    return xp.astype(xp.abs(ky) <= np.pi, xp.float32)[:, :, None] * xp.astype(xp.abs(kx) <= np.pi, xp.float32)[:, None]
+        normalised = np.asarray(self.image, np.float32) / np.float32(np.sum(self.image))
+        return spectrum(to_float32(normalised[None], ky), ky, kx) * within_nyquist(ky, kx)
 
 
 Psf = Moffat | ImagePsf

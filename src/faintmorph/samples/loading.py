@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -11,56 +10,84 @@ from faintmorph.images import headers
 from faintmorph.images.gaps import fill_gaps
 from faintmorph.images.multiband import load_file
 from faintmorph.images.surveys import Survey, built_in, load_survey
+from faintmorph.images.tiles import MIN_SIDE, Plane, Tile
 from faintmorph.measure.background import border_sky
 from faintmorph.redshifting.observation import Observation
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
+# The level at a stamp's border is a pedestal, not the galaxy's wings, if it is this far above the noise and is this
+# fraction of the stamp's mean.
+_PEDESTAL_SIGMAS, _PEDESTAL_FRACTION = 3, 0.5
 
-def _without_sky(image: np.ndarray, name: str, *, always: bool) -> np.ndarray:
-    """A copy with gaps filled. The border is taken for sky only if it is plainly a pedestal, not the galaxy's wings."""
+
+def _without_sky(image: np.ndarray, name: str, *, always: bool = False) -> np.ndarray:
+    """A copy with its gaps filled, less the level at its border: `always`, or else only if that is a pedestal."""
     image = np.array(image, np.float32)
     image[np.isinf(image)] = np.nan
     if np.isnan(image).mean() > 0.5:
         raise InputError(name, "has NaN or masked values in more than half of its pixels")
     sky, noise = border_sky(image)
-    if always or (abs(sky) > 3 * noise and abs(sky) > 0.5 * float(np.nanmean(image))):
+    if always or (abs(sky) > _PEDESTAL_SIGMAS * noise and abs(sky) > _PEDESTAL_FRACTION * float(np.nanmean(image))):
         image -= np.float32(sky)
     fill_gaps(image)
     return image
 
 
+def _flux_ratio(plane: Plane, reference: Plane) -> np.float32:
+    """The factor that puts a plane's counts on the reference band's zero point. It is 1 if either has none."""
+    if plane.zero_point is None or reference.zero_point is None:
+        return np.float32(1)
+    return np.float32(10 ** (0.4 * (reference.zero_point - plane.zero_point)))
+
+
+def _from_fits(path: Path, tile: Tile, images: Sequence[np.ndarray], survey: Survey | None) -> Observation:
+    """The tile's planes, whose pixels are `images`, in the file's own order, which the output keeps."""
+    reference = tile.reference
+    if not all(plane.same_grid(reference) for plane in tile.planes):
+        raise InputError(path, "has bands on different pixel grids; redshift them one at a time")
+    places = [(plane.science.hdu, plane.science.plane) for plane in tile.planes]
+    file_order = sorted(range(len(places)), key=lambda index: places[index])
+    bands = tuple(tile.bands[index] for index in file_order)
+    header = headers.read_headers(path)[reference.science.hdu]
+    pixels = [
+        _without_sky(images[index], str(path)) * _flux_ratio(tile.planes[index], reference) for index in file_order
+    ]
+    return Observation(
+        pixels=np.stack(pixels),
+        bands=bands,
+        zero_point=reference.zero_point,
+        pixel_scale_arcsec=reference.pixel_scale_arcsec,
+        survey=survey or built_in()[reference.survey],
+        fwhm_arcsec={band: fwhm for plane, band in enumerate(bands) if (fwhm := header.number(f"PSFFWHM{plane}"))},
+        beta=header.number("PSFBETA"),
+        wcs={} if reference.stale_wcs else reference.wcs,
+        name=str(path),
+        flat=reference.science.plane is None and len(bands) == 1,
+    )
+
+
 def _from_file(path: Path, stretch: str | None, survey: Survey | None) -> Observation:
     galaxy = load_file(path, stretch=stretch, colour=True, survey=survey, verbatim=True)
-    if galaxy.tile is None:
-        pixels = np.stack([_without_sky(band, str(path), always=True) for band in galaxy.arrays()])
-        return Observation(pixels, ("g", "r", "i"), name=str(path))
-    # The output keeps the file's own order of planes.
-    pairs = sorted(
-        zip(galaxy.tile.planes, galaxy.arrays(), strict=True), key=lambda p: (p[0].science.hdu, p[0].science.plane)
-    )
-    first = galaxy.tile.reference
-    if not all(plane.same_grid(first) for plane, _ in pairs):
-        raise InputError(path, "has bands on different pixel grids; redshift them one at a time")
-    hdu = headers.read_headers(path)[first.science.hdu]
-    images, fwhm = [], {}
-    for at, (plane, image) in enumerate(pairs):
-        known = first.zero_point is not None and plane.zero_point is not None
-        offset = (first.zero_point or 0) - (plane.zero_point or 0) if known else 0
-        images.append(_without_sky(image, str(path), always=False) * np.float32(10 ** (0.4 * offset)))
-        if stated := hdu.number(f"PSFFWHM{at}"):
-            fwhm[plane.band] = stated
-    return Observation(
-        pixels=np.stack(images),
-        bands=tuple(plane.band for plane, _ in pairs),
-        zero_point=first.zero_point,
-        pixel_scale_arcsec=first.pixel_scale_arcsec,
-        survey=survey or built_in()[first.survey],
-        fwhm_arcsec=fwhm,
-        beta=hdu.number("PSFBETA"),
-        wcs={} if first.stale_wcs else first.wcs,
-        name=str(path),
-        flat=first.science.plane is None and len(pairs) == 1,
+    if galaxy.tile:
+        return _from_fits(path, galaxy.tile, galaxy.arrays(), survey)
+    # The black of a JPEG or PNG image is not the sky's level.
+    pixels = np.stack([_without_sky(image, str(path), always=True) for image in galaxy.arrays()])
+    return Observation(pixels, ("g", "r", "i"), name=str(path))
+
+
+def _from_array(array: np.ndarray, survey: Survey | None) -> Observation:
+    if array.ndim not in (2, 3) or min(array.shape[-2:]) < MIN_SIDE:
+        raise InputError(
+            "the array", f"must be shaped (y, x) or (band, y, x), {MIN_SIDE} or more a side, not {array.shape}"
+        )
+    cube = np.ma.filled(np.ma.asarray(array, np.float32), np.nan).reshape(-1, *array.shape[-2:])
+    pixels = np.stack([_without_sky(image, "the array") for image in cube])
+    observation = Observation(pixels, bands=("",) * len(cube), flat=array.ndim == 2)
+    if survey is None:
+        return observation
+    return replace(
+        observation, survey=survey, zero_point=survey.zero_point, pixel_scale_arcsec=survey.pixel_scale_arcsec
     )
 
 
@@ -73,25 +100,22 @@ def load_observation(
     stretch: str | None = None,
     survey: PathLike | Survey | None = None,
 ) -> Observation:
-    """Read a FITS stamp, a picture or an array (y, x) or (band, y, x). The options override what a file says."""
+    """Read a FITS, JPEG or PNG stamp, or an array (y, x) or (band, y, x). The options override what a file says."""
     profile = load_survey(survey) if survey else None
     if isinstance(stamp, Observation):
-        found = stamp
+        observation = stamp
     elif isinstance(stamp, np.ndarray):
-        if stamp.ndim not in (2, 3) or min(stamp.shape[-2:]) < 5:
-            raise InputError("the array", f"must be shaped (y, x) or (band, y, x), 5 or more a side, not {stamp.shape}")
-        cube = np.ma.filled(np.ma.asarray(stamp, np.float32), np.nan).reshape(-1, *stamp.shape[-2:])
-        pixels = np.stack([_without_sky(image, "the array", always=False) for image in cube])
-        found = Observation(pixels, ("",) * len(cube), flat=stamp.ndim == 2)
-        if profile:
-            found = replace(
-                found, survey=profile, zero_point=profile.zero_point, pixel_scale_arcsec=profile.pixel_scale_arcsec
-            )
+        observation = _from_array(stamp, profile)
     else:
-        found = _from_file(Path(stamp), stretch, profile)
-    names = headers.band_list(bands)
-    if names and len(names) != len(found.bands):
-        raise InputError(found.name, f"has {len(found.bands)} planes, but {len(names)} bands were named")
-    given = {"bands": tuple(names) or None, "zero_point": zero_point, "pixel_scale_arcsec": pixel_scale_arcsec}
-    changes: dict[str, Any] = {key: value for key, value in given.items() if value is not None}
-    return replace(found, **changes) if changes else found
+        observation = _from_file(Path(stamp), stretch, profile)
+
+    if names := headers.band_list(bands):
+        planes = len(observation.bands)
+        if len(names) != planes:
+            raise InputError(observation.name, f"has {planes} planes, but {len(names)} bands were named")
+        observation = replace(observation, bands=tuple(names))
+    if zero_point is not None:
+        observation = replace(observation, zero_point=zero_point)
+    if pixel_scale_arcsec is not None:
+        observation = replace(observation, pixel_scale_arcsec=pixel_scale_arcsec)
+    return observation

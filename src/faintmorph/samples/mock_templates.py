@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from faintmorph.redshifting.fourier import Camera, transform
-from faintmorph.redshifting.psf import SEEING_BETA, Moffat
+from faintmorph.redshifting.psf import SEEING_BETA, Moffat, widest_source_fwhm
 
 
 @cache
 def mock_templates() -> dict[str, np.ndarray]:
-    """`images` of unit flux, with their `ltg` and `edge_on`, and the `radius` and `fwhm` in pixels that they share."""
+    """`images` of unit flux, their labels `ltg` and `edge_on`, and their common `radius` and `fwhm` in pixels."""
     with np.load(Path(__file__).parents[1] / "data" / "known_galaxies.npz") as stored:
         return dict(stored)
 
@@ -19,14 +19,15 @@ def mock_templates() -> dict[str, np.ndarray]:
 def draw_mock_templates(
     which: np.ndarray, radii_arcsec: np.ndarray, psf: Moffat, pixel_scale_arcsec: float, side: int
 ) -> np.ndarray:
-    """These galaxies, of unit flux and without noise, at these half-light radii before seeing."""
-    known = mock_templates()
-    shrink = radii_arcsec / known["radius"]
+    """The templates with the indices `which`, of unit flux and without noise, at these radii before seeing."""
+    templates = mock_templates()
+    shrink = radii_arcsec / templates["radius"]
+    own_fwhm = np.minimum(templates["fwhm"], widest_source_fwhm(psf.fwhm_arcsec, shrink))
     return transform(
-        known["images"][which].astype(np.float32),
+        templates["images"][which].astype(np.float32),
         shrink=shrink,
         gain=1.0,
-        source=Camera(Moffat(np.minimum(known["fwhm"], 0.6 * psf.fwhm_arcsec / shrink), SEEING_BETA), 1.0),
+        source=Camera(Moffat(own_fwhm, SEEING_BETA), pixel_scale_arcsec=1.0),
         target=Camera(psf, pixel_scale_arcsec),
         shape=(side, side),
     )

@@ -1,12 +1,13 @@
-"""Faint copies of a labelled sample: the paper's `rnd` and `max` pair for each galaxy (section 3.2.2)."""
+"""Faint copies of a labelled sample: the `rnd` and `max` pairs of Vega-Ferrero et al. (2021), section 3.2.2."""
 
 import math
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from astropy.table import Table
 
-from faintmorph.inference.outputs import SCHEME_NAMES
+from faintmorph.inference.outputs import LATE_TYPE
 from faintmorph.redshifting.cosmology import Limits, Track
 from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, draw_radii
 from faintmorph.redshifting.observation import Observation
@@ -18,9 +19,20 @@ from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples.labels import Labels, read_labels
 from faintmorph.samples.loading import load_observation
 
-_FIELD = 11.4  # half-light radii across the paper's stamps
-_NEAREST_DISTANCE = 0.005  # below this redshift a galaxy's own motion hides its distance
-_LABELLED_LIMIT = 17.7  # the faintest labelled galaxies
+_STAMP_RADII = 11.4  # half-light radii across a stamp of Vega-Ferrero et al. (2021), section 3.1
+_MIN_REDSHIFT = 0.005  # below this a galaxy's own motion hides its distance
+_LABELLED_LIMIT = 17.7  # the r magnitude of their faintest labelled galaxies
+_MAX_COPY_RANGE = 2  # their `max` copies mostly lie within this many magnitudes of the limit
+_MAX_ENLARGEMENT = 1.5  # in pixels; beyond this the source has too little detail
+_COPY_RADII = 16  # half-light radii across a copy made by magnitude, which leaves sky around it
+_SEEING_RADIUS = 3  # pixels: a generous half-light radius for the PSF, to be added in quadrature
+
+
+class FaintCopy(NamedTuple):
+    """A copy, with the magnitude that it was made to have."""
+
+    observation: Observation
+    magnitude: float
 
 
 def faint_copy(
@@ -32,38 +44,77 @@ def faint_copy(
 ) -> Observation:
     """A DES-like gri copy at this magnitude with sky around it. The size is by default drawn as for DES."""
     if radius_arcsec is None:
-        largest = source.measurement.radius * DES_PIXEL_SCALE * 1.5  # beyond this the source has too little detail
+        largest = source.measurement.radius * DES_PIXEL_SCALE * _MAX_ENLARGEMENT
         radius_arcsec = min(float(draw_radii(np.array(magnitude), rng)), largest)
-    side = math.ceil(16 * math.hypot(radius_arcsec / DES_PIXEL_SCALE, 3))
+    side = math.ceil(_COPY_RADII * math.hypot(radius_arcsec / DES_PIXEL_SCALE, _SEEING_RADIUS))
     return at_magnitude(source.gri, magnitude, radius_arcsec, conditions, rng, side=side)
+
+
+def _pair_by_redshift(
+    source: Observation, track: Track, conditions: Conditions, rng: np.random.Generator
+) -> dict[str, FaintCopy]:
+    band, magnitude = source.bands[source.reference], source.magnitude
+    z_max = track.z_max(magnitude, _STAMP_RADII * source.measurement.radius, band)
+    redshifts = {"rnd": rng.uniform(track.z0, z_max), "max": z_max}
+    return {
+        name: FaintCopy(at_redshift(source, track, z, conditions, rng), magnitude + float(track.dimming(z, band)))
+        for name, z in redshifts.items()
+    }
+
+
+def _pair_by_magnitude(source: Observation, conditions: Conditions, rng: np.random.Generator) -> dict[str, FaintCopy]:
+    limit = Limits().magnitude
+    faintest = rng.uniform(limit - _MAX_COPY_RANGE, limit)
+    magnitudes = {"rnd": rng.uniform(_LABELLED_LIMIT, faintest), "max": faintest}
+    return {
+        name: FaintCopy(faint_copy(source, magnitude, conditions, rng), magnitude)
+        for name, magnitude in magnitudes.items()
+    }
 
 
 def paper_pair(
     source: Observation, z0: float, ltg: float, conditions: Conditions, rng: np.random.Generator
-) -> dict[str, tuple[Observation, float]]:
-    """A galaxy's "rnd" and "max" copies, each with its r magnitude.
+) -> dict[str, FaintCopy]:
+    """A galaxy's "rnd" and "max" copies. Its redshift `z0` and its label `ltg` are NaN if they are not known.
 
     With a redshift, a class and a calibration, "max" is at the highest redshift within the limits and "rnd" at a
     uniform draw below it. Without them, both are asked for by magnitude and size: "max" from the last two magnitudes
-    before the limit, where the paper's own mostly lie, and "rnd" from anywhere fainter than the labelled galaxies.
+    before the limit, and "rnd" from anywhere between the labelled galaxies and that.
     """
-    limits = Limits()
-    if z0 > _NEAREST_DISTANCE and ltg in (0, 1) and source.zero_point is not None and source.pixel_scale_arcsec:
-        band, magnitude = source.bands[source.reference], source.magnitude
+    calibrated = source.zero_point is not None and source.pixel_scale_arcsec
+    if z0 > _MIN_REDSHIFT and ltg in (0, 1) and calibrated:
         track = Track(z0, "ltg" if ltg else "etg", source.survey.filters or "decam")
-        farthest = track.z_max(magnitude, _FIELD * source.measurement.radius, band, limits)
-        return {
-            name: (at_redshift(source, track, z, conditions, rng), magnitude + float(track.dimming(z, band)))
-            for name, z in (("rnd", rng.uniform(z0, farthest)), ("max", farthest))
-        }
-    faintest = rng.uniform(limits.magnitude - 2, limits.magnitude)
-    pairs = (("rnd", rng.uniform(_LABELLED_LIMIT, faintest)), ("max", faintest))
-    return {name: (faint_copy(source, magnitude, conditions, rng), magnitude) for name, magnitude in pairs}
+        return _pair_by_redshift(source, track, conditions, rng)
+    return _pair_by_magnitude(source, conditions, rng)
 
 
 def load_labelled(labels: Labels, row: int) -> Observation:
     """One row's stamp."""
     return load_observation(labels.file[row], stretch=labels.stretch[row])
+
+
+def _write_pair(
+    labels: Labels, row: int, folder: Path, conditions: Conditions, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    """Write one galaxy's copies under `folder`, and return their rows of the new label table."""
+    pair = paper_pair(load_labelled(labels, row), labels.z[row], labels.targets[LATE_TYPE.name][row], conditions, rng)
+    rows = []
+    for name, (copy, magnitude) in pair.items():
+        file = f"images/{row}-{name}.fits"
+        copy.to_hdu().writeto(folder / file)
+        rows.append(
+            {
+                "file": file,
+                "id": labels.id[row],
+                **{output: values[row] for output, values in labels.targets.items()},
+                "ttype": labels.ttype[row],
+                "p_edge_on": labels.p_edge_on[row],
+                "z": copy.cards["REDSHIFT"][0] if "REDSHIFT" in copy.cards else math.nan,
+                "copy": name,
+                "mag_r": magnitude,
+            }
+        )
+    return rows
 
 
 def copy_sample(
@@ -76,10 +127,35 @@ def copy_sample(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Table:
-    """Write the `rnd` and `max` copies of every galaxy of a label table, and return their own label table.
+    """Write the `rnd` and `max` copies of every galaxy of a label table, with a label table of their own.
 
-    A copy keeps its galaxy's id, so it stays in the same fold. A galaxy that cannot be copied is listed, with the
-    cause, in the table's `meta["skipped"]` and in skipped.txt.
+    Parameters
+    ----------
+    labels : path
+        A label table, or a folder that holds a labels.csv. Its column `z`, if any, has the galaxies' redshifts.
+    output : path
+        The folder to write images/*.fits and labels.csv in.
+    conditions : Conditions, optional
+        The PSFs and the noise. By default a copy made by redshift has its galaxy's, and any other those of DES.
+    stretch : {"sdss", "legacy", "efigi", "linear"}, optional
+        How JPEG or PNG images were stretched for display, if the table does not say.
+    seed : int
+        The same seed gives the same copies.
+    overwrite : bool
+        Write in a folder that is not empty.
+    progress : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    astropy.table.Table
+        The copies' label table. A copy keeps its galaxy's id, so it stays in the same fold. A galaxy that cannot be
+        copied is listed, with the cause, in `meta["skipped"]` and in skipped.txt.
+
+    Raises
+    ------
+    InputError
+        If no galaxy can be copied.
     """
     sample = read_labels([labels], stretch=stretch)
     folder = check_output(output, overwrite=overwrite, folder=True)
@@ -89,26 +165,13 @@ def copy_sample(
         for row in range(len(sample)):
             rng = np.random.default_rng([seed, row])
             try:
-                pair = paper_pair(
-                    load_labelled(sample, row),
-                    sample.z[row],
-                    sample.targets["ltg"][row],
-                    conditions or Conditions(),
-                    rng,
-                )
+                rows += _write_pair(sample, row, scratch, conditions or Conditions(), rng)
             except InputError as error:
-                pair = {}
                 skipped.append(error)
-            for name, (copy, magnitude) in pair.items():
-                file = Path("images", f"{row}-{name}.fits")
-                copy.to_hdu().writeto(scratch / file)
-                z = copy.cards.get("REDSHIFT", (math.nan,))[0]
-                known = [values[row] for values in (*sample.targets.values(), sample.ttype, sample.p_edge_on)]
-                rows.append((file.as_posix(), sample.id[row], *known, z, name, magnitude))
             advance(1)
         if not rows:
             raise skipped[0]
-        table = Table(rows=rows, names=("file", "id", *SCHEME_NAMES, "ttype", "p_edge_on", "z", "copy", "mag_r"))
+        table = Table(rows=rows)
         table.write(scratch / "labels.csv")
         table.meta["skipped"] = list(map(str, skipped))
         if skipped:

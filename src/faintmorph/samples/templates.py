@@ -9,9 +9,12 @@ from faintmorph.images.multiband import load_file
 from faintmorph.inference.preprocessing import merge_bands
 from faintmorph.measure.sources import measure_source
 
-SIDE = 112
-RADIUS = 7.5  #: the half-light radius of every source, in its own pixels
+SIDE = 112  #: pixels
+RADIUS = 7.5  #: the half-light radius of every template, in its own pixels
 FLUX = 2 * math.pi * RADIUS**2  #: the mean within that radius is 1
+
+_MIN_SNR = 5  # below this a file is taken to show no galaxy
+_MAX_PIXEL = 1e4  # a bright neighbour is clipped here, well within the range of float16
 
 
 def load_template(file: str, stretch: str) -> np.ndarray:
@@ -19,11 +22,14 @@ def load_template(file: str, stretch: str) -> np.ndarray:
 
     It is NaN off its image, and all NaN if the file shows no galaxy.
     """
-    galaxy = load_file(Path(file), stretch=stretch)
-    found = measure_source(galaxy)
-    if found.radius > 0:
-        stamps = np.stack([cut.pixels for cut in galaxy.cut(found.x, found.y, SIDE * found.radius / RADIUS, SIDE)])
-        merged = merge_bands(stamps[None], SIDE / RADIUS)
-        if merged.snr[0] > 5:
-            return np.where(np.isnan(stamps).all(axis=0), np.float32("nan"), merged.image[0].clip(-1e4, 1e4))
-    return np.full((SIDE, SIDE), np.nan, np.float32)
+    image = load_file(Path(file), stretch=stretch)
+    template = np.full((SIDE, SIDE), np.nan, np.float32)
+    galaxy = measure_source(image)
+    if not galaxy.radius > 0:
+        return template
+    bands = np.stack([stamp.pixels for stamp in image.cut(galaxy.x, galaxy.y, SIDE * galaxy.radius / RADIUS, SIDE)])
+    merged = merge_bands(bands[None], SIDE / RADIUS)
+    if merged.snr[0] > _MIN_SNR:
+        covered = ~np.isnan(bands).all(axis=0)
+        template[covered] = merged.image[0][covered].clip(-_MAX_PIXEL, _MAX_PIXEL)
+    return template
