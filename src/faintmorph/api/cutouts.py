@@ -12,24 +12,50 @@ from astropy.table import Table
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.columns import LABELS, find_column
 from faintmorph.catalogs.formats import TableLike, open_table
+from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.writing import write_table
 from faintmorph.images.headers import band_list
 from faintmorph.images.limits import MAX_STAMP_SIDE
 from faintmorph.images.surveys import Survey, built_in, load_survey
+from faintmorph.images.tiles import MIN_SIDE
 from faintmorph.pipeline.footprints import build_index
-from faintmorph.pipeline.targets import ColumnChoices, read_targets
+from faintmorph.pipeline.targets import ColumnChoices, TargetList, read_targets
 from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.errors import IncompleteRunError, SettingError
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import progress_bar, say
-from faintmorph.samples.extraction import (
-    cut_from_images,
-    fetch_from_service,
-    stamp_file_names,
-)
+from faintmorph.samples.extraction import StampRequest, cut_from_images, stamp_file_names
 
+#: The columns that are copied to the label table, each with the names that a catalogue may give it.
 _COPIED = {**LABELS, "z": ["z", "z_spec", "redshift"]}
+_CLASSES = ("ltg", "edge_on")  # every label table has these, even if they are empty
 _UNFINISHED = "INCOMPLETE.txt"
+
+
+def _label_columns(reader: TableReader) -> dict[str, str]:
+    """For each column to copy that the catalogue has, its name there."""
+    return {label: column for label, aliases in _COPIED.items() if (column := find_column(reader, aliases))}
+
+
+def _label_table(galaxies: TargetList, label_columns: dict[str, str]) -> pa.Table:
+    """A row for every galaxy, with the file that its stamp is to have. Rows are numbered if they have no ids."""
+    ids = galaxies.copied[galaxies.id] if galaxies.id else pa.array(np.arange(1, len(galaxies) + 1))
+    files = [f"images/{name}" for name in stamp_file_names(ids.to_pylist())]
+    columns = {"file": pa.array(files, pa.string()), "id": ids}
+    columns |= {label: pa.nulls(len(galaxies), pa.int8()) for label in _CLASSES}
+    for label, column in label_columns.items():
+        values = galaxies.copied[column]
+        if label in _CLASSES and pa.types.is_signed_integer(values.type):
+            values = pc.if_else(pc.less(values, 0), None, values)  # a negative class is an unknown one
+        columns[label] = values
+    return pa.table({**columns, "ra": galaxies.ra, "dec": galaxies.dec})
+
+
+def _split_off_skipped(table: pa.Table, causes: list[str]) -> tuple[pa.Table, pa.Table]:
+    """The rows that have a stamp; and the id, position and cause of those that have none."""
+    has_stamp = np.array([not cause for cause in causes], bool)
+    with_causes = table.select(["id", "ra", "dec"]).append_column("cause", pa.array(causes, pa.string()))
+    return table.filter(has_stamp), with_causes.filter(~has_stamp)
 
 
 def cutouts(
@@ -51,57 +77,93 @@ def cutouts(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Table:
-    """Write `output`/images/*.fits and labels.csv, from local `images` or from a `layer` of the Legacy Surveys service.
+    """Write a FITS stamp for each row of a catalogue, and a label table that `train` takes.
 
-    Returns the label table, which copies any labels that the catalogue has. Rows with no stamp are in skipped.csv, with
-    the cause. If tiles or downloads fail, the rest is written and `IncompleteRunError` is raised; call it again to go
-    on.
+    Parameters
+    ----------
+    images : path or list of paths, optional
+        Files and folders to cut from. Give either these or `layer`.
+    output : path
+        The folder to write images/*.fits and labels.csv in. Rows with no stamp go to skipped.csv, with the cause.
+    catalog : path or table
+        Each row is a galaxy. Any labels and redshifts that it has are copied.
+    layer : str, optional
+        Download from this layer of the Legacy Surveys service, such as "des-dr1" or "ls-dr10".
+    size : int, optional
+        Pixels a side. By default 20 half-light radii. If the catalogue has no radii, they are measured on local images,
+        and a download is 257 pixels across.
+    bands : str or list of str, optional
+        By default g, r and i, or else the optical bands that there are. For a layer other than DES's, g, r and z.
+    survey : str, path or Survey, optional
+        A survey profile, if the headers do not tell.
+    service : str, optional
+        The address of a mirror of the service.
+    ra_column, dec_column, id_column, radius_column : str, optional
+        The catalogue's columns, if their names are unusual. "none" does without a column.
+    radius_unit : str, optional
+        The unit of the catalogue's half-light radii, if the table does not say.
+    workers : int, optional
+        Processes for local images. By default, as many as the job's cores and memory allow.
+    overwrite : bool
+        Write in a folder that is not empty.
+    progress : bool
+        Show a progress bar, and print a summary.
+
+    Returns
+    -------
+    astropy.table.Table
+        The label table, with one row for each stamp.
+
+    Raises
+    ------
+    IncompleteRunError
+        If tiles or downloads fail, once the rest is written. The same call then goes on.
     """
     if bool(images) == bool(layer) or output is None:
         raise SettingError("give an output folder, and either images or --layer")
-    if size is not None and not 5 <= size <= MAX_STAMP_SIDE:
-        raise SettingError(f"the size must be from 5 to {MAX_STAMP_SIDE} pixels, not {size}")
+    if size is not None and not MIN_SIDE <= size <= MAX_STAMP_SIDE:
+        raise SettingError(f"the size must be from {MIN_SIDE} to {MAX_STAMP_SIDE} pixels, not {size}")
     if service and not re.match(r"https?://[^/\s]", service):
         raise SettingError(f"the service must be an http or https address, not {service!r}")
-    folder = check_output(output, overwrite=overwrite or Path(output, _UNFINISHED).exists(), folder=True)
-    profile, wanted = load_survey(survey) if survey else None, band_list(bands)
-    index = build_index(as_list(images), profile, wanted, workers) if images else None
-    source = open_table(catalog)
-    labels = {name: found for name, aliases in _COPIED.items() if (found := find_column(source, aliases))}
+    resuming = Path(output, _UNFINISHED).exists()
+    folder = check_output(output, overwrite=overwrite or resuming, folder=True)
+    profile = load_survey(survey) if survey else None
+    band_names = band_list(bands)
+    index = build_index(as_list(images), profile, band_names, workers) if images else None
+
+    reader = open_table(catalog)
+    label_columns = _label_columns(reader)
     choices = ColumnChoices(
-        ra_column, dec_column, id_column, "none", "none" if size else radius_column, radius_unit, list(labels.values())
+        ra=ra_column,
+        dec=dec_column,
+        id=id_column,
+        magnitude="none",
+        radius="none" if size else radius_column,
+        radius_unit=radius_unit,
+        keep=list(label_columns.values()),
     )
-    galaxies = read_targets(source, choices, profile or (index.survey if index else built_in()["legacy"]))
-    ids = galaxies.copied[galaxies.id] if galaxies.id else pa.array(np.arange(1, len(galaxies) + 1))
-    names = stamp_file_names(ids.to_pylist())
+    galaxies = read_targets(reader, choices, profile or (index.survey if index else built_in()["legacy"]))
+    table = _label_table(galaxies, label_columns)
 
     with atomic_write(folder) as scratch, progress_bar("Cutting", len(galaxies), show=progress) as advance:
         (scratch / "images").mkdir(parents=True)
-        files = [scratch / "images" / name for name in names]
+        request = StampRequest(galaxies, [scratch / file for file in table["file"].to_pylist()], size)
         if index:
-            causes, failures = cut_from_images(index, galaxies, size, files, workers, advance)
+            report = cut_from_images(request, index, workers, advance)
         else:
-            usual = "gri" if str(layer).startswith("des") else "grz"
-            causes, failures = fetch_from_service(
-                service, str(layer), "".join(wanted) or usual, galaxies, size, files, advance
-            )
-        columns = {"file": pa.array([f"images/{name}" for name in names], pa.string()), "id": ids}
-        columns |= {name: pa.nulls(len(names), pa.int8()) for name in ("ltg", "edge_on")}
-        for name, found in labels.items():
-            values = galaxies.copied[found]
-            unknown = name in ("ltg", "edge_on") and pa.types.is_signed_integer(values.type)
-            columns[name] = pc.if_else(pc.less(values, 0), None, values) if unknown else values
-        table = pa.table({**columns, "ra": galaxies.ra, "dec": galaxies.dec})
-        made = np.array([not cause for cause in causes], bool)
-        skipped = table.select(["id", "ra", "dec"]).append_column("cause", pa.array(causes, pa.string())).filter(~made)
-        write_table(lambda: [table.filter(made)], scratch / "labels.csv")
+            from faintmorph.samples.cutout_service import fetch_from_service  # local images do without httpx
+
+            report = fetch_from_service(request, service, str(layer), band_names, advance)
+        labels, skipped = _split_off_skipped(table, report.causes)
+        write_table(lambda: [labels], scratch / "labels.csv")
         write_table(lambda: [skipped], scratch / "skipped.csv")
-        if failures:
-            (scratch / _UNFINISHED).write_text("\n".join(failures) + "\n", "utf-8")
-    say(progress, f"Wrote {made.sum():,} stamps and {folder / 'labels.csv'}; {len(skipped):,} rows are in skipped.csv")
-    if failures:
+        if report.failures:
+            (scratch / _UNFINISHED).write_text("\n".join(report.failures) + "\n", "utf-8")
+
+    say(progress, f"Wrote {len(labels):,} stamps and {folder / 'labels.csv'}; {len(skipped):,} rows are in skipped.csv")
+    if report.failures:
         raise IncompleteRunError(
-            f"{len(failures)} failed, the first being {failures[0]}. Run the same command to go on"
+            f"{len(report.failures)} failed, the first being {report.failures[0]}. Run the same command to go on"
         )
     (folder / _UNFINISHED).unlink(missing_ok=True)
-    return to_astropy(table.filter(made))
+    return to_astropy(labels)

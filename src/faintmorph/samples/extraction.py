@@ -1,12 +1,10 @@
-"""A FITS stamp for each row of a catalogue, cut from local tiles or fetched from the cutout service."""
+"""A FITS stamp for each row of a catalogue: its size, its file's name, and cutting it from local tiles."""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from functools import partial
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.limits import MAX_STAMP_SIDE
-from faintmorph.images.multiband import open_tile
+from faintmorph.images.multiband import MultibandImage, open_tile
 from faintmorph.images.resampling import Box, read_box
 from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.tiles import Plane, Tile
@@ -22,22 +20,57 @@ from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.targets import TargetList
-from faintmorph.runtime.errors import InputError
+from faintmorph.redshifting.observation import NOISE_FIELD_RADII
 from faintmorph.runtime.executors import run_tasks, worker_count
 
-_FIELD = 20  # half-light radii: enough for the paper's estimate of the noise
-_MIN_SIDE, _SIDE_WITH_NO_RADIUS = 33, 257
-_BAD_RADIUS = "its radius is missing or absurd"
+BAD_RADIUS = "its radius is missing or absurd"
+
+_MIN_SIDE = 33  # pixels: odd, and above the 32 that Vega-Ferrero et al. (2021) require
+_MAX_ID_CHARACTERS = 60  # in a file's name
+_WORTH_PROCESSES = 500  # galaxies; fewer do not repay the workers' start-up
 
 
-def _side(radius: float, size: int | None) -> int:
-    """An odd number of pixels, or 0 if the radius cannot be used."""
-    if size:
-        return size
-    return max(_MIN_SIDE, math.ceil(_FIELD * radius) | 1) if 0 < _FIELD * radius < MAX_STAMP_SIDE else 0
+@dataclass(frozen=True)
+class StampRequest:
+    """The stamps to write: for each of the `galaxies`, one of the `files`."""
+
+    galaxies: TargetList
+    files: list[Path]
+    size: int | None  #: pixels a side, or None to go by each galaxy's radius
+
+
+@dataclass(frozen=True)
+class StampReport:
+    """What came of a `StampRequest`."""
+
+    causes: list[str]  #: for each galaxy, why it has no stamp, or "" if it has one
+    failures: list[str]  #: the errors of tiles or downloads, which another run may get past
+
+
+def side_for_radius(radius: float) -> int | None:
+    """An odd side in pixels, with room to estimate the noise; or None if this half-light radius cannot be used."""
+    field = NOISE_FIELD_RADII * radius
+    if not 0 < field < MAX_STAMP_SIDE:
+        return None
+    next_odd = math.ceil(field) // 2 * 2 + 1
+    return max(_MIN_SIDE, next_odd)
+
+
+def stamp_file_names(ids: list[Any]) -> list[str]:
+    """A unique whole number names its own file. Other ids keep their letters and digits, behind the row number."""
+    repeats = Counter(ids)
+    names = []
+    for row, galaxy_id in enumerate(ids, start=1):
+        if isinstance(galaxy_id, int) and galaxy_id >= 0 and repeats[galaxy_id] == 1:
+            names.append(f"{galaxy_id}.fits")
+        else:
+            letters_and_digits = re.sub("[^A-Za-z0-9]", "", str(galaxy_id))
+            names.append(f"{row}+{letters_and_digits[:_MAX_ID_CHARACTERS]}.fits")
+    return names
 
 
 def _header(pixels: np.ndarray, bands: list[str], plane: Plane, box: Box) -> fits.Header:
+    """The header of a box cut from this plane: the plane's WCS, with its reference pixel moved."""
     wcs = {
         **plane.wcs,
         "CRPIX1": plane.wcs.get("CRPIX1", 0) - box.left,
@@ -46,109 +79,86 @@ def _header(pixels: np.ndarray, bands: list[str], plane: Plane, box: Box) -> fit
     return stamp_header(pixels, bands, wcs=wcs, zero_point=plane.zero_point)
 
 
-def _stamp(tile: Tile, boxes: list[Box]) -> fits.HDUList:
-    """A cube if the bands share a grid and a zero point; otherwise one extension each, with its own header."""
-    first = tile.reference
-    if all(plane.same_grid(first) and plane.zero_point == first.zero_point for plane in tile.planes):
+def _to_fits(tile: Tile, boxes: list[Box]) -> fits.HDUList:
+    """A cube if the bands have one grid and one zero point; otherwise one extension each, with its own header."""
+    reference = tile.reference
+    if all(plane.same_grid(reference) and plane.zero_point == reference.zero_point for plane in tile.planes):
         pixels = np.stack([box.pixels for box in boxes]) if len(boxes) > 1 else boxes[0].pixels
-        return fits.HDUList([fits.PrimaryHDU(pixels, _header(pixels, tile.bands, first, boxes[0]))])
+        return fits.HDUList([fits.PrimaryHDU(pixels, _header(pixels, tile.bands, reference, boxes[0]))])
     hdus = fits.HDUList([fits.PrimaryHDU()])
     for plane, box in zip(tile.planes, boxes, strict=True):
         hdus.append(fits.ImageHDU(box.pixels, _header(box.pixels, [plane.band], plane, box), "SCI"))
     return hdus
 
 
-def _cut_tile(
-    tile: Tile, ra: np.ndarray, dec: np.ndarray, radii: np.ndarray | None, size: int | None, files: list[Path]
-) -> list[str]:
-    """Write one tile's stamps. For each row, returns why it has none, or ""."""
-    causes = [""] * len(files)
-    with open_tile(tile) as image:
-        x, y = image.grid.to_pixels(ra, dec)
-        for row in np.argsort(y):
-            side = size or _side(measure_source(image, (x[row], y[row])).radius if radii is None else radii[row], size)
-            if not side:
-                causes[row] = _BAD_RADIUS if radii is not None else "no source was found to measure; pass --size"
-                continue
-            boxes = []
-            for band, pixels in enumerate(image.bands):
-                position = image.locate(band, x[row], y[row])
-                boxes.append(read_box(pixels, position.x, position.y, max(1, round(side * position.zoom))))
-            if all(np.isnan(box.pixels).all() for box in boxes):
-                causes[row] = "it is wholly masked or uncovered"
-            else:
-                _stamp(tile, boxes).writeto(files[row])
-    return causes
+def _read_boxes(image: MultibandImage, x: float, y: float, side: int) -> list[Box]:
+    """The same square of sky in every band, in that band's own whole pixels."""
+    boxes = []
+    for band, pixels in enumerate(image.bands):
+        position = image.locate(band, x, y)
+        boxes.append(read_box(pixels, position.x, position.y, max(1, round(side * position.zoom))))
+    return boxes
+
+
+@dataclass(frozen=True)
+class _TileTask:
+    """Writes the stamps of the galaxies on one tile."""
+
+    tile: Tile
+    ra: np.ndarray
+    dec: np.ndarray
+    radii: np.ndarray | None  #: in pixels; None if they are to be measured
+    size: int | None
+    files: list[Path]
+
+    def __call__(self) -> list[str]:
+        """For each galaxy, why it has no stamp, or "". They are cut from the bottom up, to decode each row once."""
+        causes = [""] * len(self.files)
+        with open_tile(self.tile) as image:
+            x, y = image.grid.to_pixels(self.ra, self.dec)
+            for row in np.argsort(y):
+                causes[row] = self._write_stamp(image, row, x[row], y[row])
+        return causes
+
+    def _write_stamp(self, image: MultibandImage, row: int, x: float, y: float) -> str:
+        side = self.size
+        if side is None:
+            side = side_for_radius(measure_source(image, (x, y)).radius if self.radii is None else self.radii[row])
+        if side is None:
+            return "no source was found to measure; pass --size" if self.radii is None else BAD_RADIUS
+        boxes = _read_boxes(image, x, y, side)
+        if all(np.isnan(box.pixels).all() for box in boxes):
+            return "it is wholly masked or uncovered"
+        _to_fits(self.tile, boxes).writeto(self.files[row])
+        return ""
+
+
+def _tasks(index: TileIndex, request: StampRequest, rows_of: dict[int, np.ndarray]) -> Iterator[tuple[int, _TileTask]]:
+    galaxies = request.galaxies
+    for number, rows in rows_of.items():
+        tile = index.tiles[number]
+        radii = galaxies.radii_in_pixels(rows, tile.reference.pixel_scale_arcsec)
+        files = [request.files[row] for row in rows]
+        yield number, _TileTask(tile, galaxies.ra[rows], galaxies.dec[rows], radii, request.size, files)
 
 
 def cut_from_images(
-    index: TileIndex,
-    galaxies: TargetList,
-    size: int | None,
-    files: list[Path],
-    workers: int | None,
-    advance: Callable[[float], None],
-) -> tuple[list[str], list[str]]:
-    causes, failures = ["it lies on none of the images"] * len(galaxies), list(index.broken.values())
-    plan = rows_by_tile(assign_tiles(index.footprints, galaxies.ra, galaxies.dec))
-
-    def task(tile: Tile, rows: np.ndarray) -> Any:
-        radii = galaxies.radii_in_pixels(rows, tile.reference.pixel_scale_arcsec)
-        return partial(
-            _cut_tile, tile, galaxies.ra[rows], galaxies.dec[rows], radii, size, [files[row] for row in rows]
-        )
-
-    tasks = ((number, task(index.tiles[number], rows)) for number, rows in plan.items())
-    count = min(worker_count(workers), len(plan)) if workers or len(galaxies) > 500 else 1
-    for number, outcome in run_tasks(tasks, workers=count):
+    request: StampRequest, index: TileIndex, workers: int | None, advance: Callable[[float], None]
+) -> StampReport:
+    """Cut each galaxy from the tile that it lies deepest inside. A tile that fails does not stop the others."""
+    galaxies = request.galaxies
+    report = StampReport(["it lies on none of the images"] * len(galaxies), list(index.broken.values()))
+    rows_of = rows_by_tile(assign_tiles(index.footprints, galaxies.ra, galaxies.dec))
+    in_parallel = workers or len(galaxies) > _WORTH_PROCESSES
+    processes = min(worker_count(workers), len(rows_of)) if in_parallel else 1
+    for number, outcome in run_tasks(_tasks(index, request, rows_of), workers=processes):
+        rows = rows_of[number]
         if isinstance(outcome, BaseException):
-            failures.append(str(outcome))
-            outcome = [str(outcome)] * len(plan[number])
-        for row, cause in zip(plan[number], outcome, strict=True):
-            causes[row] = cause
-        advance(len(plan[number]))
-    return causes, failures
-
-
-def fetch_from_service(
-    service: str | None,
-    layer: str,
-    bands: str,
-    galaxies: TargetList,
-    size: int | None,
-    files: list[Path],
-    advance: Callable[[float], None],
-) -> tuple[list[str], list[str]]:
-    from faintmorph.samples.cutout_service import AT_ONCE, PIXEL_SCALE, SERVICE, Downloader, DownloadError
-
-    radii = galaxies.radii_in_pixels(np.arange(len(galaxies)), PIXEL_SCALE)
-    failures: list[str] = []
-
-    def fetch(row: int) -> str:
-        side = size or _SIDE_WITH_NO_RADIUS if radii is None else _side(radii[row], size)
-        if not side or np.isnan(galaxies.ra[row]):
-            return "its position is missing or impossible" if side else _BAD_RADIUS
-        try:
-            hdus = downloader.stamp(galaxies.ra[row], galaxies.dec[row], side)
-        except (DownloadError, InputError) as error:
-            failures.append(f"{service or SERVICE}: {error}")
-            return str(error)
-        finally:
-            advance(1)
-        if hdus is None:
-            return f"it is off the footprint of {layer}"
-        hdus.writeto(files[row], output_verify="silentfix")
-        return ""
-
-    with closing(Downloader(service or SERVICE, layer, bands)) as downloader, ThreadPoolExecutor(AT_ONCE) as pool:
-        return list(pool.map(fetch, range(len(galaxies)))), failures
-
-
-def stamp_file_names(ids: list[Any]) -> list[str]:
-    """A unique whole number names its own file. Other ids keep their letters and digits, behind the row number."""
-    repeats = Counter(ids)
-    return [
-        f"{each}.fits" if isinstance(each, int) and each >= 0 and repeats[each] == 1
-        else f"{row + 1}+{re.sub('[^A-Za-z0-9]', '', str(each))[:60]}.fits"
-        for row, each in enumerate(ids)
-    ]  # fmt: skip
+            report.failures.append(str(outcome))
+            causes = [str(outcome)] * len(rows)
+        else:
+            causes = outcome
+        for row, cause in zip(rows, causes, strict=True):
+            report.causes[row] = cause
+        advance(len(rows))
+    return report
