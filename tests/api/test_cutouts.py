@@ -1,0 +1,46 @@
+"""Cutouts from local images."""
+
+import numpy as np
+from astropy.io import fits
+from astropy.table import Table
+from astropy.wcs import WCS
+from helpers import sersic, tan, write
+from hypothesis import given
+from hypothesis import strategies as st
+
+import faintmorph
+from faintmorph.samples.labels import read_labels
+
+
+@given(
+    x=st.integers(0, 49), y=st.integers(0, 39), size=st.integers(5, 12), mirror=st.booleans(), angle=st.floats(0, 360)
+)
+def test_the_wcs_points_at_the_same_pixel(tmp_path_factory, x, y, size, mirror, angle):
+    folder = tmp_path_factory.mktemp("cut")
+    image, cards = np.ones((40, 50), np.float32), tan((40, 50), 0.0, -60.0, angle=angle, mirror=mirror)
+    image[y, x] = 9
+    place = WCS(cards).pixel_to_world(x, y)
+    row = {"ra": [place.ra.deg], "dec": [place.dec.deg]}
+    labels = faintmorph.cutouts(write(folder / "a.fits", image, **cards), folder / "out", catalog=row, size=size)
+    data, header = fits.getdata(folder / "out" / labels["file"][0], header=True)
+    found = np.argwhere(data == 9)[0][::-1]
+    np.testing.assert_allclose(WCS(header).world_to_pixel(place), found, atol=1e-6)
+    assert data.shape == (size, size)
+    assert np.abs(found - (size - 1) / 2).max() <= 0.5
+
+
+def test_cutouts_make_a_label_table(survey, truth, tmp_path):
+    truth = truth[:70]
+    truth["RA"][0] = 100
+    faintmorph.cutouts(survey / "tiles", tmp_path, catalog=truth)
+    labels = read_labels([tmp_path])
+    kept = truth[np.isin(truth["COADD_OBJECT_ID"].astype(str), labels.id.astype(str))]
+    assert labels.targets["ltg"].tolist() == kept["TRUE_LTG"].tolist()
+    assert Table.read(tmp_path / "skipped.csv")["cause"][0] == "it lies on none of the images"
+
+
+def test_ids_cannot_choose_where_files_go(tmp_path):
+    rows = {"name": ["../../x", "a_g", "a_r", "a_r"], "ra": [150.0] * 4, "dec": [2.0] * 4}
+    labels = faintmorph.cutouts(write(tmp_path / "a.fits", sersic(), **tan((101, 101))), tmp_path / "out", catalog=rows)
+    assert labels["id"].tolist() == rows["name"]
+    assert len(faintmorph.classify(tmp_path / "out" / "images", stamps=True)) == 4
