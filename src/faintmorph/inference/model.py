@@ -117,7 +117,10 @@ class Model:
 
     @cached_property
     def session(self) -> Any:
-        """The ONNX session: one thread, since tiles run in parallel, and a GPU if onnxruntime has one."""
+        """The ONNX session: one thread, since tiles run in parallel, and a GPU if onnxruntime has one.
+
+        It is tried on one blank image, so that a graph that does not fit model.json is refused before any tile is read.
+        """
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -126,9 +129,15 @@ class Model:
         gpus = [name for name in onnxruntime.get_available_providers() if name.startswith(("CUDA", "ROCM"))]
         providers = [(name, {"use_tf32": 0} if name.startswith("CUDA") else {}) for name in gpus]
         try:
-            return onnxruntime.InferenceSession(self._onnx, options, providers=[*providers, "CPUExecutionProvider"])
+            session = onnxruntime.InferenceSession(self._onnx, options, providers=[*providers, "CPUExecutionProvider"])
+            logits = session.run(None, {"images": np.zeros((1, *self.settings.input.shape), np.float32)})[0]
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise InputError(self.folder / ONNX_FILE, f"is damaged ({error})") from error
+        declared = (self.settings.members, sum(output.heads for output in self.settings.outputs))
+        if logits.shape[1:] != declared:
+            cause = f"declares {declared} members and raw outputs, but {ONNX_FILE} gives {logits.shape[1:]}"
+            raise InputError(self.folder / SETTINGS_FILE, cause)
+        return session
 
     def logits(self, network_input: np.ndarray) -> np.ndarray:
         """The raw outputs, (n, member, head)."""
@@ -137,12 +146,7 @@ class Model:
             [network_input, np.zeros((-len(network_input) % batch, *network_input.shape[1:]), np.float32)]
         )
         parts = [self.session.run(None, {"images": padded[at : at + batch]})[0] for at in range(0, len(padded), batch)]
-        logits = np.concatenate(parts)[: len(network_input)]
-        declared = (self.settings.members, sum(output.heads for output in self.settings.outputs))
-        if logits.shape[1:] != declared:
-            cause = f"declares {declared} members and raw outputs, but {ONNX_FILE} gives {logits.shape[1:]}"
-            raise InputError(self.folder / SETTINGS_FILE, cause)
-        return logits
+        return np.concatenate(parts)[: len(network_input)]
 
     def trained_on(self) -> np.ndarray:
         """The fingerprints of the ids and files that the model was trained or tuned on."""

@@ -153,6 +153,11 @@ class Category(Output):
 
     values: tuple[str, ...]
 
+    def __post_init__(self) -> None:
+        # The catalogue has a column for each value, and FITS does not tell letter cases apart.
+        if len(self.values) < 2 or len({value.upper() for value in self.values if value}) < len(self.values):
+            raise SettingError(f"the category {self.name} needs two or more different values, none of them blank")
+
     @property
     def heads(self) -> int:
         return len(self.values)
@@ -196,6 +201,10 @@ class Number(Output):
     unit: str | None = None
     offset: float = 0.0
     scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not (0 < self.scale < math.inf and math.isfinite(self.offset)):
+            raise SettingError(f"the number {self.name} needs a finite offset, and a finite scale above 0")
 
     @property
     def heads(self) -> int:
