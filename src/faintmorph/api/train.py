@@ -1,36 +1,39 @@
 """`train`: label tables to a model folder."""
 
-import hashlib
 import os
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from faintmorph._version import __version__
 from faintmorph.images.files import ImageFile
 from faintmorph.images.stretches import STRETCHES, require_stretch
-from faintmorph.inference.model import SETTINGS_FILE, load_model
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.checkpoints import FolderCheckpoints
+from faintmorph.inference.model import SETTINGS_FILE, Model, load_model
+from faintmorph.runtime.atomic import check_output
 from faintmorph.runtime.errors import InputError, SettingError, require_choice, require_extra
-from faintmorph.runtime.executors import one_thread, worker_count
 from faintmorph.runtime.paths import PathLike, as_list
-from faintmorph.runtime.progress import say
 from faintmorph.samples.folds import FOLDS, TEST
 from faintmorph.samples.labels import Labels, read_labels
+from faintmorph.training.configuration import DEFAULT_OUTPUTS, TrainingOptions
 
 _FEWEST_GALAXIES = 20
 
 
-def _digest(labels: Labels, fingerprints: np.ndarray) -> str:
-    columns = [
-        getattr(labels, field.name).tolist() for field in fields(labels) if field.name not in ("file", "targets")
-    ]
-    columns += [values.tolist() for values in labels.targets.values()]
-    return hashlib.sha256(repr(columns).encode() + fingerprints.tobytes()).hexdigest()[:16]
+def _open_parent(folder: PathLike) -> Model:
+    parent = load_model(folder)
+    if parent.settings.recipe != "default":
+        raise InputError(parent.folder / SETTINGS_FILE, "is not of the default recipe, so it cannot be adapted")
+    return parent
+
+
+def _check_sample(labels: Labels, tables: Sequence[PathLike]) -> None:
+    """Raise unless there are enough galaxies to train on, and each JPEG or PNG image among them has a stretch."""
+    sample = labels[labels.fold != TEST]
+    if len(sample) < _FEWEST_GALAXIES:
+        names = ", ".join(os.fspath(table) for table in tables)
+        raise InputError(names, f"has {len(sample)} galaxies outside the test fifth; training needs {_FEWEST_GALAXIES}")
+    for file, stretch in zip(sample.file, sample.stretch, strict=True):
+        if ImageFile(Path(file)).is_picture:
+            require_choice("stretch", require_stretch(file, stretch), STRETCHES)
 
 
 def train(
@@ -52,73 +55,67 @@ def train(
 ) -> Path:
     """Train a model on label tables, leaving out their test fifth, and return its folder.
 
-    `from_model` adapts a model of the default recipe; "shipped" names the one in the package. `steps` sets the length
-    of training, and `minutes` caps each of the paper recipe's networks. `folds` trains only the first few members.
-    `faint=False` makes no faint copies. A killed run goes on when it is called again with the same arguments.
+    A killed run goes on when it is called again with the same arguments.
+
+    Parameters
+    ----------
+    labels : path or list of paths
+        Label tables, or folders that hold a labels.csv.
+    output : path
+        The model folder to write.
+    recipe : {"default", "paper"}
+        "paper" is that of Vega-Ferrero et al. (2021).
+    from_model : path, optional
+        A model of the default recipe to adapt; "shipped" names the one in the package. The new model has the same
+        outputs and members.
+    steps : int, optional
+        The length of training. By default 7,000 steps, 250 in adapting, or up to 50 epochs of the "paper" recipe.
+    minutes : float, optional
+        A time limit for each network of the "paper" recipe.
+    folds : int
+        Train only this many of the five members.
+    faint : bool
+        Train on faint copies too.
+    stretch : {"sdss", "legacy", "efigi", "linear"}, optional
+        How JPEG or PNG images were stretched for display, where the table does not say.
+    seed : int
+        The seed of every random draw.
+    device : str, optional
+        A torch device, such as "cpu" or "cuda". By default, a GPU if there is one.
+    workers : int, optional
+        Cores. By default, as many as the job's cores and memory allow.
+    overwrite : bool
+        Replace an existing output, or an unfinished run that had other arguments.
+    progress : bool
+        Show a progress bar, and print the validation scores.
+
+    Returns
+    -------
+    pathlib.Path
+        The model folder.
     """
-    require_choice("recipe", recipe, ("default", "paper"))
-    if not 1 <= folds <= FOLDS or seed < 0 or any(limit is not None and limit <= 0 for limit in (steps, minutes)):
-        raise SettingError(f"folds must be from 1 to {FOLDS}, steps and minutes above 0, and the seed 0 or more")
+    options = TrainingOptions(
+        recipe=recipe,
+        steps=steps,
+        minutes=minutes,
+        folds=folds,
+        faint=faint,
+        seed=seed,
+        device=device,
+        workers=workers,
+        overwrite=overwrite,
+        progress=progress,
+    )
     if (recipe == "paper" and from_model) or (recipe == "default" and minutes):
         raise SettingError("--from is for the default recipe, and --minutes for the paper's")
     require_extra("train", "torch", "onnx", "onnxscript", "safetensors")
-    folder = check_output(output, overwrite=overwrite, folder=True).absolute()
-    parent = load_model(from_model) if from_model else None
-    if parent and parent.settings.recipe != "default":
-        raise InputError(parent.folder / SETTINGS_FILE, "is not of the default recipe, so it cannot be adapted")
-    everything = read_labels(as_list(labels), stretch=stretch)
-    sample = everything[everything.fold != TEST]
-    if len(sample) < _FEWEST_GALAXIES:
-        names = ", ".join(map(os.fspath, as_list(labels)))
-        raise InputError(names, f"has {len(sample)} galaxies outside the test fifth; training needs {_FEWEST_GALAXIES}")
-    for file, own in zip(sample.file, sample.stretch, strict=True):
-        if ImageFile(Path(file)).is_picture:
-            require_choice("stretch", require_stretch(file, own), STRETCHES)
+    check_output(output, overwrite=overwrite, folder=True)
+    parent = _open_parent(from_model) if from_model else None
+    outputs = parent.settings.outputs if parent else DEFAULT_OUTPUTS
+    tables = as_list(labels)
+    galaxies = read_labels(tables, outputs, stretch=stretch)
+    _check_sample(galaxies, tables)
 
-    import torch
+    from faintmorph.training.trainer import train_model
 
-    from faintmorph.training.default_recipe import train_default
-    from faintmorph.training.export import write_model
-    from faintmorph.training.paper_recipe import train_paper
-    from faintmorph.training.workspace import Run
-
-    try:
-        where = torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:
-        raise SettingError(f"the device {device!r} cannot be used: {str(error).splitlines()[0]}") from error
-    fingerprints = sample.fingerprints()
-    chosen = {"recipe": recipe, "from": parent and parent.hash, "steps": steps, "minutes": minutes, "folds": folds}
-    chosen |= {"faint": faint, "seed": seed}
-    store = FolderCheckpoints(
-        folder, {"version": __version__, "labels": _digest(sample, fingerprints), **chosen}, restart=overwrite
-    )
-    say(
-        progress,
-        *store.notes,
-        f"Training on {len(sample):,} galaxies ({where.type}); {len(everything) - len(sample):,} are kept for testing.",
-    )
-    run = Run(store, seed, folds, where, worker_count(workers), progress, steps, minutes, faint, parent)
-    threads = torch.get_num_threads()
-    try:
-        with one_thread():
-            ensemble, settings = (train_paper if recipe == "paper" else train_default)(sample, run)
-    finally:
-        torch.set_num_threads(threads)
-
-    provenance = {
-        "faintmorph": __version__,
-        "options": chosen,
-        "galaxies": dict(Counter(sample.sample)),
-        **settings.provenance,
-    }
-    seen = np.concatenate([fingerprints.ravel(), *([parent.trained_on()] if parent else [])])
-    with atomic_write(folder) as scratch:
-        write_model(scratch, ensemble, replace(settings, provenance=provenance), seen)
-    store.discard()
-    scores = provenance.get("validation_balanced_accuracy", {})
-    say(
-        progress,
-        *(f"Validation balanced accuracy, {name}: {score:.3f}" for name, score in scores.items()),
-        f"Wrote {output}",
-    )
-    return folder
+    return train_model(galaxies, output, replace(options, parent=parent), outputs)

@@ -1,4 +1,4 @@
-"""Label tables: a file and its known answers for each galaxy."""
+"""Label tables: a file and its labels for each galaxy."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -8,22 +8,26 @@ from typing import Any
 import numpy as np
 
 from faintmorph.catalogs.formats import read_table
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Output, label_numbers, reported
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Category, Output, label_numbers, reported
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.folds import fingerprint, fold_of
 
-_ENOUGH_EDGE_ON = 20
+# The cuts of Vega-Ferrero et al. (2021) leave out galaxies whose class is in doubt.
+_TTYPE_MARGIN = 0.5  # about a T-type of 0
+_EDGE_ON_MARGIN = 0.4  # about a probability of one half
+
+_ENOUGH_EDGE_ON = 20  # fewer edge-on galaxies than this could all be late types by chance
 
 
 def paper_ltg(ttype: np.ndarray) -> np.ndarray:
-    """1 or 0 by the paper's cut, |T| > 0.5; NaN within it."""
-    return np.where(np.abs(ttype) > 0.5, ttype > 0, np.nan)
+    """1 or 0 by the cut of Vega-Ferrero et al. (2021), |T| > 0.5; NaN within it."""
+    return np.where(np.abs(ttype) > _TTYPE_MARGIN, ttype > 0, np.nan)
 
 
 def paper_edge_on(probability: np.ndarray) -> np.ndarray:
-    """1 or 0 by the paper's cuts, above 0.9 and below 0.1; NaN between them."""
-    return np.where(np.abs(probability - 0.5) > 0.4, probability > 0.5, np.nan)
+    """1 or 0 by the cuts of Vega-Ferrero et al. (2021), above 0.9 and below 0.1; NaN between them."""
+    return np.where(np.abs(probability - 0.5) > _EDGE_ON_MARGIN, probability > 0.5, np.nan)
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ class Labels:
         columns = {name: getattr(self, name)[rows] for name in _ARRAYS}
         return Labels(**columns, targets={name: values[rows] for name, values in self.targets.items()})
 
+    def table_names(self) -> str:
+        """The names of the tables that the rows came from, for a message."""
+        return ", ".join(sorted(set(self.sample)))
+
     def fingerprints(self) -> np.ndarray:
         """For each galaxy (n, 2), a hash of its id and one of its file, so that neither renaming hides it."""
         pairs = zip(self.id, self.file, strict=True)
@@ -59,49 +67,67 @@ class Labels:
 _ARRAYS = [field.name for field in fields(Labels) if field.name != "targets"]
 
 
+class _LabelTable:
+    """One table's columns, found in any letter case. A column that it lacks reads as blank."""
+
+    def __init__(self, path: Path, text_columns: Iterable[str]) -> None:
+        table = read_table(path, verbatim=tuple(name.lower() for name in text_columns))
+        self.path, self._rows = path, len(table)
+        self._columns = {name.lower(): np.ma.asarray(table[name]) for name in table.colnames}
+
+    def __len__(self) -> int:
+        return self._rows
+
+    def __contains__(self, name: str) -> bool:
+        return name.lower() in self._columns
+
+    def text(self, name: str) -> np.ndarray:
+        if name not in self:
+            return np.full(len(self), "", object)
+        return np.ma.filled(self._columns[name.lower()].astype(str), "").astype(object)
+
+    def numbers(self, name: str, parse: Callable[[Any], np.ndarray] = label_numbers) -> np.ndarray:
+        try:
+            return parse(self.text(name))
+        except ValueError as error:
+            raise InputError(self.path, f"column {name} {error}") from error
+
+
 def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Output]) -> Labels:
-    table = read_table(path, verbatim=("id", "file"))
-    columns = {column.lower(): np.ma.asarray(table[column]) for column in table.colnames}
-    if "file" not in columns or not {*(output.name.lower() for output in outputs), "ttype", "p_edge_on"} & set(columns):
+    # A category's values may look like numbers or booleans, and must still be read as they are written.
+    table = _LabelTable(path, ["id", "file", *(output.name for output in outputs if isinstance(output, Category))])
+    label_columns = [*(output.name for output in outputs), "ttype", "p_edge_on"]
+    if "file" not in table or not any(column in table for column in label_columns):
         raise InputError(path, "a label table needs the columns file, ltg and edge_on")
     if not len(table):
         raise InputError(path, "has no rows")
 
-    def text(column: str) -> np.ndarray:
-        return np.ma.filled(columns.get(column.lower(), np.full(len(table), "")).astype(str), "").astype(object)
-
-    def numbers(column: str, parse: Callable[[Any], np.ndarray] = label_numbers) -> np.ndarray:
-        try:
-            return parse(text(column))
-        except ValueError as error:
-            raise InputError(path, f"column {column} {error}") from error
-
-    targets = {output.name: numbers(output.name, output.parse_labels) for output in outputs}
-    ttype, p_edge_on, mock = numbers("ttype"), numbers("p_edge_on"), numbers("mock") == 1
+    targets = {output.name: table.numbers(output.name, output.parse_labels) for output in outputs}
+    ttype, p_edge_on, mock = table.numbers("ttype"), table.numbers("p_edge_on"), table.numbers("mock") == 1
     # The cuts of Vega-Ferrero et al. (2021) make the labels of a table that has only the measures.
-    if LATE_TYPE.name not in columns:
+    if LATE_TYPE.name not in table:
         targets[LATE_TYPE.name] = paper_ltg(ttype)
-    if EDGE_ON.name not in columns:
+    if EDGE_ON.name not in table:
         targets[EDGE_ON.name] = paper_edge_on(p_edge_on)
     # Where every edge-on galaxy is called late type, as in Galaxy Zoo, that label says nothing about lenticulars.
     ltg, edge_on = targets[LATE_TYPE.name], targets[EDGE_ON.name] == 1
-    called = ltg[edge_on & np.isfinite(ltg)]
-    if len(called) >= _ENOUGH_EDGE_ON and called.all() and "ttype" not in columns and not mock.any():
+    edge_on_types = ltg[edge_on & np.isfinite(ltg)]
+    if len(edge_on_types) >= _ENOUGH_EDGE_ON and edge_on_types.all() and "ttype" not in table and not mock.any():
         ltg[edge_on] = np.nan
 
-    files = [path.parent / file.replace("\\", "/") for file in text("file")]
+    files = [path.parent / file.replace("\\", "/") for file in table.text("file")]
     if absent := [file for file in files if not file.is_file()]:
         raise InputError(path, f"{len(absent)} of its files do not exist, the first being {absent[0]}")
-    ids = [given or file.stem for given, file in zip(text("id"), files, strict=True)]
+    ids = [given or file.stem for given, file in zip(table.text("id"), files, strict=True)]
     return Labels(
         sample=np.full(len(table), name, object),
         file=np.array(list(map(str, files)), object),
         id=np.array(ids, object),
         fold=np.array(list(map(fold_of, ids))),
-        stretch=np.array([each or stretch or "" for each in text("stretch")], object),
-        survey=text("survey"),
+        stretch=np.array([each or stretch or "" for each in table.text("stretch")], object),
+        survey=table.text("survey"),
         mock=mock,
-        z=numbers("z"),
+        z=table.numbers("z"),
         ttype=ttype,
         p_edge_on=p_edge_on,
         targets=targets,

@@ -1,177 +1,172 @@
 """Training batches for the default recipe: every galaxy is given a fresh size, magnitude, seeing and sky each time.
 
-None of the draws here depends on a galaxy's class. Lengths are in pixels and counts are those of a DES coadd.
+No draw depends on a galaxy's class. Lengths are in pixels, and counts are those of a DES coadd. A pair named _RANGE
+holds the limits of a uniform draw.
 """
 
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 
-from faintmorph.images.resampling import Stamp, cut_stamp, warp
+from faintmorph.images.resampling import cut_stamp
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.preprocessing import InputSettings, preprocess
 from faintmorph.measure.petrosian import half_light_radius
-from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, counts, draw_radii
+from faintmorph.redshifting.des_galaxies import counts
 from faintmorph.redshifting.fourier import Camera, noise_field, transform
 from faintmorph.redshifting.noise import Noise
-from faintmorph.redshifting.psf import SEEING_BETA, SEEING_PER_RADIUS, Moffat
+from faintmorph.redshifting.psf import SEEING_BETA, Moffat
 from faintmorph.samples import templates
 from faintmorph.samples.neighbours import draw_neighbours
+from faintmorph.training.damage import Scene, draw_artefact, vary_observed, vary_stretch, with_catalogue_errors
+from faintmorph.training.faint_conditions import FaintConditions, Subject, draw_conditions
 
-IMPOSTOR_SHARE = 0.06
-_SMALL_CANVAS, _LARGE_CANVAS, _LARGE_RADIUS = 64, 104, 4.3
-_SMALLEST_GALAXY = 1.3  # before seeing; anything smaller cannot be told from a star
-#: Galaxy Zoo's pictures are of smaller galaxies than most labelled samples, so their seeing is wider beside the radius.
-_SEEING_PER_RADIUS = {"sdss": (0.1, 0.45), "legacy": (0.3, 0.55)}
+IMPOSTOR_FRACTION = 0.06
+
+# Most copies are small, and are quicker to make on a small canvas.
+_SMALL_CANVAS, _LARGE_CANVAS = 64, 104
+_LARGE_CANVAS_FROM_RADIUS = 4.3
+#: The most that a template's shrunken seeing is taken to be, over the copy's, so that no copy is sharpened.
+_LARGEST_SEEING_RATIO = 0.65
+_PSF_RADIUS_PER_FWHM = 0.6  # about the half-light radius of a Moffat profile
+_LOG10_ARTEFACT_SNR_RANGE = (1, 3)
+
+# A catalogue's radius for something that is not a galaxy means little, so it is often drawn and not measured.
+_MEASURED_STAR_FRACTION = 0.6
+_IMPOSTOR_RADIUS_RANGE = (2.5, 6)
+_FAILED_BELOW_RADIUS, _FALLBACK_RADIUS = 1.5, 3.0  # a smaller radius than any seeing allows is a failed measurement
+_CANVAS_PER_LARGEST_RADIUS = 6  # so that a radius that a neighbour has inflated still leaves some sky
+
+# The networks are told how many pixels a galaxy's radius spans.
+_SHRINKAGE_RANGE = (0.65, 2)  # a galaxy's radius in its own image, over its template's
+_FINER_PIXELS_FRACTION = 0.07  # surveys that sample their seeing with more pixels than is usual
+_FINER_PIXELS_RANGE = (1, 2.5)
 
 
-class Batch(NamedTuple):
-    views: np.ndarray
+class AugmentedBatch(NamedTuple):
+    """One row for each galaxy."""
+
+    network_input: np.ndarray
     faint: np.ndarray  #: a faint copy, not the galaxy as observed
     impostor: np.ndarray  #: swapped for a star, blank sky or an artefact
     snr: np.ndarray
 
 
-def _as_observed(source: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The source turned and slightly sheared, sometimes with a burnt-out core, and sometimes noisier."""
-    a, b = rng.normal(0, 0.035, 2)
-    turn = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2]
-    image = warp(source, turn @ [[1 + a, b], [b, 1 - a]], templates.SIDE, fill=math.nan)
-    if rng.random() < 0.12:
-        ceiling = np.float32(rng.uniform(1.3, 5))
-        image = np.where(image > ceiling, ceiling * (1 + 0.15 * np.log(np.maximum(image / ceiling, 1))), image)
-    if rng.random() < 0.4:
-        image += rng.standard_normal(image.shape, np.float32) * np.float32(10 ** rng.uniform(-2.2, -1))
-    return image
-
-
-def _redshifted(
-    images: np.ndarray,
-    own: np.ndarray,
-    radii: np.ndarray,
-    psf: tuple[np.ndarray, np.ndarray],
-    side: int,
-    device: torch.device,
-) -> np.ndarray:
-    """Noiseless copies of unit flux. `own` is each source's seeing over its radius; `psf` the copy's FWHM and beta."""
-    seeing = np.minimum(own, 0.65 * psf[0] / radii) * templates.RADIUS
-    batch = images if device.type == "cpu" else torch.from_numpy(images).to(device)
+def _noiseless_copies(images: np.ndarray, conditions: FaintConditions, side: int, device: torch.device) -> np.ndarray:
+    """The templates at their new size and seeing, with unit flux."""
+    sharpest = _LARGEST_SEEING_RATIO * conditions.fwhm / conditions.radius
+    template_fwhm = np.minimum(conditions.template_seeing, sharpest) * templates.RADIUS
+    on_cpu = device.type == "cpu"
     copies = transform(
-        batch,
-        shrink=radii / templates.RADIUS,
+        images if on_cpu else torch.from_numpy(images).to(device),
+        shrink=conditions.radius / templates.RADIUS,
         gain=1 / templates.FLUX,
-        source=Camera(Moffat(seeing, SEEING_BETA), 1.0),
-        target=Camera(Moffat(*psf), 1.0),
+        source=Camera(Moffat(template_fwhm, SEEING_BETA), 1.0),
+        target=Camera(Moffat(conditions.fwhm, conditions.beta), 1.0),
         shape=(side, side),
     )
-    return copies if device.type == "cpu" else copies.cpu().numpy()
+    return copies if on_cpu else copies.cpu().numpy()
 
 
-def _artefact(side: int, rng: np.random.Generator) -> np.ndarray:
-    """A satellite trail or bad column, or a cosmic ray or hot pixel, of unit peak."""
-    image = np.zeros((side, side), np.float32)
-    long = rng.random() < 0.5
-    angle = rng.choice([0, np.pi / 2]) if rng.random() < 0.3 else rng.uniform(0, np.pi)
-    reach = (side if long else rng.uniform(0, 6)) * np.array([math.cos(angle), math.sin(angle)])
-    ends = [tuple(int(at) for at in np.round(side / 2 + sign * reach)) for sign in (-1, 1)]
-    cv2.line(image, ends[0], ends[1], 1.0)
-    return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 2.2) if long else 0.35)
+def _catalogue_radius(image: np.ndarray, subject: Subject, sky_sigma: float, rng: np.random.Generator) -> float:
+    """The central source's half-light radius, measured after the simulation as a catalogue's would be."""
+    centre = (len(image) - 1) / 2
+    if subject == Subject.GALAXY or (subject == Subject.STAR and rng.random() < _MEASURED_STAR_FRACTION):
+        radius, _ = half_light_radius(image, centre, centre, sky_sigma)
+    else:
+        radius = rng.uniform(*_IMPOSTOR_RADIUS_RANGE)
+    if radius > _FAILED_BELOW_RADIUS:
+        return min(radius, len(image) / _CANVAS_PER_LARGEST_RADIUS)
+    return _FALLBACK_RADIUS
+
+
+def _scenes_on_canvas(
+    copies: np.ndarray, conditions: FaintConditions, neighbour_pool: np.ndarray, rng: np.random.Generator
+) -> list[Scene]:
+    """Noiseless copies of one size, each at its magnitude, with noise and neighbours."""
+    side, scenes = copies.shape[-1], []
+    skies = noise_field(Noise(conditions.sky_sigma, conditions.correlation), copies.shape, rng)
+    for row, (copy, sky) in enumerate(zip(copies, skies, strict=True)):
+        subject, magnitude, sky_sigma = conditions.subject[row], conditions.magnitude[row], conditions.sky_sigma[row]
+        image = np.ascontiguousarray(sky)
+        if subject == Subject.ARTEFACT:
+            image += draw_artefact(side, rng) * np.float32(sky_sigma * 10 ** rng.uniform(*_LOG10_ARTEFACT_SNR_RANGE))
+        elif subject != Subject.BLANK_SKY:
+            image += copy * np.float32(counts(magnitude))
+        radius_after_seeing = math.hypot(conditions.radius[row], _PSF_RADIUS_PER_FWHM * conditions.fwhm[row])
+        image += draw_neighbours(side, neighbour_pool, radius_after_seeing, magnitude, rng)
+        scenes.append(Scene.centred(image, _catalogue_radius(image, subject, sky_sigma, rng)))
+    return scenes
 
 
 def _faint_scenes(
-    images: np.ndarray, stretches: np.ndarray, impostor: np.ndarray, rng: np.random.Generator, device: torch.device
-) -> list[tuple[np.ndarray, float]]:
-    """For each source: a scene, and its radius, which is measured after the simulation as a catalogue's would be."""
-    count = len(images)
-    magnitudes = np.where(rng.random(count) < 0.6, rng.uniform(20, 22.2, count), rng.uniform(16.5, 20.5, count))
-    radii = draw_radii(magnitudes, rng) / DES_PIXEL_SCALE
-    radii = np.where(rng.random(count) < 0.2, np.exp(rng.uniform(0.5, 2, count)), radii)
-    radii = np.clip(radii, _SMALLEST_GALAXY + 0.3 * rng.random(count), templates.RADIUS - 2 * rng.random(count))
-    fwhm = np.where(rng.random(count) < 0.75, rng.normal(3.75, 0.4, count), rng.uniform(2.3, 5.2, count)).clip(2.3, 5.5)
-    beta = np.exp(rng.normal(math.log(3.1), 0.22, count)).clip(1.9, 6)
-    sigma = np.exp(rng.uniform(math.log(1.5), math.log(5.5), count))
-    correlation = np.where(rng.random(count) < 0.3, 0, 0.45 * rng.random(count) ** 2)
-    usual = (SEEING_PER_RADIUS,) * 2
-    own = np.array([rng.uniform(*_SEEING_PER_RADIUS.get(stretch, usual)) for stretch in stretches])
-    kind = np.where(impostor, rng.choice(["star", "blank", "artefact"], count, p=[0.7, 0.12, 0.18]), "galaxy")
-    radii[impostor] = rng.uniform(0.02, 0.35, impostor.sum())
-    magnitudes[impostor] = rng.uniform(15, 21.7, impostor.sum())
-
-    scenes: dict[int, tuple[np.ndarray, float]] = {}
-    pool = None
-    for side, rows in ((_SMALL_CANVAS, radii < _LARGE_RADIUS), (_LARGE_CANVAS, radii >= _LARGE_RADIUS)):
-        if not rows.any():
+    images: np.ndarray, conditions: FaintConditions, rng: np.random.Generator, device: torch.device
+) -> list[Scene]:
+    """A faint scene for each template. The neighbours in all of them are copies from the first canvas."""
+    scenes: dict[int, Scene] = {}
+    neighbour_pool = None
+    large = conditions.radius >= _LARGE_CANVAS_FROM_RADIUS
+    for side, rows in ((_SMALL_CANVAS, np.flatnonzero(~large)), (_LARGE_CANVAS, np.flatnonzero(large))):
+        if not rows.size:
             continue
-        clean = _redshifted(images[rows], own[rows], radii[rows], (fwhm[rows], beta[rows]), side, device)
-        pool = clean if pool is None else pool
-        noise = noise_field(Noise(sigma[rows], correlation[rows]), clean.shape, rng)
-        for at, copy, sky in zip(np.flatnonzero(rows), clean, noise, strict=True):
-            scene = np.ascontiguousarray(sky)
-            if kind[at] == "artefact":
-                scene += _artefact(side, rng) * np.float32(sigma[at] * 10 ** rng.uniform(1, 3))
-            elif kind[at] != "blank":
-                scene += copy * np.float32(counts(magnitudes[at]))
-            seen_radius = math.hypot(radii[at], 0.6 * fwhm[at])
-            scene += draw_neighbours(side, pool, seen_radius, magnitudes[at], rng)
-            if kind[at] == "galaxy" or (kind[at] == "star" and rng.random() < 0.6):
-                radius, _ = half_light_radius(scene, (side - 1) / 2, (side - 1) / 2, sigma[at])
-            else:
-                radius = rng.uniform(2.5, 6)  # a catalogue's radius for something that is not a galaxy means little
-            scenes[int(at)] = (scene, min(radius, side / 6) if radius > 1.5 else 3.0)
-    return [scenes[at] for at in range(count)]
+        copies = _noiseless_copies(images[rows], conditions[rows], side, device)
+        if neighbour_pool is None:
+            neighbour_pool = copies
+        scenes.update(zip(rows.tolist(), _scenes_on_canvas(copies, conditions[rows], neighbour_pool, rng), strict=True))
+    return [scenes[row] for row in range(len(images))]
 
 
-def _cut(
-    scene: np.ndarray, radius: float, settings: InputSettings, rng: np.random.Generator | None
-) -> tuple[Stamp, float]:
-    """A stamp, and the radius it was cut by. With `rng`, radius and centre have errors, and it is at times clipped."""
-    x = y = centre = (len(scene) - 1) / 2
-    if rng:
-        radius *= math.exp(rng.normal(0.03, 0.09))
-        x, y = centre + rng.normal(0, 0.07 * radius, 2)
-        damage = rng.random()
-        if damage < 0.1:
-            margin = max(0, round(centre - radius * rng.uniform(2.4, 5)))
-            scene, x, y = scene[margin : len(scene) - margin, margin : len(scene) - margin], x - margin, y - margin
-        elif damage < 0.13:
-            scene = scene[: round(centre + radius * rng.uniform(1.2, 5))]
-    return cut_stamp(scene, x, y, settings.field * radius, settings.size), radius
+def _stamp_batch(scenes: list[Scene], radii: np.ndarray, settings: InputSettings) -> StampBatch:
+    """Each scene cut by its own radius. `radii` are those that the networks are told."""
+    stamps = [[cut_stamp(each.image, each.x, each.y, settings.field * each.radius, settings.size)] for each in scenes]
+    return StampBatch.of(stamps, radii)
 
 
 def draw_batch(
     images: np.ndarray,
     stretches: np.ndarray,
     *,
-    faint_share: float,
+    faint_fraction: float,
     settings: InputSettings,
     rng: np.random.Generator,
     device: torch.device,
-    plain: bool = False,
-) -> Batch:
-    """Network input for sources (n, y, x). `plain` leaves out the damage that only serves to harden the network.
+    damage: bool = True,
+) -> AugmentedBatch:
+    """Fresh network input for templates (n, y, x), of which about `faint_fraction` become faint copies.
 
-    `stretches` names the stretch of each source that was a picture. Being known only roughly, it is varied.
+    `stretches` names the display stretch of each template's image, and is "" for linear flux. Without `damage`, as
+    in validation, there are no impostors, flips or errors, which serve only to harden the networks.
     """
     count = len(images)
     images = images.astype(np.float32)
-    for at in np.flatnonzero((stretches != "") & (not plain)):
-        images[at] *= (np.abs(images[at]) + np.float32(0.3)) ** np.float32(rng.uniform(-0.05, 0.15))
-    impostor = rng.random(count) < IMPOSTOR_SHARE * (not plain)
-    faint = (rng.random(count) < faint_share) | impostor
-    scenes = iter(_faint_scenes(np.nan_to_num(images[faint]), stretches[faint], impostor[faint], rng, device))
-    cuts = []
-    for image, dimmed in zip(images, faint, strict=True):
-        scene, radius = next(scenes) if dimmed else (image if plain else _as_observed(image, rng), templates.RADIUS)
-        cuts.append(_cut(scene, radius, settings, None if plain else rng))
-    stamps, radii = [[stamp] for stamp, _ in cuts], np.array([radius for _, radius in cuts])
-    radii[~faint] *= 2 if plain else rng.uniform(0.65, 2, (~faint).sum())  # sources were shrunk from about this size
-    if not plain:
-        radii *= np.where(rng.random(count) < 0.07, rng.uniform(1, 2.5, count), 1)  # finer pixels than usual
-    merged, views = preprocess(StampBatch.of(stamps, radii), settings)
-    for axis in () if plain else (-1, -2):
-        flipped = rng.random(count) < 0.5
-        views[flipped] = np.flip(views[flipped], axis)
-    return Batch(views, faint, impostor, merged.snr)
+    if damage:
+        for row in np.flatnonzero(stretches != ""):
+            images[row] = vary_stretch(images[row], rng)
+    impostor = rng.random(count) < (IMPOSTOR_FRACTION if damage else 0)
+    faint = (rng.random(count) < faint_fraction) | impostor
+    conditions = draw_conditions(stretches[faint], impostor[faint], rng)
+    faint_scenes = iter(_faint_scenes(np.nan_to_num(images[faint]), conditions, rng, device))
+
+    scenes = []
+    for image, is_faint in zip(images, faint, strict=True):
+        if is_faint:
+            scene = next(faint_scenes)
+        else:
+            scene = Scene.centred(vary_observed(image, rng) if damage else image, templates.RADIUS)
+        scenes.append(with_catalogue_errors(scene, rng) if damage else scene)
+
+    radii = np.array([scene.radius for scene in scenes])
+    if damage:
+        radii[~faint] *= rng.uniform(*_SHRINKAGE_RANGE, np.count_nonzero(~faint))
+        finer = rng.random(count) < _FINER_PIXELS_FRACTION
+        radii *= np.where(finer, rng.uniform(*_FINER_PIXELS_RANGE, count), 1)
+    else:
+        radii[~faint] *= max(_SHRINKAGE_RANGE)
+    merged, network_input = preprocess(_stamp_batch(scenes, radii, settings), settings)
+    if damage:
+        for axis in (-1, -2):
+            flipped = rng.random(count) < 0.5
+            network_input[flipped] = np.flip(network_input[flipped], axis)
+    return AugmentedBatch(network_input, faint, impostor, merged.snr)

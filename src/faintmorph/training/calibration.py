@@ -1,4 +1,4 @@
-"""Making outputs mean what they say at each S/N, from galaxies that each member was not trained on."""
+"""Making probabilities mean what they say at each S/N, from galaxies that each member was not trained on."""
 
 import numpy as np
 from scipy.optimize import minimize
@@ -6,26 +6,36 @@ from scipy.special import expit
 
 from faintmorph.inference.outputs import Calibration
 
-KNOTS = [25.0, 70.0, 200.0, 500.0]
+SNR_KNOTS = [25.0, 70.0, 200.0, 500.0]
 
 _PRIOR_WEIGHT = 20.0  # about as strong as this many galaxies at each knot, so that a small sample changes little
+_SLOPE_BOUNDS = (0.05, 5.0)  # above 0, so that calibration never reverses the order of two galaxies
+_INTERCEPT_BOUNDS = (-5.0, 5.0)
+
+
+def _penalised_loss(
+    parameters: np.ndarray, design: np.ndarray, truth: np.ndarray, weights: np.ndarray, prior: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """The cross-entropy of a logistic regression with a Gaussian prior, and its gradient."""
+    logits, departure = design @ parameters, parameters - prior
+    loss = weights @ (np.logaddexp(0, logits) - truth * logits) + _PRIOR_WEIGHT * departure @ departure / 2
+    gradient = design.T @ (weights * (expit(logits) - truth)) + _PRIOR_WEIGHT * departure
+    return float(loss), gradient
 
 
 def fit_calibration(
     logits: np.ndarray, snr: np.ndarray, truth: np.ndarray, weights: np.ndarray, prior: Calibration | None = None
 ) -> Calibration:
-    """Platt scaling, with a slope and an intercept that vary smoothly with S/N. With no data it gives `prior`."""
+    """Platt (1999) scaling, p = expit(slope * logit + intercept), with both terms piecewise linear in log S/N.
+
+    With no galaxies, the result is `prior`.
+    """
     prior = prior or Calibration()
-    knots = np.log(KNOTS)
+    knots, log_snr = np.log(SNR_KNOTS), np.log(np.maximum(snr, 1e-3))
     start = np.concatenate([np.interp(knots, np.log(prior.snr), values) for values in (prior.slope, prior.intercept)])
-    hats = np.stack([np.interp(np.log(np.maximum(snr, 1e-3)), knots, row) for row in np.eye(len(knots))], axis=1)
-    design = np.hstack([hats * logits[:, None], hats])
-
-    def cost(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled, away = design @ values, values - start
-        loss = weights @ (np.logaddexp(0, scaled) - truth * scaled) + _PRIOR_WEIGHT * away @ away / 2
-        return float(loss), design.T @ (weights * (expit(scaled) - truth)) + _PRIOR_WEIGHT * away
-
-    bounds = [(0.05, 5.0)] * len(knots) + [(-5.0, 5.0)] * len(knots)
-    slope, intercept = minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x.round(4).reshape(2, -1)
-    return Calibration(KNOTS, slope.tolist(), intercept.tolist())
+    knot_weights = np.stack([np.interp(log_snr, knots, row) for row in np.eye(len(knots))], axis=1)
+    design = np.hstack([knot_weights * logits[:, None], knot_weights])
+    bounds = [_SLOPE_BOUNDS] * len(knots) + [_INTERCEPT_BOUNDS] * len(knots)
+    fit = minimize(_penalised_loss, start, (design, truth, weights, start), jac=True, method="L-BFGS-B", bounds=bounds)
+    slope, intercept = fit.x.round(4).reshape(2, -1)
+    return Calibration(SNR_KNOTS, slope.tolist(), intercept.tolist())

@@ -1,41 +1,44 @@
-"""Our recipe: five small many-headed members, trained side by side on copies that are made afresh at every step."""
+"""The default recipe: five small many-headed members, trained side by side on copies that are made at every step."""
 
 import time
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch.nn import functional
 
-from faintmorph.inference.model import WEIGHTS_FILE, Model, ModelSettings
+from faintmorph.inference.model import WEIGHTS_FILE, ModelSettings
+from faintmorph.inference.outputs import Output
 from faintmorph.inference.preprocessing import InputSettings
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import templates
 from faintmorph.samples.labels import Labels
-from faintmorph.training.networks import EXPORTED, HEADS, Ensemble, Member
+from faintmorph.training.networks import Ensemble, Member
+from faintmorph.training.objectives import Objectives
 from faintmorph.training.optimiser import ConvMuon
-from faintmorph.training.sampling import Steps, weigh
+from faintmorph.training.sampling import StepBatch, StepBatches, weigh_sample
 from faintmorph.training.validation import validated_settings
-from faintmorph.training.workspace import Run
+from faintmorph.training.workspace import TrainingRun
 
 STEPS, ADAPTING_STEPS = 7000, 250
 
+_MUON_RATE, _MUON_WEIGHT_DECAY, _ADAM_RATE = 0.02, 0.03, 4e-3
+_ADAPTING_RATE_FACTOR = 0.1
+_WARM_UP_STEPS = 40
+_DECAY_FRACTION = 0.7  # the learning rates fall linearly to zero over this last part of the run
+_FEWEST_ROWS = 2  # batch normalisation needs a variance
+_MOST_LOADERS = 16
 _CHECKPOINT_SECONDS = 30
 
 
-def _loss(outputs: torch.Tensor, targets: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    classes = functional.binary_cross_entropy_with_logits(outputs[:, :3], targets[:, :3], reduction="none")
-    ttype = functional.smooth_l1_loss(outputs[:, 3:], targets[:, 3:], reduction="none")
-    return (torch.cat([classes, ttype], 1) * weights).sum(1).mean()
-
-
-def _ensemble(run: Run, parent: Model | None) -> Ensemble:
-    torch.manual_seed(run.seed)
-    ensemble = Ensemble([[Member()] for _ in range(parent.settings.members if parent else run.folds)], EXPORTED)
+def _initial_ensemble(run: TrainingRun, objectives: Objectives) -> Ensemble:
+    """The ensemble before training: the parent's weights, or else random ones."""
+    parent = run.options.parent
+    torch.manual_seed(run.options.seed)
+    members = parent.settings.members if parent else run.options.folds
+    ensemble = Ensemble([[Member(objectives.heads)] for _ in range(members)], objectives.declared_heads)
     if parent:
         try:
             ensemble.load_state_dict(load_file(parent.folder / WEIGHTS_FILE))
@@ -44,71 +47,96 @@ def _ensemble(run: Run, parent: Model | None) -> Ensemble:
     return ensemble.to(run.device, memory_format=torch.channels_last)
 
 
-def _fit(ensemble: Ensemble, data: Steps, run: Run, steps: int, loaders: int) -> float:
-    """Train every member on the rows of each batch that are outside its own fold. Returns the seconds spent."""
-    matrices = [weight for weight in ensemble.parameters() if weight.ndim > 1 and len(weight) > len(HEADS)]
-    others = [weight for weight in ensemble.parameters() if all(weight is not matrix for matrix in matrices)]
-    optimisers = [ConvMuon(matrices, lr=0.02, weight_decay=0.03), torch.optim.AdamW(others, lr=4e-3, weight_decay=0)]
-    peaks = [optimiser.param_groups[0]["lr"] * (0.1 if run.parent else 1) for optimiser in optimisers]
-    # In adapting, the parent answers wherever there is no label, so that what is not being taught is not forgotten.
-    teacher = _ensemble(run, run.parent).eval() if run.parent else None
-    ensemble.train(teacher is None)
+def make_optimisers(ensemble: Ensemble) -> list[torch.optim.Optimizer]:
+    """Muon for the weight matrices of hidden layers, and Adam for the output layers, biases and normalisations."""
+    matrices, others = [], []
+    for (member,) in ensemble.members:
+        for weight in member.parameters():
+            if weight.ndim > 1 and weight is not member.output_layer.weight:
+                matrices.append(weight)
+            else:
+                others.append(weight)
+    return [
+        ConvMuon(matrices, lr=_MUON_RATE, weight_decay=_MUON_WEIGHT_DECAY),
+        torch.optim.AdamW(others, lr=_ADAM_RATE, weight_decay=0),
+    ]
+
+
+def _rate_schedule(step: int, steps: int) -> float:
+    """The learning rate over its peak: a linear rise, a plateau and a linear fall."""
+    return min((step + 1) / _WARM_UP_STEPS, 1, (steps - step) / (_DECAY_FRACTION * steps))
+
+
+def _accumulate_gradients(
+    ensemble: Ensemble, teacher: Ensemble | None, batch: StepBatch, objectives: Objectives
+) -> None:
+    """Each member learns from the rows of the batch that are outside its own fold."""
+    for fold in range(len(ensemble.members)):
+        rows = batch.folds != fold
+        if rows.sum() < _FEWEST_ROWS:
+            continue
+        images = batch.network_input[rows].contiguous(memory_format=torch.channels_last)
+        targets, weights = batch.targets[rows], batch.weights[rows]
+        if teacher is not None:
+            with torch.no_grad():
+                targets, weights = objectives.filled_by_teacher(targets, weights, teacher.member_logits(fold, images))
+        objectives.loss(ensemble.member_logits(fold, images), targets, weights).backward()
+
+
+def _fit(ensemble: Ensemble, batches: StepBatches, run: TrainingRun, steps: int, loaders: int) -> float:
+    """Train the ensemble, going on from a checkpoint if there is one. Returns the seconds spent, in all sittings."""
+    objectives, adapting = batches.sample.objectives, run.options.parent is not None
+    optimisers = make_optimisers(ensemble)
+    peak_rates = [optimiser.defaults["lr"] * (_ADAPTING_RATE_FACTOR if adapting else 1) for optimiser in optimisers]
+    # In adapting, the parent answers wherever there is no label, so that what is not being taught is not forgotten,
+    # and batch normalisation keeps the parent's statistics.
+    teacher = _initial_ensemble(run, objectives).eval() if adapting else None
+    ensemble.train(not adapting)
+
     counters = run.restore("checkpoint", [ensemble], optimisers)
-    first, began, saved = int(counters.get("step", 0)), time.monotonic() - counters.get("seconds", 0), time.monotonic()
-    batches: Iterator[list[torch.Tensor]] = iter(
-        torch.utils.data.DataLoader(data, batch_size=None, sampler=range(first, steps), num_workers=loaders)
+    first_step, last_saved = int(counters.get("step", 0)), time.monotonic()
+    began = last_saved - counters.get("seconds", 0)
+    loader = torch.utils.data.DataLoader(
+        batches, batch_size=None, sampler=range(first_step, steps), num_workers=loaders
     )
-    with progress_bar("Training", steps, show=run.progress, done=first) as advance:
-        for step, batch in enumerate(batches, first):
-            views, targets, weights, folds = (each.to(run.device) for each in batch)
-            for optimiser, peak in zip(optimisers, peaks, strict=True):
-                optimiser.param_groups[0]["lr"] = peak * min((step + 1) / 40, 1, (steps - step) / (0.7 * steps))
+    loaded = iter(loader)  # its workers are forked before the progress bar starts a thread
+    with progress_bar("Training", steps, show=run.options.progress, done=first_step) as advance:
+        for step, tensors in enumerate(loaded, first_step):
+            for optimiser, peak_rate in zip(optimisers, peak_rates, strict=True):
+                optimiser.param_groups[0]["lr"] = peak_rate * _rate_schedule(step, steps)
             ensemble.zero_grad()
-            for fold, (member,) in enumerate(ensemble.members):
-                rows = folds != fold
-                if rows.sum() < 2:
-                    continue
-                seen = views[rows].contiguous(memory_format=torch.channels_last)
-                wanted, trust = targets[rows], weights[rows]
-                if teacher:
-                    with torch.no_grad():
-                        old = teacher.members[fold][0](seen)
-                    wanted = torch.where(trust > 0, wanted, torch.cat([old[:, :3].sigmoid(), old[:, 3:]], 1))
-                    trust = torch.where(trust > 0, trust, 0.5)
-                _loss(member(seen), wanted, trust).backward()
+            batch = StepBatch(*(tensor.to(run.device) for tensor in tensors))
+            _accumulate_gradients(ensemble, teacher, batch, objectives)
             for optimiser in optimisers:
                 optimiser.step()
-            if time.monotonic() - saved > _CHECKPOINT_SECONDS or step + 1 == steps:
-                saved = time.monotonic()
-                run.save("checkpoint", [ensemble], optimisers, step=step + 1, seconds=saved - began)
+            if time.monotonic() - last_saved > _CHECKPOINT_SECONDS or step + 1 == steps:
+                last_saved = time.monotonic()
+                run.save("checkpoint", [ensemble], optimisers, step=step + 1, seconds=last_saved - began)
             advance(1)
     return time.monotonic() - began
 
 
-def _load_sources(files: np.ndarray, stretches: np.ndarray) -> np.ndarray:
-    return np.stack(list(map(templates.load_template, files, stretches)))
+def _load_templates(labels: Labels, _first_row: int) -> np.ndarray:
+    return np.stack(list(map(templates.load_template, labels.file, labels.stretch)))
 
 
-def train_default(labels: Labels, run: Run) -> tuple[Ensemble, ModelSettings]:
-    """Train on galaxies that are all outside the test fifth."""
-    ensemble = _ensemble(run, run.parent)
-    images = run.cached(
-        "sources",
-        (templates.SIDE, templates.SIDE),
-        len(labels),
-        lambda span: partial(_load_sources, labels.file[span], labels.stretch[span]),
-    )
+def train_default(labels: Labels, run: TrainingRun, outputs: Sequence[Output]) -> tuple[Ensemble, ModelSettings]:
+    """Train a model with these outputs, on galaxies that are all outside the test fifth."""
+    options, objectives = run.options, Objectives(outputs)
+    ensemble = _initial_ensemble(run, objectives)
+    images = run.cached_images("templates", labels, (templates.SIDE, templates.SIDE), _load_templates)
+    sample = weigh_sample(labels, images, objectives)
     # Making a batch costs about as much as learning from it, so the cores are split, unless a GPU learns.
-    loaders = min(run.cores // 2 if run.device.type == "cpu" else run.cores - 1, 16)
+    loaders = min(run.cores // 2 if run.device.type == "cpu" else run.cores - 1, _MOST_LOADERS)
     torch.set_num_threads(max(1, run.cores - loaders))
-    settings = run.parent.settings.input if run.parent else InputSettings()
-    data = Steps(weigh(labels, images), run, settings, torch.device("cpu") if loaders else run.device)
-    steps = run.steps or (ADAPTING_STEPS if run.parent else STEPS)
-    seconds = _fit(ensemble, data, run, steps, loaders)
+    settings = options.parent.settings.input if options.parent else InputSettings()
+    batches = StepBatches(sample, options, settings, torch.device("cpu") if loaders else run.device)
+    steps = options.steps or (ADAPTING_STEPS if options.parent else STEPS)
+    seconds = _fit(ensemble, batches, run, steps, loaders)
     provenance: dict[str, object] = {
         "steps": steps,
-        "faint_copies": run.faint,
-        "files_with_no_galaxy": int((data.sample.chance == 0).sum()),
+        "faint_copies": options.faint,
+        "files_with_no_galaxy": int((sample.chance == 0).sum()),
         "training_seconds": round(seconds),
     }
-    return ensemble, validated_settings(ensemble, data, run, provenance)
+    return ensemble, validated_settings(ensemble, batches, run, provenance)

@@ -16,6 +16,7 @@ from faintmorph.training.networks import Ensemble
 
 
 def write_model(folder: Path, ensemble: Ensemble, settings: ModelSettings, fingerprints: np.ndarray) -> None:
+    """Make the folder. `fingerprints` are those of every id and file that the ensemble has learnt from."""
     folder.mkdir()
     ensemble = ensemble.cpu().eval().to(memory_format=torch.contiguous_format)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

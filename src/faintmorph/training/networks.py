@@ -1,10 +1,7 @@
-"""The networks: our small many-headed member, and the paper's."""
+"""The networks: the default recipe's small many-headed member, and that of Vega-Ferrero et al. (2021)."""
 
 import torch
 from torch import nn
-
-HEADS = ("ltg", "edge_on", "impostor", "ttype")
-EXPORTED = 3  #: how many of them a model folder has; T-type only helps training
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -25,26 +22,31 @@ class _Stage(nn.Module):
 
 
 class Member(nn.Sequential):
-    """Five planes of 32 x 32 to one logit for each of `HEADS`, in 4.1 million multiply-adds.
+    """Five planes of 32 x 32 to `heads` raw outputs, in 4.1 million multiply-adds.
 
     The galaxy is centred and aligned, so position matters, and the last feature map is flattened, not pooled.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, heads: int) -> None:
         super().__init__(
             _Stage(5, 24, 4),
             _Stage(24, 40, 3),
             _Stage(40, 56, 3),
             nn.Flatten(),
-            nn.Linear(56 * 16, 48, bias=False),
+            nn.Linear(56 * 4 * 4, 48, bias=False),
             nn.BatchNorm1d(48),
             nn.ReLU(),
-            nn.Linear(48, len(HEADS)),
+            nn.Linear(48, heads),
         )
+
+    @property
+    def output_layer(self) -> nn.Linear:
+        """The layer that has one row of weights for each head."""
+        return self[-1]
 
 
 class PaperNetwork(nn.Sequential):
-    """Figure 2: three bands of 64 x 64 to one logit, in 297 million multiply-adds."""
+    """Figure 2 of Vega-Ferrero et al. (2021): three bands of 64 x 64 to one logit, in 297 million multiply-adds."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -61,13 +63,20 @@ class PaperNetwork(nn.Sequential):
 
 
 class Ensemble(nn.Module):
-    """Images to logits (n, member, head). Each member is a list of networks whose outputs are its heads."""
+    """Images to logits (n, member, head). Each member is a list of networks whose outputs are its heads.
+
+    Only the first `heads` of them are given, and so exported. Any others are aids to training.
+    """
 
     def __init__(self, members: list[list[nn.Module]], heads: int) -> None:
         super().__init__()
         self.members = nn.ModuleList(nn.ModuleList(networks) for networks in members)
         self.heads = heads
 
+    def member_logits(self, member: int, images: torch.Tensor) -> torch.Tensor:
+        """All of one member's heads (n, head), with the aids to training."""
+        return torch.cat([network(images) for network in self.members[member]], 1)
+
     def forward(self, images: torch.Tensor) -> torch.Tensor:
-        rows = [torch.cat([network(images) for network in networks], 1)[:, : self.heads] for networks in self.members]
-        return torch.stack(rows, 1)
+        members = [self.member_logits(member, images)[:, : self.heads] for member in range(len(self.members))]
+        return torch.stack(members, 1)

@@ -1,10 +1,14 @@
-"""The paper's recipe (section 3), as written, except that folds are split by galaxy and thresholds come from them."""
+"""The recipe of Vega-Ferrero et al. (2021), section 3.
+
+It is as they wrote it, except that the folds are split by galaxy, and that the thresholds come from those folds.
+"""
 
 import copy
 import math
 import time
-from dataclasses import replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
+from typing import Any
 
 import cv2
 import numpy as np
@@ -15,78 +19,100 @@ from faintmorph.evaluation.metrics import balanced_weights, best_threshold
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.model import ModelSettings
-from faintmorph.inference.outputs import SCHEME_NAMES, SCHEMES
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Output, YesNo
 from faintmorph.inference.preprocessing import InputSettings, preprocess
 from faintmorph.measure.sources import measure_source
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError, SettingError
+from faintmorph.runtime.executors import split_into_tasks
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples.labels import Labels, paper_edge_on, paper_ltg
 from faintmorph.samples.paper_copies import load_labelled, paper_pair
 from faintmorph.training.networks import Ensemble, PaperNetwork
-from faintmorph.training.workspace import Run
+from faintmorph.training.workspace import TrainingRun
 
 SETTINGS = InputSettings("paper")
-EPOCHS, PATIENCE, BATCH, LEARNING_RATE = 50, 10, 30, 0.001
 
-_COPIES = 3  # original, rnd, max
-_MAX_VALIDATION_UNDER_A_LIMIT = 1200
-_STEPS_BETWEEN_CHECKS, _MAX_RESTARTS, _SLOWING = 50, 3, 4
+# These values are all those of Vega-Ferrero et al. (2021).
+EPOCHS, PATIENCE, BATCH, LEARNING_RATE = 50, 10, 30, 0.001
+_ZOOM_RANGE = (0.75, 1.3)
+_LARGEST_SHIFT = 0.05  # of the stamp's side
+_COPIES = 3  # the original, `rnd` and `max`
+
+_LARGEST_PIXEL = 100  # in units of the band's maximum; a band with no light can give values too large for float16
+_MOST_VALIDATION_IN_A_SHORT_RUN = 1200  # so that it does not spend its time validating
+_CHECKPOINT_SECONDS = 60
+
+# Adam can switch off every unit of a layer, for good. The network is then dead: it gives every image the same logit.
+_STEPS_BETWEEN_CHECKS = 50
+_DEAD_BELOW_SCATTER = 1e-6
+_MAX_RESTARTS = 3
+_SLOWING_PER_RESTART = 4
 
 
 def paper_labels(labels: Labels) -> dict[str, np.ndarray]:
-    """The labels, less those that the paper's cuts leave out, where a table has the columns for the cuts."""
-    cuts = {"ltg": (labels.ttype, paper_ltg), "edge_on": (labels.p_edge_on, paper_edge_on)}
+    """The labels, less those that the cuts of Vega-Ferrero et al. (2021) leave out, where a table has their columns."""
+    cuts = {LATE_TYPE.name: (labels.ttype, paper_ltg), EDGE_ON.name: (labels.p_edge_on, paper_edge_on)}
     return {
-        scheme: np.where(np.isfinite(measure) & np.isnan(cut(measure)), np.nan, labels.targets[scheme])
-        for scheme, (measure, cut) in cuts.items()
+        name: np.where(np.isfinite(measure) & np.isnan(cut(measure)), np.nan, labels.targets[name])
+        for name, (measure, cut) in cuts.items()
     }
 
 
-def _view(galaxy: MultibandImage) -> np.ndarray:
+def _network_input(galaxy: MultibandImage) -> np.ndarray:
+    """The galaxy's three bands as the network takes them, or NaN if the image shows no galaxy."""
     found = measure_source(galaxy)
     if not found.radius > 0:
         return np.full(SETTINGS.shape, np.nan)
-    cuts = galaxy.cut(found.x, found.y, SETTINGS.field * found.radius, SETTINGS.size)
-    return preprocess(StampBatch.of([cuts], [found.radius]), SETTINGS)[1][0]
+    stamps = galaxy.cut(found.x, found.y, SETTINGS.field * found.radius, SETTINGS.size)
+    _, network_input = preprocess(StampBatch.of([stamps], [found.radius]), SETTINGS)
+    return network_input[0]
 
 
-def _views(labels: Labels, ltg: np.ndarray, seeds: list[list[int]]) -> np.ndarray:
-    """Each galaxy's three images. Those that cannot be made are NaN."""
-    views = np.full((len(labels), _COPIES, *SETTINGS.shape), np.nan, np.float32)
-    for row, seed in enumerate(seeds):
-        source = load_labelled(labels, row)
-        views[row, 0] = _view(source.centred())
-        if np.isfinite(views[row, 0]).all():
-            try:
-                pair = paper_pair(source, labels.z[row], ltg[row], Conditions(paper=True), np.random.default_rng(seed))
-            except InputError:
-                continue
-            views[row, 1:] = [_view(each.centred()) for each, _ in pair.values()]
-    return views.clip(-100, 100)
+def _prepare_copies(labels: Labels, first_row: int, *, seed: int) -> np.ndarray:
+    """Each galaxy's original and its two faint copies. Those that cannot be made are NaN."""
+    images = np.full((len(labels), _COPIES, *SETTINGS.shape), np.nan, np.float32)
+    late = paper_labels(labels)[LATE_TYPE.name]
+    for row in range(len(labels)):
+        original = load_labelled(labels, row)
+        images[row, 0] = _network_input(original.centred())
+        if not np.isfinite(images[row, 0]).all():
+            continue
+        rng = np.random.default_rng([seed, first_row + row])
+        try:
+            pair = paper_pair(original, labels.z[row], late[row], Conditions(paper=True), rng)
+        except InputError:
+            continue
+        images[row, 1:] = [_network_input(faint.centred()) for faint, _ in pair.values()]
+    return images.clip(-_LARGEST_PIXEL, _LARGEST_PIXEL)
 
 
 def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Zoom by 0.75 to 1.3, flip both ways, and shift by up to 5%."""
+    """Images (n, band, y, x), each zoomed, flipped and shifted at random."""
     side = images.shape[-1]
     result = np.empty(images.shape, np.float32)
     for image, out in zip(images.astype(np.float32), result, strict=True):
-        scale = rng.uniform(0.75, 1.3) * rng.choice([-1, 1], 2)
-        origin = (side - 1) / 2 * (1 - scale) + rng.uniform(-0.05, 0.05, 2) * side
+        scale = rng.uniform(*_ZOOM_RANGE) * rng.choice([-1, 1], 2)
+        origin = (side - 1) / 2 * (1 - scale) + rng.uniform(-_LARGEST_SHIFT, _LARGEST_SHIFT, 2) * side
         matrix = np.column_stack([np.diag(scale), origin])
         out[:] = [cv2.warpAffine(band, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE) for band in image]
     return result
 
 
-def _tensor(images: np.ndarray, device: torch.device) -> torch.Tensor:
-    return torch.tensor(images, dtype=torch.float32, device=device).contiguous(memory_format=torch.channels_last)
+def _logits(network: torch.nn.Module, images: np.ndarray) -> torch.Tensor:
+    tensor = torch.tensor(images, dtype=torch.float32, device=next(network.parameters()).device)
+    return network(tensor.contiguous(memory_format=torch.channels_last)).squeeze(1)
 
 
-def _predict(network: torch.nn.Module, images: np.ndarray, rows: np.ndarray, device: torch.device) -> torch.Tensor:
+def _loss(logits: torch.Tensor, truth: np.ndarray, weights: np.ndarray) -> torch.Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, logits.new_tensor(truth), logits.new_tensor(weights))
+
+
+def _predict(network: torch.nn.Module, images: np.ndarray, rows: np.ndarray) -> torch.Tensor:
+    """The logits of these rows, without dropout."""
     network.eval()
     with torch.no_grad():
-        parts = [network(_tensor(images[rows[at : at + BATCH]], device))[:, 0] for at in range(0, len(rows), BATCH)]
-    return torch.cat(parts).cpu()
+        return torch.cat([_logits(network, images[rows[span]]) for span in split_into_tasks(len(rows), BATCH)]).cpu()
 
 
 def learn(
@@ -96,130 +122,171 @@ def learn(
     truth: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """One step on one batch."""
-    device = next(network.parameters()).device
+    """Take one step on one batch."""
     network.train()
     optimiser.zero_grad()
-    targets, trust = (torch.tensor(each, dtype=torch.float32, device=device) for each in (truth, weights))
-    functional.binary_cross_entropy_with_logits(network(_tensor(images, device))[:, 0], targets, trust).backward()
+    _loss(_logits(network, images), truth, weights).backward()
     optimiser.step()
 
 
-def _fresh_network(key: list[int], device: torch.device) -> torch.nn.Module:
-    torch.manual_seed(int(np.random.default_rng(key).integers(2**31)))
-    return PaperNetwork().to(device, memory_format=torch.channels_last)
+def _seed_torch(rng: np.random.Generator) -> None:
+    torch.manual_seed(int(rng.integers(2**31)))
 
 
-def _fit(
-    images: np.ndarray,
-    truth: np.ndarray,
-    weights: np.ndarray,
-    training: np.ndarray,
-    validation: np.ndarray,
-    run: Run,
-    key: list[int],
-) -> tuple[torch.nn.Module, dict[str, float]]:
-    """One network, with the weights of its best validation epoch. `run.minutes` or `run.steps` may end it early.
+@dataclass(frozen=True)
+class FoldData:
+    """What one network learns from. `training` and `validation` are rows of the other arrays."""
 
-    A network that dies is started again, at a lower learning rate.
-    """
-    network = _fresh_network(key, run.device)
-    best = copy.deepcopy(network)
-    optimiser = torch.optim.Adam(network.parameters(), LEARNING_RATE)
-    name = "checkpoint-" + "-".join(map(str, key[1:]))
-    state = {"step": 0, "seconds": 0, "best_loss": math.inf, "best_epoch": 0, "done": 0, "restarts": 0}
-    state |= run.restore(name, [network, best], [optimiser])
-    per_epoch = math.ceil(len(training) / BATCH)
-    last = min(EPOCHS * per_epoch, run.steps or math.inf)
-    began = time.monotonic() - state["seconds"]
-    saved = time.monotonic()
-    with progress_bar(
-        f"{SCHEME_NAMES[key[1]]}, fold {key[2] + 1}", last, show=run.progress, done=state["step"]
-    ) as advance:
-        while not state["done"]:
-            epoch, place = divmod(int(state["step"]), per_epoch)
-            rows = np.random.default_rng([*key, epoch]).permutation(training)[place * BATCH : (place + 1) * BATCH]
-            rng = np.random.default_rng([*key, epoch, place + 1])
-            torch.manual_seed(int(rng.integers(2**31)))
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE / _SLOWING ** state["restarts"]
-            learn(network, optimiser, augment(images[rows], rng), truth[rows], weights[rows])
-            state["step"] += 1
-            # Adam can switch off every unit of a layer, for good. The answer is then the same for every image.
-            if state["step"] % _STEPS_BETWEEN_CHECKS == 0 and _predict(network, images, rows, run.device).std() < 1e-6:
-                state |= {"step": 0, "best_loss": math.inf, "restarts": state["restarts"] + 1}
-                if state["restarts"] > _MAX_RESTARTS:
-                    raise SettingError(
-                        f"the paper's {SCHEME_NAMES[key[1]]} network dies from every start on these galaxies"
-                    )
-                network.load_state_dict(_fresh_network([*key, int(state["restarts"])], run.device).state_dict())
-                optimiser.state.clear()
-                began = time.monotonic()
-                continue
-            state["seconds"] = time.monotonic() - began
-            state["done"] = state["step"] >= last or state["seconds"] > 60 * (run.minutes or math.inf)
-            if place + 1 == per_epoch or state["done"]:
-                targets, trust = (torch.tensor(each[validation], dtype=torch.float32) for each in (truth, weights))
-                logits = _predict(network, images, validation, run.device)
-                loss = float(functional.binary_cross_entropy_with_logits(logits, targets, trust))
-                if loss < state["best_loss"]:
-                    state["best_loss"], state["best_epoch"] = loss, epoch + 1
-                    best.load_state_dict(network.state_dict())
-                state["done"] = state["done"] or epoch + 1 - state["best_epoch"] >= PATIENCE
-            if state["done"] or time.monotonic() - saved > 60:
-                saved = time.monotonic()
-                run.save(name, [network, best], [optimiser], **state)
-            advance(1)
-    return best, {
-        "epochs": round(state["step"] / per_epoch, 2),
-        "best_epoch": state["best_epoch"],
-        "restarts": state["restarts"],
-        "seconds": round(state["seconds"]),
-    }
+    images: np.ndarray
+    truth: np.ndarray
+    weights: np.ndarray
+    training: np.ndarray
+    validation: np.ndarray
 
 
-def train_paper(labels: Labels, run: Run) -> tuple[Ensemble, ModelSettings]:
-    """Train on galaxies that are all outside the test fifth."""
-    classes = paper_labels(labels)
-    views = run.cached(
-        "views",
-        (_COPIES, *SETTINGS.shape),
-        len(labels),
-        lambda span: partial(
-            _views, labels[span], classes["ltg"][span], [[run.seed, row] for row in range(len(labels))[span]]
-        ),
-    )
+@dataclass
+class _Progress:
+    """How far one network's training has got. A checkpoint holds it."""
+
+    step: int = 0
+    seconds: float = 0.0
+    best_loss: float = math.inf
+    best_epoch: int = 0
+    restarts: int = 0
+    done: bool = False
+
+
+class NetworkFit:
+    """The training of one scheme's network for one fold. `best` has the weights of its best validation epoch."""
+
+    def __init__(self, scheme: YesNo, fold: int, data: FoldData, run: TrainingRun) -> None:
+        self.scheme, self.fold, self.data, self.run = scheme, fold, data, run
+        self._seed = [run.options.seed, SCHEMES.index(scheme), fold]
+        self._network = self._fresh_network(self._seed)
+        self.best = copy.deepcopy(self._network)
+        self._optimiser = torch.optim.Adam(self._network.parameters(), LEARNING_RATE)
+        self._checkpoint = f"checkpoint-{scheme.name}-{fold}"
+        counters: dict[str, Any] = run.restore(self._checkpoint, [self._network, self.best], [self._optimiser])
+        self._progress = _Progress(**counters)
+        self._steps_per_epoch = math.ceil(len(data.training) / BATCH)
+
+    def _fresh_network(self, seed: list[int]) -> torch.nn.Module:
+        _seed_torch(np.random.default_rng(seed))
+        return PaperNetwork().to(self.run.device, memory_format=torch.channels_last)
+
+    def _take_step(self) -> np.ndarray:
+        """Learn from the next batch, which depends only on the seed and the step, and return its rows."""
+        data, progress = self.data, self._progress
+        epoch, batch = divmod(progress.step, self._steps_per_epoch)
+        shuffled = np.random.default_rng([*self._seed, epoch]).permutation(data.training)
+        rows = shuffled[batch * BATCH : (batch + 1) * BATCH]
+        rng = np.random.default_rng([*self._seed, epoch, batch + 1])
+        _seed_torch(rng)
+        self._optimiser.param_groups[0]["lr"] = LEARNING_RATE / _SLOWING_PER_RESTART**progress.restarts
+        learn(self._network, self._optimiser, augment(data.images[rows], rng), data.truth[rows], data.weights[rows])
+        progress.step += 1
+        return rows
+
+    def _is_dead(self, rows: np.ndarray) -> bool:
+        return bool(_predict(self._network, self.data.images, rows).std() < _DEAD_BELOW_SCATTER)
+
+    def _restart(self) -> None:
+        """Start again from new weights, at a lower learning rate."""
+        progress = self._progress
+        progress.step, progress.best_loss = 0, math.inf
+        progress.restarts += 1
+        if progress.restarts > _MAX_RESTARTS:
+            raise SettingError(f"the paper's {self.scheme.name} network dies from every start on these galaxies")
+        self._network.load_state_dict(self._fresh_network([*self._seed, progress.restarts]).state_dict())
+        self._optimiser.state.clear()
+
+    def _validate(self) -> None:
+        """Keep the weights if they are the best so far, and stop if `PATIENCE` epochs have brought none better."""
+        data, progress = self.data, self._progress
+        epoch = math.ceil(progress.step / self._steps_per_epoch)
+        logits = _predict(self._network, data.images, data.validation)
+        loss = float(_loss(logits, data.truth[data.validation], data.weights[data.validation]))
+        if loss < progress.best_loss:
+            progress.best_loss, progress.best_epoch = loss, epoch
+            self.best.load_state_dict(self._network.state_dict())
+        if epoch - progress.best_epoch >= PATIENCE:
+            progress.done = True
+
+    def train(self) -> dict[str, float]:
+        """Train to the end, or to the run's limit of steps or minutes, and return the history for model.json."""
+        options, progress = self.run.options, self._progress
+        last_step = min(EPOCHS * self._steps_per_epoch, options.steps or math.inf)
+        seconds_allowed = 60 * (options.minutes or math.inf)
+        last_saved = time.monotonic()
+        began = last_saved - progress.seconds
+        title = f"{self.scheme.name}, fold {self.fold + 1}"
+        with progress_bar(title, last_step, show=options.progress, done=progress.step) as advance:
+            while not progress.done:
+                rows = self._take_step()
+                if progress.step % _STEPS_BETWEEN_CHECKS == 0 and self._is_dead(rows):
+                    self._restart()
+                    began = time.monotonic()
+                    continue
+                progress.seconds = time.monotonic() - began
+                progress.done = progress.step >= last_step or progress.seconds > seconds_allowed
+                if progress.done or progress.step % self._steps_per_epoch == 0:
+                    self._validate()
+                if progress.done or time.monotonic() - last_saved > _CHECKPOINT_SECONDS:
+                    last_saved = time.monotonic()
+                    self.run.save(self._checkpoint, [self._network, self.best], [self._optimiser], **asdict(progress))
+                advance(1)
+        return {
+            "epochs": round(progress.step / self._steps_per_epoch, 2),
+            "best_epoch": progress.best_epoch,
+            "restarts": progress.restarts,
+            "seconds": round(progress.seconds),
+        }
+
+
+def _fold_data(scheme: YesNo, fold: int, labels: Labels, images: np.ndarray, run: TrainingRun) -> FoldData:
+    """Split `images`, which holds each galaxy's copies in turn, so that a galaxy's copies all stay in its own fold."""
+    options = run.options
+    truth, folds = np.repeat(paper_labels(labels)[scheme.name], _COPIES), np.repeat(labels.fold, _COPIES)
+    usable = np.isfinite(images[:, 0, 0, 0]) & np.isfinite(truth)
+    if not options.faint:
+        usable &= np.arange(len(images)) % _COPIES == 0
+    weights = np.ones(len(truth))
+    if scheme == EDGE_ON:
+        weights[usable] = balanced_weights(truth[usable] == 1)
+    training, validation = np.flatnonzero(usable & (folds != fold)), np.flatnonzero(usable & (folds == fold))
+    if not (training.size and validation.size):
+        raise InputError(labels.table_names(), f"has too few {scheme.name} labels for five folds")
+    if options.minutes or options.steps:
+        validation = np.random.default_rng(options.seed).permutation(validation)[:_MOST_VALIDATION_IN_A_SHORT_RUN]
+    return FoldData(images, truth, weights, training, validation)
+
+
+def train_paper(labels: Labels, run: TrainingRun) -> tuple[Ensemble, ModelSettings]:
+    """Train a network for each scheme and fold, on galaxies that are all outside the test fifth."""
+    options = run.options
+    prepare = partial(_prepare_copies, seed=options.seed)
+    images = run.cached_images("copies", labels, (_COPIES, *SETTINGS.shape), prepare).reshape(-1, *SETTINGS.shape)
     torch.set_num_threads(run.cores)
-    images = views.reshape(-1, *SETTINGS.shape)
-    made = np.isfinite(images[:, 0, 0, 0]) & (run.faint | (np.arange(len(images)) % _COPIES == 0))
-    folds = np.repeat(labels.fold, _COPIES)
-    members: list[list[torch.nn.Module]] = [[] for _ in range(run.folds)]
-    thresholds, history = {}, {}
-    for number, scheme in enumerate(SCHEME_NAMES):
-        truth = np.repeat(classes[scheme], _COPIES)
-        known = made & np.isfinite(truth)
-        weights = np.ones(len(truth))
-        if scheme == "edge_on":
-            weights[known] = balanced_weights(truth[known] == 1)
-        held_out, scores = [], []
-        for fold in range(run.folds):
-            training, validation = np.flatnonzero(known & (folds != fold)), np.flatnonzero(known & (folds == fold))
-            if not (training.size and validation.size):
-                raise InputError(", ".join(sorted(set(labels.sample))), f"has too few {scheme} labels for five folds")
-            if run.minutes or run.steps:  # a short run should not spend its time validating
-                validation = np.random.default_rng(run.seed).permutation(validation)[:_MAX_VALIDATION_UNDER_A_LIMIT]
-            network, history[f"{scheme} {fold + 1}"] = _fit(
-                images, truth, weights, training, validation, run, [run.seed, number, fold]
-            )
-            members[fold].append(network)
-            held_out.append(validation)
-            scores.append(_predict(network, images, validation, run.device).sigmoid().numpy())
-        thresholds[scheme] = round(best_threshold(truth[np.concatenate(held_out)], np.concatenate(scores)), 4)
+    members: list[list[torch.nn.Module]] = [[] for _ in range(options.folds)]
+    outputs: list[Output] = []
+    history = {}
+    for scheme in SCHEMES:
+        truth, probabilities = [], []
+        for fold, member in enumerate(members):
+            data = _fold_data(scheme, fold, labels, images, run)
+            fit = NetworkFit(scheme, fold, data, run)
+            history[f"{scheme.name} {fold + 1}"] = fit.train()
+            member.append(fit.best)
+            truth.append(data.truth[data.validation])
+            probabilities.append(_predict(fit.best, images, data.validation).sigmoid().numpy())
+        threshold = best_threshold(np.concatenate(truth), np.concatenate(probabilities))
+        outputs.append(replace(scheme, threshold=round(threshold, 4)))
     settings = ModelSettings(
         recipe="paper",
         input=SETTINGS,
-        members=run.folds,
-        outputs=[replace(scheme, threshold=thresholds[scheme.name]) for scheme in SCHEMES],
+        members=options.folds,
+        outputs=outputs,
         bands="gri",
-        provenance={"faint_copies": run.faint, "networks": history},
+        provenance={"faint_copies": options.faint, "networks": history},
     )
-    return Ensemble(members, len(SCHEME_NAMES)), settings
+    return Ensemble(members, len(outputs)), settings

@@ -1,93 +1,141 @@
 """Which galaxies the default recipe draws at each step, and how much each of their labels counts."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from faintmorph.evaluation.metrics import balanced_weights
-from faintmorph.inference.outputs import SCHEME_NAMES
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE
 from faintmorph.inference.preprocessing import InputSettings
 from faintmorph.runtime.errors import InputError
 from faintmorph.samples import templates
 from faintmorph.samples.labels import Labels
-from faintmorph.training.augmentation import Batch, draw_batch
-from faintmorph.training.networks import HEADS
-from faintmorph.training.workspace import Run
+from faintmorph.training.augmentation import AugmentedBatch, draw_batch
+from faintmorph.training.configuration import TrainingOptions
+from faintmorph.training.objectives import ImpostorObjective, Objectives
 
 BATCH = 160
 
-_FAINT_SHARE = 0.68
-_HEAD_WEIGHTS = np.array([1.0, 0.6, 0.5, 0.3], np.float32)
+_FAINT_FRACTION = 0.68
+
+# A galaxy's chance of being drawn. The powers go part of the way to equal classes and to equal tables.
+_CLASS_BALANCE_POWER = 0.7
+_TABLE_SIZE_POWER = 0.7
+_UNTYPED_CHANCE = 0.6  # beside about 1 for a galaxy that is labelled early or late
+_EDGE_ON_BOOST = 1.5  # edge-on galaxies are rare
+_MOCK_TABLE_CHANCE = 0.5
+
+# Further weights on the label `ltg`. A faint galaxy's class rests on its profile.
+_OBSERVED_WITHOUT_TTYPE = 1.5  # makes up for the T-type that a real galaxy cannot teach
+_FAINT_MOCK = 2.5  # mock profiles are exact
+_FAINT_LEGACY_STRETCH = 0.2  # that stretch flattens or burns out cores
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The training galaxies. `chance` is that of being drawn; `targets` and `weights` are (galaxy, head)."""
+class TrainingSample:
+    """The training galaxies, with what each teaches."""
 
     labels: Labels
-    images: np.ndarray
-    chance: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
-    trust: np.ndarray  #: (galaxy, 2): a further weight on the type, as observed and in a faint copy
+    objectives: Objectives
+    templates: np.ndarray  #: (galaxy, y, x)
+    chance: np.ndarray  #: of being drawn; 0 for a file that shows no galaxy
+    targets: np.ndarray  #: (galaxy, head)
+    weights: np.ndarray  #: (galaxy, objective); 0 where there is no label
+    observed_type_weight: np.ndarray  #: a further weight on `ltg`, where the galaxy is shown as observed
+    faint_type_weight: np.ndarray  #: the same, for a faint copy
 
 
-def weigh(labels: Labels, images: np.ndarray) -> Sample:
-    """Small tables are drawn more than their share, and mocks less.
+def _chances_within(table: Labels) -> np.ndarray:
+    """The relative chances of one table's galaxies. Small tables are drawn more than their size would give."""
+    late = table.targets[LATE_TYPE.name]
+    typed = np.isfinite(late)
+    chance = np.full(len(table), _UNTYPED_CHANCE)
+    chance[typed] = balanced_weights(late[typed] == 1) ** _CLASS_BALANCE_POWER
+    chance[table.targets[EDGE_ON.name] == 1] *= _EDGE_ON_BOOST
+    total = len(table) ** _TABLE_SIZE_POWER
+    if table.mock.all():
+        total *= _MOCK_TABLE_CHANCE
+    return chance * (total / chance.sum())
 
-    Each has its classes balanced, so that its look tells nothing.
+
+def weigh_sample(labels: Labels, images: np.ndarray, objectives: Objectives) -> TrainingSample:
+    """Give each galaxy, whose template is in `images`, its chance, targets and weights.
+
+    Classes are balanced within each table, so that the look of a table's images says nothing of the class.
     """
     centre = templates.SIDE // 2
     usable = np.isfinite(images[:, centre, centre])
-    targets = np.stack(
-        [labels.targets["ltg"], labels.targets["edge_on"], np.zeros(len(labels)), np.clip(labels.ttype, -5, 10) / 4],
-        axis=1,
-    )
-    known = np.isfinite(targets)
-    chance, weights = np.zeros(len(labels)), known * _HEAD_WEIGHTS
-    for name in set(labels.sample[usable]):
-        rows = (labels.sample == name) & usable
-        typed = rows & known[:, 0]
-        chance[rows] = 0.6
-        chance[typed] = balanced_weights(labels.targets["ltg"][typed] == 1) ** 0.7
-        chance[rows & (labels.targets["edge_on"] == 1)] *= 1.5
-        chance[rows] *= rows.sum() ** 0.7 * (0.5 if labels.mock[rows].all() else 1) / chance[rows].sum()
-        for head in range(len(SCHEME_NAMES)):
-            told = rows & known[:, head]
-            share = np.average(targets[told, head], weights=chance[told]) if told.any() else 0
-            if 0 < share < 1:
-                weights[told, head] *= np.where(targets[told, head] == 1, 0.5 / share, 0.5 / (1 - share))
     if not usable.any():
         raise InputError(labels.file[0], "shows no galaxy at its centre, nor does any other training file")
-    trust: np.ndarray = np.ones((len(labels), 2))
-    trust[np.isnan(labels.ttype) & ~labels.mock, 0] = 1.5  # for the T-type that it cannot teach
-    # A faint galaxy's class rests on its profile. Mock profiles are exact, while pictures flatten or burn out cores.
-    trust[labels.mock, 1] = 2.5
-    trust[labels.stretch == "legacy", 1] = 0.2
-    targets, weights, trust = (np.nan_to_num(each).astype(np.float32) for each in (targets, weights, trust))
-    return Sample(labels, images, chance / chance.sum(), targets, weights, trust)
+    tables = [(labels.sample == name) & usable for name in set(labels.sample[usable])]
+    chance = np.zeros(len(labels))
+    for rows in tables:
+        chance[rows] = _chances_within(labels[rows])
+
+    targets = np.zeros((len(labels), objectives.heads), np.float32)
+    weights = np.zeros((len(labels), len(objectives)), np.float32)
+    for column, objective in enumerate(objectives):
+        values = objective.targets(labels)
+        labelled = np.isfinite(values).all(axis=1)
+        targets[labelled, objective.heads] = values[labelled]
+        weights[labelled, column] = objective.weight
+        for table in tables:
+            if (rows := table & labelled).any():
+                weights[rows, column] *= objective.balance(values[rows], chance[rows])
+
+    observed_weight, faint_weight = np.ones((2, len(labels)), np.float32)
+    observed_weight[np.isnan(labels.ttype) & ~labels.mock] = _OBSERVED_WITHOUT_TTYPE
+    faint_weight[labels.mock] = _FAINT_MOCK
+    faint_weight[labels.stretch == "legacy"] = _FAINT_LEGACY_STRETCH
+    return TrainingSample(
+        labels, objectives, images, chance / chance.sum(), targets, weights, observed_weight, faint_weight
+    )
 
 
-class Steps(torch.utils.data.Dataset):
+class StepBatch(NamedTuple):
+    """What one step learns from. A `DataLoader` turns the arrays into tensors."""
+
+    network_input: Any
+    targets: Any
+    weights: Any
+    folds: Any
+
+
+class StepBatches(torch.utils.data.Dataset):
     """A step's batch depends only on the seed and the step, so a resumed run sees what an unbroken one would."""
 
-    def __init__(self, sample: Sample, run: Run, settings: InputSettings, device: torch.device) -> None:
-        self.sample, self.seed, self.settings, self.device = sample, run.seed, settings, device
-        self.faint_share = _FAINT_SHARE if run.faint else 0.0
+    def __init__(
+        self, sample: TrainingSample, options: TrainingOptions, settings: InputSettings, device: torch.device
+    ) -> None:
+        self.sample, self.seed, self.settings, self.device = sample, options.seed, settings, device
+        self.faint_fraction = _FAINT_FRACTION if options.faint else 0.0
 
-    def draw(self, rows: np.ndarray, rng: np.random.Generator, faint_share: float, *, plain: bool = False) -> Batch:
-        stretches = self.sample.labels.stretch[rows]
-        options = {"faint_share": faint_share, "settings": self.settings, "rng": rng, "device": self.device}
-        return draw_batch(self.sample.images[rows], stretches, plain=plain, **options)  # type: ignore[arg-type]
+    def draw(
+        self, rows: np.ndarray, rng: np.random.Generator, faint_fraction: float, *, damage: bool = True
+    ) -> AugmentedBatch:
+        """Fresh images of these galaxies."""
+        return draw_batch(
+            self.sample.templates[rows],
+            self.sample.labels.stretch[rows],
+            faint_fraction=faint_fraction,
+            settings=self.settings,
+            rng=rng,
+            device=self.device,
+            damage=damage,
+        )
 
-    def __getitem__(self, step: int) -> tuple[np.ndarray, ...]:
-        rng = np.random.default_rng([self.seed, step])
-        sample = self.sample
+    def __getitem__(self, step: int) -> StepBatch:
+        rng, sample = np.random.default_rng([self.seed, step]), self.sample
         rows = rng.choice(len(sample.chance), BATCH, p=sample.chance)
-        batch = self.draw(rows, rng, self.faint_share)
+        batch = self.draw(rows, rng, self.faint_fraction)
         targets, weights = sample.targets[rows], sample.weights[rows]
-        targets[:, 2] = batch.impostor
-        weights[:, 0] *= sample.trust[rows, batch.faint.astype(int)]
-        weights[batch.impostor] *= np.arange(len(HEADS)) == 2
-        return batch.views, targets, weights, sample.labels.fold[rows]
+        type_weight = np.where(batch.faint, sample.faint_type_weight[rows], sample.observed_type_weight[rows])
+        weights[:, sample.objectives.index(LATE_TYPE.name)] *= type_weight
+        for column, objective in enumerate(sample.objectives):
+            if isinstance(objective, ImpostorObjective):
+                targets[batch.impostor, objective.heads] = 1
+            else:
+                weights[batch.impostor, column] = 0  # the label is that of the galaxy that was swapped out
+        return StepBatch(batch.network_input, targets, weights, sample.labels.fold[rows])

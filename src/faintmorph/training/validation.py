@@ -1,6 +1,6 @@
 """A trained ensemble's calibration, thresholds and confusion, from the fold that each member never saw."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -8,79 +8,144 @@ from scipy.special import expit, logit
 
 from faintmorph.evaluation.metrics import balanced_weights
 from faintmorph.inference.model import CONFUSION_SHAPE, ModelSettings, confusion_cells
-from faintmorph.inference.outputs import IMPOSTOR, SCHEME_NAMES, SCHEMES
+from faintmorph.inference.outputs import LATE_TYPE, Output, YesNo, head_slices
+from faintmorph.runtime.executors import split_into_tasks
+from faintmorph.samples.labels import Labels
 from faintmorph.training.calibration import fit_calibration
-from faintmorph.training.networks import EXPORTED, Ensemble
-from faintmorph.training.sampling import BATCH, Steps
-from faintmorph.training.workspace import Run
+from faintmorph.training.networks import Ensemble
+from faintmorph.training.sampling import BATCH, StepBatches
+from faintmorph.training.workspace import TrainingRun
 
+_MOST_GALAXIES = 20_000  # more would take longer and change little
+_FAINT_COPIES = 2
+_EQUAL_CLASSES_THRESHOLD = 0.5  # the best one for probabilities that are calibrated for equal classes
+#: The fraction of galaxies that one member may take for impostors. The median of five errs less, and loses fewer.
 _GALAXIES_LOST_TO_IMPOSTORS = 0.004
 
 
-def _held_out(ensemble: Ensemble, data: Steps, run: Run) -> tuple[np.ndarray, ...]:
-    """Each galaxy as observed and twice faint, seen by the member that never trained on it.
+@dataclass(frozen=True)
+class _HeldOut:
+    """One row for each image of a galaxy, as seen by the member that never trained on that galaxy."""
 
-    Returns the rows, logits, S/N, and whether each was a faint copy.
-    """
-    labels = data.sample.labels
-    candidates = (data.sample.chance > 0) & (labels.fold < len(ensemble.members))
-    rng = np.random.default_rng([run.seed, 0, 1])
-    rows = rng.permutation(np.flatnonzero(candidates))[:20_000]
-    parts = [(np.empty(0, int), np.empty((0, EXPORTED)), np.empty(0), np.empty(0, bool))]
+    labels: Labels
+    logits: dict[str, np.ndarray]  #: (n, head), by the name of the output
+    snr: np.ndarray
+    faint: np.ndarray  #: a faint copy, not the galaxy as observed
+
+    @property
+    def in_range(self) -> np.ndarray:
+        """The rows whose S/N is within a model's valid range."""
+        return self.snr >= ModelSettings.min_snr
+
+    def probability(self, output: YesNo) -> np.ndarray:
+        """The calibrated probability of yes."""
+        return output.calibration(self.logits[output.name], self.snr).ravel()
+
+
+def _held_out(ensemble: Ensemble, batches: StepBatches, run: TrainingRun) -> _HeldOut:
+    """Show each galaxy to its own fold's member, as observed and as faint copies."""
+    sample = batches.sample
+    candidates = np.flatnonzero((sample.chance > 0) & (sample.labels.fold < len(ensemble.members)))
+    rng = np.random.default_rng([run.options.seed, 0, 1])  # three numbers, so that it is no training step's stream
+    galaxies = rng.permutation(candidates)[:_MOST_GALAXIES]
+    faint_fractions = [0.0]
+    if run.options.faint:
+        faint_fractions += [1.0] * _FAINT_COPIES
+
+    shape = (len(faint_fractions), len(galaxies))
+    logits, snr, faint = np.empty((*shape, sample.objectives.heads)), np.empty(shape), np.empty(shape, bool)
     ensemble.eval()
-    for faint in (False, True, True) if run.faint else (False,):
-        for start in range(0, len(rows), BATCH):
-            some = rows[start : start + BATCH]
-            batch = data.draw(some, rng, float(faint), plain=True)
-            views, logits = torch.from_numpy(batch.views).to(run.device), np.empty((len(some), EXPORTED))
-            for fold in set(labels.fold[some]):
+    for copy, faint_fraction in enumerate(faint_fractions):
+        for span in split_into_tasks(len(galaxies), BATCH):
+            batch = batches.draw(galaxies[span], rng, faint_fraction, damage=False)
+            snr[copy, span], faint[copy, span] = batch.snr, batch.faint
+            images, folds = torch.from_numpy(batch.network_input).to(run.device), sample.labels.fold[galaxies[span]]
+            for fold in set(folds):
                 with torch.no_grad():
-                    own = labels.fold[some] == fold
-                    logits[own] = ensemble.members[fold][0](views[own])[:, :EXPORTED].cpu().numpy()
-            parts.append((some, logits, batch.snr, batch.faint))
-    return tuple(np.concatenate(each) for each in zip(*parts, strict=True))
-
-
-def validated_settings(ensemble: Ensemble, data: Steps, run: Run, provenance: dict[str, object]) -> ModelSettings:
-    """Calibrate on the validation folds. Calibrated for equal classes, the best threshold is one half."""
-    labels, parent = data.sample.labels, run.parent.settings if run.parent else None
-    rows, logits, snr, faint = _held_out(ensemble, data, run)
-    in_range = snr >= ModelSettings.min_snr
-    real = in_range & (~labels.mock[rows] | labels.mock.all())  # mock galaxies are too easy to calibrate on
-    calibration, validation = {}, {}
-    for head, scheme in enumerate(SCHEME_NAMES):
-        truth, weights = labels.targets[scheme][rows], np.zeros(len(rows))
-        for name, dimmed in {*zip(labels.sample[rows], faint, strict=True)}:
-            part = real & np.isfinite(truth) & (labels.sample[rows] == name) & (faint == dimmed)
-            if len(set(truth[part])) == 2:
-                weights[part] = balanced_weights(truth[part] == 1)
-        used = weights > 0
-        prior = parent.yes_no(scheme).calibration if parent else None
-        calibration[scheme] = fit_calibration(logits[used, head], snr[used], truth[used], weights[used], prior)
-        right = (calibration[scheme](logits[:, head, None], snr)[:, 0] > 0.5) == truth
-        for name, part in (("as observed", used & ~faint), ("faint", used & faint)):
-            if part.any():
-                validation[f"{scheme}, {name}"] = round(float(np.average(right[part], weights=weights[part])), 4)
-    confusion = {}
-    cells = confusion_cells(snr, calibration["ltg"](logits[:, :1], snr)[:, 0])
-    for name in sorted(set(labels.sample)):
-        part, counts = (
-            in_range & (labels.sample[rows] == name) & np.isfinite(labels.targets["ltg"][rows]),
-            np.zeros(CONFUSION_SHAPE, int),
-        )
-        np.add.at(counts, (cells[0][part], labels.targets["ltg"][rows][part].astype(int), cells[1][part]), 1)
-        confusion[name] = counts.tolist()
-    # The median of five members errs less than the one member that judges here, so the real loss is smaller.
-    floor = float(logit(parent.yes_no(IMPOSTOR.name).threshold)) if parent else 0.0
-    cut = np.quantile(logits[in_range, 2], 1 - _GALAXIES_LOST_TO_IMPOSTORS) if in_range.any() else floor
-    return ModelSettings(
-        recipe="default",
-        input=data.settings,
-        members=len(ensemble.members),
-        outputs=[
-            *(replace(scheme, calibration=calibration[scheme.name]) for scheme in SCHEMES),
-            replace(IMPOSTOR, threshold=float(expit(round(max(float(cut), floor), 4)))),
-        ],
-        confusion=confusion,
-        provenance={**provenance, "validation_balanced_accuracy": validation},
+                    own = ensemble.member_logits(fold, images[folds == fold])
+                logits[copy, span][folds == fold] = own.cpu().numpy()
+    by_image = logits.reshape(-1, sample.objectives.heads)
+    return _HeldOut(
+        labels=sample.labels[np.tile(galaxies, len(faint_fractions))],
+        logits={name: by_image[:, heads] for name, heads in head_slices(sample.objectives.outputs).items()},
+        snr=snr.ravel(),
+        faint=faint.ravel(),
     )
+
+
+def _equal_class_weights(held_out: _HeldOut, output: YesNo, eligible: np.ndarray) -> np.ndarray:
+    """Weights that balance the classes within each table, as observed and faint. A part with one class gets 0."""
+    truth, tables = held_out.labels.targets[output.name], held_out.labels.sample
+    weights = np.zeros(len(truth))
+    for table, faint in set(zip(tables, held_out.faint, strict=True)):
+        part = eligible & np.isfinite(truth) & (tables == table) & (held_out.faint == faint)
+        if len(set(truth[part])) == 2:
+            weights[part] = balanced_weights(truth[part] == 1)
+    return weights
+
+
+def _calibrated(output: YesNo, held_out: _HeldOut, weights: np.ndarray) -> YesNo:
+    """The output with a new calibration. The one that it has, which in adapting is the parent's, is the prior."""
+    used = weights > 0
+    logits, truth = held_out.logits[output.name].ravel(), held_out.labels.targets[output.name]
+    calibration = fit_calibration(logits[used], held_out.snr[used], truth[used], weights[used], output.calibration)
+    return replace(output, calibration=calibration, threshold=_EQUAL_CLASSES_THRESHOLD)
+
+
+def _balanced_accuracies(output: YesNo, held_out: _HeldOut, weights: np.ndarray) -> dict[str, float]:
+    right = (held_out.probability(output) > output.threshold) == held_out.labels.targets[output.name]
+    parts = {"as observed": (weights > 0) & ~held_out.faint, "faint": (weights > 0) & held_out.faint}
+    return {
+        f"{output.name}, {name}": round(float(np.average(right[rows], weights=weights[rows])), 4)
+        for name, rows in parts.items()
+        if rows.any()
+    }
+
+
+def _with_impostor_threshold(output: YesNo, held_out: _HeldOut) -> YesNo:
+    """The output with its threshold raised, if need be, until it rejects few enough galaxies."""
+    cut = float(logit(output.threshold))
+    if held_out.in_range.any():
+        galaxy_logits = held_out.logits[output.name][held_out.in_range]
+        cut = max(cut, float(np.quantile(galaxy_logits, 1 - _GALAXIES_LOST_TO_IMPOSTORS)))
+    return replace(output, threshold=float(expit(round(cut, 4))))
+
+
+def _confusion(late_type: YesNo, held_out: _HeldOut, table: str) -> list[list[list[int]]]:
+    """One table's counts by S/N, true type and probability of late type."""
+    truth = held_out.labels.targets[late_type.name]
+    rows = held_out.in_range & (held_out.labels.sample == table) & np.isfinite(truth)
+    snr_bin, probability_bin = confusion_cells(held_out.snr[rows], held_out.probability(late_type)[rows])
+    counts = np.zeros(CONFUSION_SHAPE, int)
+    np.add.at(counts, (snr_bin, truth[rows].astype(int), probability_bin), 1)
+    return counts.tolist()
+
+
+def validated_settings(
+    ensemble: Ensemble, batches: StepBatches, run: TrainingRun, provenance: dict[str, object]
+) -> ModelSettings:
+    """The model's settings, with each yes/no output calibrated on the validation folds."""
+    labels, held_out = batches.sample.labels, _held_out(ensemble, batches, run)
+    eligible = held_out.in_range
+    if not labels.mock.all():
+        eligible = eligible & ~held_out.labels.mock  # mock galaxies are too easy to calibrate on
+    outputs: list[Output] = []
+    accuracies: dict[str, float] = {}
+    for output in batches.sample.objectives.outputs:
+        if isinstance(output, YesNo) and output.sets_status:
+            output = _with_impostor_threshold(output, held_out)
+        elif isinstance(output, YesNo):
+            weights = _equal_class_weights(held_out, output, eligible)
+            output = _calibrated(output, held_out, weights)
+            accuracies |= _balanced_accuracies(output, held_out, weights)
+        outputs.append(output)
+    settings = ModelSettings(
+        recipe="default",
+        input=batches.settings,
+        members=len(ensemble.members),
+        outputs=outputs,
+        provenance={**provenance, "validation_balanced_accuracy": accuracies},
+    )
+    late_type = settings.yes_no(LATE_TYPE.name)
+    confusion = {table: _confusion(late_type, held_out, table) for table in sorted(set(labels.sample))}
+    return replace(settings, confusion=confusion)
