@@ -1,293 +1,238 @@
-"""Checks against outside tables (section 5): whichever their columns allow."""
+"""The classes against independent measurements: the checks of section 5 of Vega-Ferrero et al. (2021)."""
 
-from dataclasses import dataclass
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from astropy.table import Table
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from faintmorph.analysis.intervals import wilson
-from faintmorph.analysis.overview import percent, table5, table5_row
-from faintmorph.analysis.results import PHOTOMETRIC, REDSHIFTS, SPECTROSCOPIC, Results
-from faintmorph.catalogs import columns
-from faintmorph.catalogs.formats import TableLike, open_table
-from faintmorph.catalogs.matching import read_positions, redshifts_agree, unique_pairs
-from faintmorph.catalogs.reader import TableReader
+from faintmorph.analysis.overview import percent
+from faintmorph.analysis.results import Results
+from faintmorph.inference import flags
 from faintmorph.plotting import plots
-from faintmorph.plotting.page import Item, Section, rows_table
-from faintmorph.runtime.errors import InputError
+from faintmorph.plotting.binning import equal_bins, histogram
+from faintmorph.plotting.table_text import rows_table
 from faintmorph.samples.labels import paper_edge_on, paper_ltg
 
-#: The names under which each quantity is looked for, in order.
-QUANTITIES = {
-    "redshift": REDSHIFTS,
-    "z_spec": SPECTROSCOPIC,
-    "z_photo": PHOTOMETRIC,
-    "absolute": ["ABS_MAG_R", "MAG_ABS_R", "ABSMAG", "M_r", "absolute_magnitude"],
-    "sersic": ["N_SERSIC_R", "SERSIC_N_R", "SERSIC_N", "N_SERSIC", "sersic_index", "sersic", "n_r", "n"],
-    "ellipticity": ["ELLIPTICITY_SERSIC_R", "ELLIPTICITY_R", "ELLIPTICITY", "ellip", "eps"],
-    "axis_ratio": ["AXIS_RATIO", "b/a", "ba", "q"],
-    "fit_status": ["FIT_STATUS_R"],
-    "fit_snr": ["SN_R"],
-    "spectral": ["SPECTRAL_CLASS", "SPEC_CLASS", "FEM_CLASS", "VIPERS_CLASS"],
-    "flag_ltg": ["FLAG_LTG"],
-    "flag_edge_on": ["FLAG_EdgeOn"],
-    **columns.LABELS,
-}
-_MATCH_ARCSEC = 2.0
+SERSIC_SYMBOL = "n"
+SERSIC_DIVIDE = 2  #: section 5.2 expects early types above this Sérsic index, and late types below it
+_ELLIPTICITY_DIVIDE = 0.5  # and edge-on galaxies above this ellipticity
+
+# The spectral classes of Siudek et al. (2018), each as its first and its last.
+SPECTRAL_CLASSES, _PASSIVE, _NOT_PASSIVE = (1, 12), (1, 3), (4, 11)
+
+_TTYPE_RANGE = (-7, 11)  # a value outside it is a catalogue's mark for a galaxy with no T-type
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """An outside table's quantities for the catalogue's `rows`. `how` says what they were joined by."""
+class _Check(NamedTuple):
+    """Of the galaxies in `sample`, those in `agrees` are as expected."""
 
     name: str
-    how: str
-    rows: np.ndarray
-    values: dict[str, np.ndarray]
+    sample: np.ndarray
+    agrees: np.ndarray
+    published_percent: int | None = None
 
 
-def _keys(source: TableReader, name: str) -> pa.ChunkedArray:
-    column = source.read([name], [name])[name]
-    if name.upper() == "FILE":
-        return pc.replace_substring_regex(column.cast(pa.string()), r".*[/\\]", "")
-    return columns.exact_ids(column, name, source)
+def within(values: np.ndarray, limits: tuple[float, float]) -> np.ndarray:
+    """Where the values lie between the two limits, or on one."""
+    return (values >= limits[0]) & (values <= limits[1])
 
 
-def _by_id(results: Results, own: str, other: TableReader, theirs: str) -> tuple[np.ndarray, np.ndarray]:
-    """Rows that share an id. An id that the other table repeats is ambiguous, and is dropped."""
-    mine, keys = _keys(results.source, own), _keys(other, theirs)
-    if mine.type != keys.type:
-        mine, keys = mine.cast(pa.string()), keys.cast(pa.string())
-    codes = keys.combine_chunks().dictionary_encode()
-    which = codes.indices.fill_null(len(codes.dictionary)).to_numpy()
-    row_of = np.full(len(codes.dictionary) + 1, -1)
-    row_of[which] = np.arange(len(which))
-    row_of[np.bincount(which, minlength=len(row_of)) > 1] = row_of[-1] = -1
-    found = row_of[pc.index_in(mine, codes.dictionary).fill_null(len(codes.dictionary)).to_numpy()]
-    return np.flatnonzero(found >= 0), found[found >= 0]
+def _percent_table(checks: list[_Check], *, with_published: bool) -> Table:
+    rows = []
+    for check in checks:
+        row = {"Check": check.name, "Galaxies": int(check.sample.sum()), "%": percent(check.agrees, check.sample)}
+        if with_published:
+            row["Paper, %"] = check.published_percent
+        rows.append(row)
+    return rows_table(rows, ".1f")
 
 
-def join(results: Results, table: TableLike) -> Comparison:
-    """Join by id where both have the same id column, and by position where they do not, or the ids share nothing."""
-    other = open_table(table)
-    named = {key: name for key, aliases in QUANTITIES.items() if (name := columns.find_column(other, aliases))}
-    if not named:
-        raise InputError(
-            other.name, f"has no column that a check could use; its columns are {columns.list_columns(other)}"
-        )
-    own = results.column("id")
-    theirs = own and columns.find_column(other, [own])
-    placed = columns.has_positions(other) and np.isfinite(results.ra).any()
-    rows = theirs_rows = np.empty(0, int)
-    how = f"by {own}"
-    # Running numbers are alike in unrelated tables, so positions are trusted over them.
-    if own and theirs and not (placed and own.upper() in ("ID", "NUMBER", "RECNO")):
-        rows, theirs_rows = _by_id(results, own, other, theirs)
-    if not rows.size and placed:
-        pairs = unique_pairs((results.ra, results.dec), read_positions(other), _MATCH_ARCSEC)
-        rows, theirs_rows, how = pairs.first, pairs.second, f'by position, within {_MATCH_ARCSEC:g}"'
-    if not rows.size:
-        raise InputError(other.name, f"shares no galaxy with the catalogue, by {own or 'id'} or by position")
-    parts: dict[str, list[np.ndarray]] = {key: [] for key in named}
-    for batch in other.batches(list(named.values())):
-        for key, name in named.items():
-            parts[key].append(columns.as_numbers(batch[name], name, other).astype(np.float32))
-    values = {key: np.concatenate(parts.pop(key))[theirs_rows] for key in named}
-    if "axis_ratio" in values:
-        values.setdefault("ellipticity", 1 - values["axis_ratio"])
-    return Comparison(Path(other.name).name, how, rows, values)
-
-
-def luminosity_figure(results: Results, redshift: np.ndarray, absolute: np.ndarray, among: np.ndarray) -> Figure:
-    """Figure 13."""
-    figure, axes = plots.panels(2, height=3.6)
-    for each, marked, label in zip(axes, (None, results.late), ("Secure galaxies", "LTG share"), strict=True):
-        plots.plane(each, redshift, absolute, among & results.secure, marked, ("Redshift", "Absolute magnitude", label))
-        each.invert_yaxis()
+def luminosity_figure(results: Results, redshift: np.ndarray, absolute: np.ndarray, selected: np.ndarray) -> Figure:
+    """Figure 13: the secure galaxies among those `selected`, over redshift and absolute magnitude."""
+    figure, (left, right) = plots.panels(2, height=3.6)
+    secure, axis_labels = selected & results.secure, ("Redshift", "Absolute magnitude")
+    plots.count_map(left, redshift, absolute, secure, (*axis_labels, "Secure galaxies"))
+    plots.fraction_map(right, redshift, absolute, results.late, secure, (*axis_labels, "LTG share"))
+    left.invert_yaxis()
+    right.invert_yaxis()
     return figure
+
+
+def _finish_cumulative(axes: Axes, label: str, divide: float) -> None:
+    axes.axvline(divide, color="0.7", lw=1, zorder=0)
+    axes.set_xlabel(label)
+    plots.legend(
+        axes, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, columnspacing=0.6, handlelength=1.3, fontsize=7
+    )
+
+
+def _draw_types(
+    axes: list[Axes], results: Results, profile: np.ndarray, ellipticity: np.ndarray, label: str, divide: float
+) -> None:
+    """The upper row of figure 14: early and late types against the light profile."""
+    left, middle, right = axes
+    secure = results.secure & np.isfinite(ellipticity) & np.isfinite(profile)
+    plots.count_map(left, profile, ellipticity, secure, (label, "Ellipticity", "Secure galaxies"))
+    plots.fraction_map(middle, profile, ellipticity, results.late, secure, (label, "Ellipticity", "LTG share"))
+    edges = equal_bins(profile, 100)
+    plots.cumulative(right, profile, results.robust_early, edges, "robust ETG", color=plots.ETG)
+    plots.cumulative(right, profile, results.secure_not_robust, edges, "other secure", color=plots.INTERMEDIATE)
+    plots.cumulative(right, profile, results.robust_late, edges, "robust LTG", color=plots.LTG)
+    _finish_cumulative(right, label, divide)
+
+
+def _draw_orientations(axes: list[Axes], results: Results, ellipticity: np.ndarray) -> None:
+    """The lower row of figure 14: edge-on galaxies against ellipticity."""
+    left, middle, right = axes
+    measured = results.classified & np.isfinite(ellipticity)
+    axis_labels = (f"Half-light radius ({results.radius_unit})", "Ellipticity")
+    plots.count_map(left, results.radius, ellipticity, measured, (*axis_labels, "Galaxies"))
+    plots.fraction_map(middle, results.radius, ellipticity, results.edge_on, measured, (*axis_labels, "Edge-on share"))
+    edges, robust = np.linspace(0, 1, 101), results.edge_on_certainty == flags.ROBUST
+    for name, rows, colour in (
+        ("not edge-on", results.not_edge_on, plots.BLACK),
+        ("edge-on", results.edge_on, plots.EDGE_ON),
+    ):
+        plots.cumulative(right, ellipticity, rows, edges, name, color=colour, ls="--")
+        plots.cumulative(right, ellipticity, rows & robust, edges, "robust", color=colour)
+    _finish_cumulative(right, "Ellipticity", _ELLIPTICITY_DIVIDE)
 
 
 def structure_figure(
     results: Results, profile: np.ndarray, ellipticity: np.ndarray, label: str, divide: float
 ) -> Figure:
-    """Figure 14. `profile` is the Sérsic index or the concentration, and `divide` the value between the classes."""
+    """Figure 14 of Vega-Ferrero et al. (2021): the classes against the light profile and the ellipticity.
+
+    Parameters
+    ----------
+    results : Results
+        The galaxies, from `read_results`.
+    profile, ellipticity : array
+        Each one's Sérsic index or concentration, and its 1 - b/a. They are NaN where unknown.
+    label : str
+        The name of `profile`, for its axes.
+    divide : float
+        The value of `profile` that lies between the early and the late types.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        A row of three panels for each quantity. A row is hidden if its quantity is wholly unknown.
+    """
     figure, axes = plots.panels(3, 2, height=3.2)
-    ltg, edge_on, shaped = results.ltg, results.edge_on, results.classified & np.isfinite(ellipticity)
-    size = f"Half-light radius ({results.radius_unit})"
-    among = shaped & results.secure & np.isfinite(profile)
-    plots.plane(axes[0], profile, ellipticity, among, None, (label, "Ellipticity", "Secure galaxies"))
-    plots.plane(axes[1], profile, ellipticity, among, results.late, (label, "Ellipticity", "LTG share"))
-    plots.plane(axes[3], results.radius, ellipticity, shaped, None, (size, "Ellipticity", "Galaxies"))
-    plots.plane(axes[4], results.radius, ellipticity, shaped, edge_on > 0, (size, "Ellipticity", "Edge-on share"))
-    edges = plots.span(profile, 100)
-    classes = (
-        ("robust ETG", ltg == 4, plots.ETG),
-        ("other secure", (ltg == 2) | (ltg == 3), plots.MIDDLE),
-        ("robust LTG", ltg == 5, plots.LTG),
-    )
-    for name, rows, colour in classes:
-        plots.cumulative(axes[2], profile, rows, edges, name, color=colour)
-    robust = results.edge_on_level == 2
-    for name, rows, colour in (("not edge-on", edge_on == 0, plots.BLACK), ("edge-on", edge_on > 0, plots.EDGE_ON)):
-        plots.cumulative(axes[5], ellipticity, rows, np.linspace(0, 1, 101), name, color=colour, ls="--")
-        plots.cumulative(axes[5], ellipticity, rows & robust, np.linspace(0, 1, 101), "robust", color=colour)
-    for each, name, line in ((axes[2], label, divide), (axes[5], "Ellipticity", 0.5)):
-        each.axvline(line, color="0.7", lw=1, zorder=0)
-        each.set_xlabel(name)
-        plots.legend(
-            each, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, columnspacing=0.6, handlelength=1.3, fontsize=7
-        )
-    for each in axes:
-        each.set_visible(each.has_data() and bool(np.isfinite(profile if each in axes[:3] else ellipticity).any()))
+    upper, lower = axes[:3], axes[3:]
+    _draw_types(upper, results, profile, ellipticity, label, divide)
+    _draw_orientations(lower, results, ellipticity)
+    for row, values in ((upper, profile), (lower, ellipticity)):
+        for panel in row:
+            panel.set_visible(panel.has_data() and bool(np.isfinite(values).any()))
     return figure
 
 
 def structure_table(
     results: Results, profile: np.ndarray, ellipticity: np.ndarray, symbol: str, divide: float
 ) -> Table:
-    """The shares of section 5.2. The paper's values apply only to a fitted Sérsic index and ellipticity."""
-    fitted, flat = symbol == "n", "\N{GREEK SMALL LETTER EPSILON}"
-    checks = (
-        (f"Robust ETGs with {symbol} > {divide:g}", profile > divide, (results.ltg == 4) & np.isfinite(profile), 88),
-        (f"Robust LTGs with {symbol} < {divide:g}", profile < divide, (results.ltg == 5) & np.isfinite(profile), 87),
-        (
-            f"Robust face-on with {flat} < 0.5",
-            ellipticity < 0.5,
-            (results.edge_on == 0) & (results.edge_on_level == 2) & (ellipticity >= 0),
-            87,
-        ),
-        (f"Robust edge-on with {flat} > 0.5", ellipticity > 0.5, (results.edge_on == 3) & (ellipticity >= 0), 100),
-    )
-    return rows_table(
-        [
-            {"Check": name, "Galaxies": int(among.sum()), "%": percent(holds, among)}
-            | ({"Paper, %": paper} if fitted else {})
-            for name, holds, among, paper in checks
-        ],
-        ".1f",
-    )
+    """Section 5.2 of Vega-Ferrero et al. (2021): how often each robust class has the structure expected of it.
+
+    Parameters
+    ----------
+    results, profile, ellipticity, divide
+        As for `structure_figure`.
+    symbol : str
+        The symbol of `profile`. With "n", for a fitted Sérsic index, the published percentages are given too.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row each for the robust early types, late types, face-on galaxies and edge-on galaxies.
+    """
+    has_profile, has_ellipticity = np.isfinite(profile), ellipticity >= 0
+    early, late = results.robust_early & has_profile, results.robust_late & has_profile
+    face_on = results.not_edge_on & (results.edge_on_certainty == flags.ROBUST) & has_ellipticity
+    edge_on = results.robust_edge_on & has_ellipticity
+    epsilon, flat = "\N{GREEK SMALL LETTER EPSILON}", _ELLIPTICITY_DIVIDE
+    checks = [
+        _Check(f"Robust ETGs with {symbol} > {divide:g}", early, profile > divide, published_percent=88),
+        _Check(f"Robust LTGs with {symbol} < {divide:g}", late, profile < divide, published_percent=87),
+        _Check(f"Robust face-on with {epsilon} < {flat}", face_on, ellipticity < flat, published_percent=87),
+        _Check(f"Robust edge-on with {epsilon} > {flat}", edge_on, ellipticity > flat, published_percent=100),
+    ]
+    return _percent_table(checks, with_published=symbol == SERSIC_SYMBOL)
 
 
 def spectral_figure(results: Results, classes: np.ndarray) -> Figure:
-    """Figure 15."""
+    """Figure 15: the spectral classes of the early and the late types."""
     figure, (axes,) = plots.panels(1)
-    edges = np.arange(0.5, 13)
+    first, last = SPECTRAL_CLASSES
+    edges = np.arange(first - 0.5, last + 1)
     for name, rows, colour in (("ETG", results.early, plots.ETG), ("LTG", results.late, plots.LTG)):
-        axes.stairs(plots.tally([classes], [edges], rows), edges, color=colour, label=name, lw=1.5)
-    axes.set(xlabel="Spectral class", ylabel="Galaxies", xticks=range(1, 13))
+        axes.stairs(histogram([classes], [edges], rows), edges, color=colour, label=name, lw=1.5)
+    axes.set(xlabel="Spectral class", ylabel="Galaxies", xticks=range(first, last + 1))
     plots.legend(axes)
     return figure
 
 
 def spectral_table(results: Results, classes: np.ndarray) -> Table:
-    """Section 5.3: classes 1 to 3 are passive, and 4 to 11 are not."""
-    passive, active = (results.classified & (classes >= low) & (classes <= high) for low, high in ((1, 3), (4, 11)))
-    checks = (
-        ("TN: classes 1 to 3 called ETG", results.early, passive, 89),
-        ("TP: classes 4 to 11 called LTG", results.late, active, 97),
-        ("Accuracy", np.where(passive, results.early, results.late), passive | active, 95),
-    )
-    return rows_table(
-        [
-            {"Check": name, "Galaxies": int(among.sum()), "%": percent(right, among), "Paper, %": paper}
-            for name, right, among, paper in checks
-        ],
-        ".1f",
-    )
+    """Section 5.3: how often passive galaxies are called early type, and the others late type."""
+    passive = results.classified & within(classes, _PASSIVE)
+    not_passive = results.classified & within(classes, _NOT_PASSIVE)
+    right = np.where(passive, results.early, results.late)
+    checks = [
+        _Check("TN: classes 1 to 3 called ETG", passive, results.early, published_percent=89),
+        _Check("TP: classes 4 to 11 called LTG", not_passive, results.late, published_percent=97),
+        _Check("Accuracy", passive | not_passive, right, published_percent=95),
+    ]
+    return _percent_table(checks, with_published=True)
 
 
-def agreement_table(results: Results, values: dict[str, np.ndarray]) -> Table:
-    """For each class of another morphology catalogue, the share to which ours gives the same class."""
-    theirs: dict[str, tuple[np.ndarray, np.ndarray]] = {}
-    early, late, face_on, edge_on = results.early, results.late, results.edge_on == 0, results.edge_on > 0
-    if (flag := values.get("flag_ltg")) is not None:
-        theirs |= {"ETG": (np.isin(flag, (0, 2, 4)), early), "robust ETG": (flag == 4, early)}
-        theirs |= {"LTG": (np.isin(flag, (1, 3, 5)), late), "robust LTG": (flag == 5, late)}
-    elif (label := values.get("ltg")) is not None:
-        theirs |= {"ETG": (label == 0, early), "LTG": (label == 1, late)}
-    elif (ttype := values.get("ttype")) is not None:
-        label = np.where((ttype >= -7) & (ttype <= 11), paper_ltg(ttype), np.nan)
-        theirs |= {"T < -0.5": (label == 0, early), "T > 0.5": (label == 1, late)}
-    if (flag := values.get("flag_edge_on", values.get("edge_on"))) is not None:
-        theirs |= {
-            "not edge-on": (flag == 0, face_on),
-            "edge-on": (flag > 0, edge_on),
-            "robust edge-on": (flag == 3, edge_on),
-        }
-    elif (vote := values.get("p_edge_on")) is not None:
-        label = np.where(vote >= 0, paper_edge_on(vote), np.nan)
-        theirs |= {"P(edge-on) < 0.1": (label == 0, face_on), "P(edge-on) > 0.9": (label == 1, edge_on)}
+def _type_checks(results: Results, quantities: dict[str, np.ndarray]) -> list[_Check]:
+    """An outside table's early and late types, from its flags, or else its labels, or else its T-types."""
+    early, late = results.early, results.late
+    if (flag := quantities.get("flag_ltg")) is not None:
+        return [
+            _Check("ETG", np.isin(flag, (flags.ETG, flags.SECURE_ETG, flags.ROBUST_ETG)), early),
+            _Check("robust ETG", flag == flags.ROBUST_ETG, early),
+            _Check("LTG", np.isin(flag, (flags.LTG, flags.SECURE_LTG, flags.ROBUST_LTG)), late),
+            _Check("robust LTG", flag == flags.ROBUST_LTG, late),
+        ]
+    if (label := quantities.get("ltg")) is not None:
+        return [_Check("ETG", label == 0, early), _Check("LTG", label == 1, late)]
+    if (ttype := quantities.get("ttype")) is not None:
+        label = np.where(within(ttype, _TTYPE_RANGE), paper_ltg(ttype), np.nan)
+        return [_Check("T < -0.5", label == 0, early), _Check("T > 0.5", label == 1, late)]
+    return []
+
+
+def _orientation_checks(results: Results, quantities: dict[str, np.ndarray]) -> list[_Check]:
+    """An outside table's edge-on galaxies, from its flags, or else its labels, or else its probabilities."""
+    not_edge_on, edge_on = results.not_edge_on, results.edge_on
+    # A label of 0 or 1 reads as a FLAG_EdgeOn that is never robust.
+    if (flag := quantities.get("flag_edge_on", quantities.get("edge_on"))) is not None:
+        return [
+            _Check("not edge-on", flag == flags.NOT_EDGE_ON, not_edge_on),
+            _Check("edge-on", flag > flags.NOT_EDGE_ON, edge_on),
+            _Check("robust edge-on", flag == flags.ROBUST_EDGE_ON, edge_on),
+        ]
+    if (probability := quantities.get("p_edge_on")) is not None:
+        label = np.where(probability >= 0, paper_edge_on(probability), np.nan)
+        return [_Check("P(edge-on) < 0.1", label == 0, not_edge_on), _Check("P(edge-on) > 0.9", label == 1, edge_on)]
+    return []
+
+
+def agreement_table(results: Results, quantities: dict[str, np.ndarray]) -> Table:
+    """For each class of another morphology catalogue, the fraction that has the same class in this one."""
     rows = []
-    for name, (among, same) in theirs.items():
-        if count := int(np.sum(among & results.classified)):
-            share = wilson(np.sum(among & same), count)
+    for check in _type_checks(results, quantities) + _orientation_checks(results, quantities):
+        if count := int(np.sum(check.sample & results.classified)):
             rows.append(
-                {"Their class": name, "Galaxies": count, **share.columns("Same here")}
-                | {"Also, unclassified here": int(np.sum(among & ~results.classified))}
+                {
+                    "Their class": check.name,
+                    "Galaxies": count,
+                    **wilson(np.sum(check.sample & check.agrees), count).columns("Same here"),
+                    "Also, unclassified here": int(np.sum(check.sample & ~results.classified)),
+                }
             )
     return rows_table(rows)
-
-
-def comparison_section(everything: Results, comparison: Comparison, prefix: str, *, quality_cuts: bool) -> Section:
-    """Each check that the table's columns allow, with its rows of Table 5."""
-    results, values = everything[comparison.rows], comparison.values
-    unknown = np.full(len(results), np.nan, np.float32)
-    text = [f"{len(results):,} of the catalogue's {len(everything):,} rows were joined {comparison.how}."]
-    items, own, papers = [], [table5_row("all joined", results)], []
-
-    def sample(name: str, paper: str, usable: np.ndarray, cuts: dict[str, np.ndarray]) -> np.ndarray:
-        for rule, passes in cuts.items() if quality_cuts else ():
-            text.append(f"For {name}, the paper's cut {rule} removed {np.sum(usable & ~passes):,}.")
-            usable = usable & passes
-        own.append(table5_row(name, results, usable))
-        papers.append(paper)
-        return usable
-
-    if "absolute" in values and "redshift" in values:
-        both = {"z_photo", "z_spec"} <= values.keys()
-        cuts = {"|dz| / (1 + z) < 0.05": redshifts_agree(values["z_photo"], values["z_spec"])} if both else {}
-        among = sample(
-            "absolute magnitudes",
-            "stellar mass",
-            (values["redshift"] >= 0) & (np.abs(values["absolute"] + 15) < 15),
-            cuts,
-        )
-        caption = "The paper's figure 13. Early types should dominate the brightest galaxies at each redshift."
-        items.append(
-            Item(
-                f"{prefix}_figure13", caption, luminosity_figure(results, values["redshift"], values["absolute"], among)
-            )
-        )
-    if values.keys() & {"sersic", "ellipticity"}:
-        index, flatness = values.get("sersic", unknown), values.get("ellipticity", unknown)
-        cuts = {
-            "0 < n < 10 and 0 < ellipticity < 1": ~((index <= 0) | (index >= 10) | (flatness <= 0) | (flatness >= 1))
-        }
-        cuts |= {"FIT_STATUS_R = 1": values["fit_status"] == 1} if "fit_status" in values else {}
-        cuts |= {"SN_R > 10": values["fit_snr"] > 10} if "fit_snr" in values else {}
-        among = sample("structure", "structural parameters", np.isfinite(index) | np.isfinite(flatness), cuts)
-        index, flatness = np.where(among, index, unknown), np.where(among, flatness, unknown)
-        caption = "The paper's figure 14. Early types should have high Sérsic indices, and edge-on galaxies be flat."
-        items.append(Item(f"{prefix}_figure14", caption, structure_figure(results, index, flatness, "Sérsic index", 2)))
-        items.append(
-            Item(
-                f"{prefix}_structure",
-                "The shares of the paper's section 5.2.",
-                structure_table(results, index, flatness, "n", 2),
-            )
-        )
-    if (classes := values.get("spectral")) is not None:
-        sample("spectral classes", "VIPERS", (classes >= 1) & (classes <= 12), {})
-        caption = "The paper's figure 15, for classes numbered as by Siudek et al. (2018)."
-        items.append(Item(f"{prefix}_figure15", caption, spectral_figure(results, classes)))
-        items.append(
-            Item(f"{prefix}_spectral", "The shares of the paper's section 5.3.", spectral_table(results, classes))
-        )
-    if len(agreement := agreement_table(results, values)):
-        items.append(Item(f"{prefix}_agreement", "Agreement with this table's own classes.", agreement))
-    first = Item(f"{prefix}_table5", "This table's rows of the paper's Table 5.", table5(own, papers))
-    return Section(f"Against {comparison.name}", text, [first, *items])

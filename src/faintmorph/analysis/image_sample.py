@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,14 +23,49 @@ from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
-TILES, SAMPLE = 4, 800  #: at least this many tiles are read, and enough for this many galaxies
+TILE_COUNT, SAMPLE_SIZE = 4, 800  #: at least this many tiles are read, and enough of them for this many galaxies
 
-_MAX_BOX = 1500
-_RUN = 25  # galaxies
+_RUN_LENGTH = 25  # galaxies that are next to one another in declination
+_STAMP_RADII, _STAMP_MARGIN, _LARGEST_STAMP = 17, 8, 1500  # a stamp's side: half-light radii, plus pixels, up to pixels
+_NOMINAL_RADIUS = 6  # pixels, for a galaxy that has none in the catalogue
+
+
+class MeasuredStamp(NamedTuple):
+    """The postage stamp of one row of the catalogue."""
+
+    row: int
+    image: MultibandImage
+    measurement: Measurement
+
+
+def _measured_stamp(row: int, tile: MultibandImage, x: float, y: float, radius: float) -> MeasuredStamp:
+    """Cut a galaxy from its tile. It keeps the radius that it was classified by, in pixels, if it has one."""
+    side = int(min(_LARGEST_STAMP, _STAMP_RADII * np.nan_to_num(radius, nan=_NOMINAL_RADIUS) + _STAMP_MARGIN))
+    stamp, x, y = tile.crop(x, y, side)
+    reference = stamp.arrays()[stamp.reference]
+    if radius > 0:
+        return MeasuredStamp(row, stamp, Measurement(x, y, float(radius), math.nan, border_sky(reference)[0]))
+    return MeasuredStamp(row, stamp, measure_galaxy(reference, (x, y)))
+
+
+def _rows_of_a_few_tiles(results: Results, available: set[str], rng: np.random.Generator) -> np.ndarray:
+    """The classified rows of a few random tiles among those `available`; all of them if no tile's name is there."""
+    rows = np.flatnonzero(results.classified)
+    galaxies = np.bincount(results.tile[rows], minlength=len(results.tile_names))
+    tiles = [
+        tile for tile in rng.permutation(len(galaxies)) if galaxies[tile] and results.tile_names[tile] in available
+    ]
+    if not tiles:
+        return rows
+    enough = max(TILE_COUNT, int(np.searchsorted(np.cumsum(galaxies[tiles]), SAMPLE_SIZE)) + 1)
+    return rows[np.isin(results.tile[rows], tiles[:enough])]
 
 
 class ImageSample:
-    """The images that a catalogue was made from. `rows` are the classified galaxies that a sample may be drawn from."""
+    """The images that a catalogue was made from: either tiles, or a file for each galaxy.
+
+    `rows` are the classified galaxies that a sample may be drawn from, and `tiles` those that they lie on.
+    """
 
     def __init__(
         self, results: Results, paths: Sequence[PathLike], survey: Survey | None, rng: np.random.Generator
@@ -37,64 +73,58 @@ class ImageSample:
         self._results, self._survey, self._bands = results, survey, band_list(results.options.get("bands"))
         self.rows = np.flatnonzero(results.classified)
         self.tiles: list[Tile] = []
-        if "FILE" in results.source.fields:
-            self._groups = {str(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
-            self._groups |= {Path(path).name: group for path, group in self._groups.items()}
-            return
-        # Reading a tile costs far more than cutting from it, so a few tiles give all the galaxies.
-        index = build_index(paths, survey, self._bands, None)
-        filled = np.bincount(results.tile[self.rows], minlength=len(results.tile_names))
-        names = {tile.name for tile in index.tiles}
-        present = [at for at in rng.permutation(len(filled)) if filled[at] and results.tile_names[at] in names]
-        enough = max(TILES, int(np.searchsorted(np.cumsum(filled[present]), SAMPLE)) + 1)
-        self.rows = self.rows[np.isin(results.tile[self.rows], present[:enough])] if present else self.rows
-        chosen = assign_tiles(index.footprints, results.ra[self.rows], results.dec[self.rows])
-        self._plan = [(index.tiles[number], self.rows[rows]) for number, rows in rows_by_tile(chosen).items()]
-        self.tiles, self.rows = [tile for tile, _ in self._plan], self.rows[chosen >= 0]
+        self._rows_on_tiles: list[np.ndarray] = []
+        if "FILE" in results.catalogue.fields:
+            by_path = {str(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
+            self._file_groups = by_path | {Path(path).name: group for path, group in by_path.items()}
+        else:
+            self._choose_tiles(paths, rng)
+
+    def _choose_tiles(self, paths: Sequence[PathLike], rng: np.random.Generator) -> None:
+        """Reading a tile costs far more than cutting from it, so a few tiles give all the galaxies."""
+        results, index = self._results, build_index(paths, self._survey, self._bands, None)
+        rows = _rows_of_a_few_tiles(results, {tile.name for tile in index.tiles}, rng)
+        tile_of_row = assign_tiles(index.footprints, results.ra[rows], results.dec[rows])
+        for number, on_tile in rows_by_tile(tile_of_row).items():
+            self.tiles.append(index.tiles[number])
+            self._rows_on_tiles.append(rows[on_tile])
+        self.rows = rows[tile_of_row >= 0]
         if results.classified.any() and not self.rows.size:
-            raise InputError(
-                ", ".join(map(str, paths)), f"cover none of the classified galaxies of {results.source.name}"
-            )
+            cause = f"cover none of the classified galaxies of {results.catalogue.name}"
+            raise InputError(", ".join(map(str, paths)), cause)
 
     def sample(self, rng: np.random.Generator) -> np.ndarray:
-        """Up to `SAMPLE` random rows. From tiles they come in runs of declination, which share their rows of pixels."""
-        if self.tiles:
-            rows = self.rows[np.lexsort((self._results.dec[self.rows], self._results.tile[self.rows]))]
-            rows = np.roll(rows, rng.integers(len(rows)))  # so that no galaxy is always in a run that is cut short
-            turns = rng.permutation(len(rows))[np.arange(len(rows)) // _RUN]
-            return np.sort(rows[np.argsort(turns)[:SAMPLE]])
-        return np.sort(rng.permutation(self.rows)[:SAMPLE])
+        """Up to `SAMPLE_SIZE` random rows. On tiles they come in runs of declination, which share rows of pixels."""
+        if not self.tiles:
+            return np.sort(rng.permutation(self.rows)[:SAMPLE_SIZE])
+        rows = self.rows[np.lexsort((self._results.dec[self.rows], self._results.tile[self.rows]))]
+        rows = np.roll(rows, rng.integers(len(rows)))  # so that no galaxy is always in a run that is cut short
+        run_of_row = np.arange(len(rows)) // _RUN_LENGTH
+        rank_of_run = rng.permutation(len(rows))
+        return np.sort(rows[np.argsort(rank_of_run[run_of_row])[:SAMPLE_SIZE]])
 
-    def _from_files(self, rows: np.ndarray) -> Iterator[tuple[int, MultibandImage, Measurement]]:
-        files = take_rows(self._results.source, rows, ["FILE"])["FILE"].to_pylist()
+    def stamps(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:
+        """The stamp of each of these rows, in whatever order reads fastest."""
+        return self._from_tiles(rows) if self.tiles else self._from_files(rows)
+
+    def _from_files(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:
+        files = take_rows(self._results.catalogue, rows, ["FILE"])["FILE"].to_pylist()
         for row, file in zip(rows, files, strict=True):
-            group = self._groups.get(str(Path(file).absolute())) or self._groups.get(Path(file).name)
+            group = self._file_groups.get(str(Path(file).absolute())) or self._file_groups.get(Path(file).name)
             if group is None:
                 raise InputError(file, "is in the catalogue, but not among the images given")
             if group.files[0].is_picture:
-                galaxy = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
+                stamp = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
             else:
-                galaxy = load_tile(describe(group, self._survey)[0], self._bands)
-            yield row, galaxy, measure_source(galaxy)
+                stamp = load_tile(describe(group, self._survey)[0], self._bands)
+            yield MeasuredStamp(row, stamp, measure_source(stamp))
 
-    def galaxies(self, rows: np.ndarray) -> Iterator[tuple[int, MultibandImage, Measurement]]:
-        """Each of these rows as a measured stamp, in whatever order reads fastest."""
-        if not self.tiles:
-            yield from self._from_files(rows)
-            return
+    def _from_tiles(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:
         results = self._results
-        for tile, own in self._plan:
-            some = np.intersect1d(own, rows)
+        for tile, on_tile in zip(self.tiles, self._rows_on_tiles, strict=True):
+            wanted = np.intersect1d(on_tile, rows)
+            radii = results.radius[wanted] * pixels_in(results.radius_unit, tile.reference.pixel_scale_arcsec)
             with open_tile(tile) as image:
-                columns, lines = image.grid.to_pixels(results.ra[some], results.dec[some])
-                for at in np.argsort(lines):
-                    radius = results.radius[some[at]] * pixels_in(
-                        results.radius_unit, tile.reference.pixel_scale_arcsec
-                    )
-                    side = int(min(_MAX_BOX, 17 * np.nan_to_num(radius, nan=6) + 8))
-                    galaxy, x, y = image.crop(columns[at], lines[at], side)
-                    reference = galaxy.arrays()[galaxy.reference]
-                    if radius > 0:  # the radius that it was classified by
-                        yield some[at], galaxy, Measurement(x, y, float(radius), math.nan, border_sky(reference)[0])
-                    else:
-                        yield some[at], galaxy, measure_galaxy(reference, (x, y))
+                x, y = image.grid.to_pixels(results.ra[wanted], results.dec[wanted])
+                for galaxy in np.argsort(y):  # from the bottom up, so that each row of pixels is decoded once
+                    yield _measured_stamp(wanted[galaxy], image, x[galaxy], y[galaxy], radii[galaxy])

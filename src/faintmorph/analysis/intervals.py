@@ -1,9 +1,12 @@
 """Fractions of galaxies, with their 95% confidence intervals."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-_Z95 = 1.959964
+from astropy.stats import binom_conf_interval
+
+CONFIDENCE = 0.95
+LOW_COLUMN, HIGH_COLUMN = "95% from", "to"  #: the columns that follow a fraction's own in a table
 
 
 class Fraction(NamedTuple):
@@ -14,18 +17,24 @@ class Fraction(NamedTuple):
     high: float
 
     def columns(self, name: str) -> dict[str, float]:
-        """As three cells of a table's row."""
-        return {name: self.value, "95% from": self.low, "to": self.high}
+        """The fraction as three cells of a table's row, of which the first is called `name`."""
+        return {name: self.value, LOW_COLUMN: self.low, HIGH_COLUMN: self.high}
+
+    @classmethod
+    def from_row(cls, row: Any, name: str) -> "Fraction":
+        """The inverse of `columns`."""
+        return cls(row[name], row[LOW_COLUMN], row[HIGH_COLUMN])
 
 
-def wilson(hits: float, total: float) -> Fraction:
-    """A binomial fraction with Wilson's interval, which holds for small counts. NaN if there are none."""
-    if not total:
+def wilson(count: float, total: float) -> Fraction:
+    """The fraction `count / total` with Wilson's score interval, which holds for small counts. NaN for a total of 0.
+
+    The interval is that of the nearest whole counts. astropy would round them down, and take 28.999999 for 28.
+    """
+    if not round(total):
         return Fraction(math.nan, math.nan, math.nan)
-    share, pad = hits / total, _Z95**2 / total
-    middle = (share + pad / 2) / (1 + pad)
-    half = math.sqrt(pad * share * (1 - share) + pad**2 / 4) / (1 + pad)
-    return Fraction(share, max(middle - half, 0.0), min(middle + half, 1.0))
+    low, high = binom_conf_interval(round(count), round(total), confidence_level=CONFIDENCE, interval="wilson")
+    return Fraction(count / total, float(low), float(high))
 
 
 def mean_fraction(one: Fraction, other: Fraction) -> Fraction:

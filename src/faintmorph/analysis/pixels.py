@@ -1,184 +1,209 @@
 """What a report learns from the images themselves: galleries, measured structure, and injected galaxies."""
 
-import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
-from faintmorph.analysis.image_sample import TILES, ImageSample
+from faintmorph.analysis import galleries
+from faintmorph.analysis.image_sample import TILE_COUNT, ImageSample
 from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.analysis.results import Results
-from faintmorph.catalogs.matching import take_rows
 from faintmorph.images.multiband import MultibandImage, open_tile
 from faintmorph.images.tiles import Tile
-from faintmorph.inference.flags import is_early, is_late
+from faintmorph.inference import flags
 from faintmorph.inference.model import Model
+from faintmorph.inference.outputs import LATE_TYPE, SCHEMES
 from faintmorph.inference.prediction import answer_columns
 from faintmorph.measure.shape import measure_structure
 from faintmorph.pipeline.classifier import Classifier
 from faintmorph.plotting import plots
-from faintmorph.plotting.page import Gallery, Thumbnail, rows_table
+from faintmorph.plotting.page import Gallery, Thumbnail
+from faintmorph.plotting.table_text import rows_table
 from faintmorph.plotting.thumbnails import thumbnail_image
 from faintmorph.redshifting.des_galaxies import TYPICAL_COLOURS, counts, draw_radii
 from faintmorph.redshifting.psf import Moffat
 from faintmorph.samples.mock_templates import draw_mock_templates, mock_templates
 
-_LEAST_SECURE = 14
-_INJECTED, _INJECTED_PER_TILE = 600, 300
-_BINS = (18, 19, 20, 21, 21.5, 22)
-_SIDE = 96
-#: A row of pixels is decoded whole, so the places share a few heights: this many on a tile this wide.
+_MOST_INJECTED, _MOST_INJECTED_PER_TILE = 600, 300
+_MAGNITUDE_EDGES = (18, 19, 20, 21, 21.5, 22)  # each bin gets about the same number of injected galaxies
+_STAMP_SIDE = 96  # pixels
+_FEWEST_RADII_PER_STAMP = 12  # an injected galaxy is kept small enough for its stamp
+_MOFFAT_BETA = 3.0
+_TILE_INTERIOR = (0.05, 0.95)  # the part of each side within which galaxies are injected
+#: A row of pixels is decoded whole, so the injected galaxies share a few heights: this many on a tile this wide.
 _STRIPS, _FULL_WIDTH = 10, 10_000
 
 
 @dataclass(frozen=True)
-class Looked:
-    """Figure 16, the least secure galaxies, and the structure of a random sample, whose rows are `rows`."""
+class GalleriesAndStructure:
+    """The report's two galleries, and the structure of a random sample of the catalogue."""
 
-    classes: Gallery
+    classes: Gallery  #: figure 16 of Vega-Ferrero et al. (2021)
     least_secure: Gallery
-    rows: np.ndarray
+    rows: np.ndarray  #: the sample's rows of the catalogue
     concentration: np.ndarray
     ellipticity: np.ndarray
 
 
-def _gallery_rows(
-    results: Results, rows: np.ndarray, rng: np.random.Generator
-) -> tuple[dict[str, list[int | None]], list[str]]:
-    some = results[rows]
-    ltg, edge_on = some.ltg, some.edge_on
-    classes = {
-        "Robust ETG": (ltg == 4) & (edge_on == 0),
-        "Secure, intermediate": (ltg == 2) | (ltg == 3),
-        "Robust LTG": (ltg == 5) & (edge_on == 0),
-        "Robust edge-on": (edge_on == 3) & some.late,
-        "Robust edge-on ETG": (edge_on == 3) & some.early,
-    }
-    by_magnitude = len(some) > 0 and np.isfinite(some.magnitude).mean() > 0.8
-    measure, form = (some.magnitude, "mag {:.1f} to {:.1f}") if by_magnitude else (-some.snr, "S/N {:.0f} to {:.0f}")
-    edges = np.nanquantile(measure, [0, 0.06, 0.16, 0.32, 0.52, 0.76, 1]) if len(some) else np.empty(0)
-    bins = [(measure >= low) & (measure <= high) for low, high in pairwise(edges)]
-    picks = {
-        name: [int(rng.choice(rows[both])) if (both := marks & each).any() else None for each in bins]
-        for name, marks in classes.items()
-    }
-    return picks, [form.format(abs(low), abs(high)) for low, high in pairwise(edges)]
+def look(results: Results, images: ImageSample, rng: np.random.Generator) -> GalleriesAndStructure:
+    """Make the galleries and measure a random sample, in one pass over the images.
 
+    Parameters
+    ----------
+    results : Results
+        The catalogue, from `read_results`.
+    images : ImageSample
+        The images that it was made from.
+    rng : numpy.random.Generator
+        The generator that chooses the galaxies.
 
-def look(results: Results, images: ImageSample, rng: np.random.Generator) -> Looked:
-    """One pass over the images, for the galleries and the measurements."""
-    picks, titles = _gallery_rows(results, images.rows, rng)
-    doubt = np.abs(results.p_ltg[images.rows] - 0.5) + results.secure[images.rows]
-    doubtful = images.rows[np.argsort(doubt)[:_LEAST_SECURE]].tolist()
-    shown = sorted({*doubtful, *(row for line in picks.values() for row in line if row is not None)})
+    Returns
+    -------
+    GalleriesAndStructure
+        The concentration and the ellipticity are not corrected for seeing, and are NaN where they cannot be measured.
+    """
+    classes = galleries.by_class(results, images.rows, rng)
+    least_secure = galleries.least_secure(results, images.rows)
+    shown = sorted(classes.rows | least_secure.rows)
+    captions = galleries.captions(results, shown)
     sample = images.sample(rng)
-    id_name = results.column("id")
-    ids = take_rows(results.source, np.array(shown, int), [id_name])[id_name].to_pylist() if id_name else shown
-    names = {
-        row: Path(str(each)).name if id_name == "FILE" else str(each) for row, each in zip(shown, ids, strict=True)
-    }
 
-    thumbnails: dict[int | None, Thumbnail] = {}
-    structure = {}
-    for row, galaxy, found in images.galaxies(np.union1d(sample, np.array(shown, int))):
-        structure[row] = measure_structure(galaxy.arrays()[galaxy.reference], found)
-        if row in names:
-            known = {"mag": results.magnitude[row], "z": results.redshift[row]}
-            where = ", ".join(
-                f"{key} {value:.{1 + (key == 'z')}f}" for key, value in known.items() if math.isfinite(value)
-            )
-            chances = [f"P(LTG) {results.p_ltg[row]:.2f}", f"P(edge-on) {results.p_edge_on[row]:.2f}"]
-            thumbnails[row] = Thumbnail(thumbnail_image(galaxy, found), [*filter(None, (names[row], where)), *chances])
-    half = _LEAST_SECURE // 2
-    least = {
-        f"{at + 1} to {min(at + half, len(doubtful))}": list(map(thumbnails.get, doubtful[at : at + half]))
-        for at in range(0, len(doubtful), half)
-    }
-    classes = Gallery({name: list(map(thumbnails.get, line)) for name, line in picks.items()}, titles)
-    return Looked(classes, Gallery(least), sample, *np.array([structure[row] for row in sample]).reshape(-1, 2).T)
+    thumbnails, structure = {}, {}
+    for row, stamp, measurement in images.stamps(np.union1d(sample, np.array(shown, int))):
+        structure[row] = measure_structure(stamp.arrays()[stamp.reference], measurement)
+        if row in captions:
+            thumbnails[row] = Thumbnail(thumbnail_image(stamp, measurement), captions[row])
+    concentration, ellipticity = np.array([structure[row] for row in sample]).reshape(-1, 2).T
+    return GalleriesAndStructure(
+        classes.filled(thumbnails), least_secure.filled(thumbnails), sample, concentration, ellipticity
+    )
+
+
+def _draw_magnitudes(count: int, rng: np.random.Generator) -> np.ndarray:
+    bins = rng.integers(len(_MAGNITUDE_EDGES) - 1, size=count)
+    return rng.uniform(np.take(_MAGNITUDE_EDGES, bins), np.take(_MAGNITUDE_EDGES, bins + 1))
+
+
+def _draw_positions(tile: Tile, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Random x and y, on a few strips of the tile, from the bottom up."""
+    height, width = tile.reference.shape
+    x = rng.uniform(*_TILE_INTERIOR, count) * width
+    y = rng.uniform(*_TILE_INTERIOR, count) * height
+    strips = y[: max(1, _STRIPS * _FULL_WIDTH // width)]
+    return x, np.sort(np.resize(strips, count))
+
+
+def _injected_stamps(
+    tile: Tile, templates: np.ndarray, magnitudes: np.ndarray, rng: np.random.Generator
+) -> Iterator[MultibandImage]:
+    """For each template and r magnitude, a random stamp of the tile with that galaxy added at its centre."""
+    scale = tile.reference.pixel_scale_arcsec or 1.0
+    radii_arcsec = np.minimum(draw_radii(magnitudes, rng), _STAMP_SIDE / _FEWEST_RADII_PER_STAMP * scale)
+    galaxies = {}
+    for plane in tile.planes:
+        psf = Moffat(plane.seeing_arcsec, _MOFFAT_BETA)
+        flux = counts(magnitudes + TYPICAL_COLOURS.get(plane.band, 0), plane.zero_point or 0).astype(np.float32)
+        galaxies[plane.band] = (
+            draw_mock_templates(templates, radii_arcsec, psf, scale, _STAMP_SIDE) * flux[:, None, None]
+        )
+    x, y = _draw_positions(tile, len(templates), rng)
+    with open_tile(tile) as image:
+        for number in range(len(templates)):
+            sky, _, _ = image.crop(x[number], y[number], _STAMP_SIDE)
+            assert sky.tile is not None
+            bands = zip(sky.tile.bands, sky.arrays(), strict=True)
+            yield MultibandImage(tuple(pixels + galaxies[band][number] for band, pixels in bands))
 
 
 def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Generator) -> Table:
     """Put mock galaxies of known class, one at a time, at random places on the images, and classify them.
 
-    Each has a DES-like size for its magnitude, and the survey profile's seeing. Returns one row for each.
+    Each has a DES-like size for its magnitude, and the survey profile's seeing.
+
+    Parameters
+    ----------
+    tiles : list of Tile
+        The images. The first four that have a zero point in every band are used.
+    model : Model
+        The model that classifies them.
+    etg_share : float
+        The fraction of early types that its probabilities are to assume.
+    rng : numpy.random.Generator
+        The generator that chooses the galaxies and their places.
+
+    Returns
+    -------
+    astropy.table.Table
+        For each galaxy, its r `magnitude`, its true `ltg` and `edge_on`, and its `FLAG_LTG` and `FLAG_EdgeOn`.
     """
-    known = mock_templates()
-    tiles = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:TILES]
-    batch, chosen, magnitudes = Classifier(model), [], []
-    for tile in tiles:
-        count, plane = min(_INJECTED // len(tiles), _INJECTED_PER_TILE), tile.reference
-        which = rng.integers(len(known["ltg"]), size=count)
-        bins = rng.integers(len(_BINS) - 1, size=count)
-        magnitude = rng.uniform(np.take(_BINS, bins), np.take(_BINS, bins + 1))
-        scale = plane.pixel_scale_arcsec or 1.0
-        radii = np.minimum(draw_radii(magnitude, rng), _SIDE / 12 * scale)
-        fakes = {
-            each.band: draw_mock_templates(which, radii, Moffat(each.seeing_arcsec, 3.0), scale, _SIDE)
-            * counts(magnitude + TYPICAL_COLOURS.get(each.band, 0), each.zero_point or 0)[:, None, None].astype("f4")
-            for each in tile.planes
-        }
-        x, y = (rng.uniform(0.05, 0.95, count) * length for length in plane.shape[::-1])
-        y = np.sort(np.resize(y[: max(1, _STRIPS * _FULL_WIDTH // plane.shape[1])], count))
-        with open_tile(tile) as opened:
-            for at in range(count):
-                sky, _, _ = opened.crop(x[at], y[at], _SIDE)
-                assert sky.tile is not None
-                batch.add(
-                    MultibandImage(
-                        tuple(
-                            image + fakes[each.band][at]
-                            for image, each in zip(sky.arrays(), sky.tile.planes, strict=True)
-                        )
-                    )
-                )
-        chosen += which.tolist()
-        magnitudes += magnitude.tolist()
-    answers = answer_columns(batch.predictions(), model.settings, {"ltg": 1 - etg_share})
-    flags = {name: answers[name].values for name in ("FLAG_LTG", "FLAG_EdgeOn")}
-    return Table(
-        {"magnitude": magnitudes, **{name: known[name][np.array(chosen, int)] for name in ("ltg", "edge_on")}, **flags}
-    )
+    calibrated = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:TILE_COUNT]
+    library, classifier = mock_templates(), Classifier(model)
+    all_templates, all_magnitudes = [], []
+    for tile in calibrated:
+        count = min(_MOST_INJECTED // len(calibrated), _MOST_INJECTED_PER_TILE)
+        templates, magnitudes = rng.integers(len(library["images"]), size=count), _draw_magnitudes(count, rng)
+        for stamp in _injected_stamps(tile, templates, magnitudes, rng):
+            classifier.add(stamp)
+        all_templates += templates.tolist()
+        all_magnitudes += magnitudes.tolist()
+
+    answers = answer_columns(classifier.predictions(), model.settings, {LATE_TYPE.name: 1 - etg_share})
+    truth = {scheme.name: library[scheme.name][np.array(all_templates, int)] for scheme in SCHEMES}
+    predicted = {name: answers[name].values for name in ("FLAG_LTG", "FLAG_EdgeOn")}
+    return Table({"magnitude": all_magnitudes, **truth, **predicted})
 
 
 def recovery_table(injected: Table) -> Table:
-    """The share of each class's injected galaxies that came back as that class, by magnitude. Unclassified is lost."""
-    ltg, edge_on = injected["FLAG_LTG"], injected["FLAG_EdgeOn"]
-    classes = {
-        "ETG": (injected["ltg"] == 0, is_early(ltg)),
-        "LTG": (injected["ltg"] == 1, is_late(ltg)),
-        "edge-on": (injected["edge_on"] == 1, edge_on > 0),
-        "not edge-on": (injected["edge_on"] == 0, edge_on == 0),
-    }
+    """The fraction of each class's injected galaxies that came back as that class. An unclassified one is lost.
+
+    Parameters
+    ----------
+    injected : astropy.table.Table
+        The galaxies, from `inject`.
+
+    Returns
+    -------
+    astropy.table.Table
+        One row for each class and bin of magnitude, with a 95% interval.
+    """
+    flag_ltg, flag_edge_on = injected["FLAG_LTG"], injected["FLAG_EdgeOn"]
     rows = []
-    for name, (truth, found) in classes.items():
-        for low, high in pairwise(_BINS):
-            among = truth & (injected["magnitude"] >= low) & (injected["magnitude"] < high)
-            share = wilson(np.sum(among & found), np.sum(among))
+    for name, in_class, recovered in (
+        ("ETG", injected["ltg"] == 0, flags.is_early(flag_ltg)),
+        ("LTG", injected["ltg"] == 1, flags.is_late(flag_ltg)),
+        ("edge-on", injected["edge_on"] == 1, flag_edge_on >= flags.EDGE_ON),
+        ("not edge-on", injected["edge_on"] == 0, flag_edge_on == flags.NOT_EDGE_ON),
+    ):
+        for low, high in pairwise(_MAGNITUDE_EDGES):
+            in_bin = in_class & (injected["magnitude"] >= low) & (injected["magnitude"] < high)
             rows.append(
                 {
                     "Class": name,
                     "Magnitude": f"{low:g} to {high:g}",
-                    "Injected": int(np.sum(among)),
-                    **share.columns("Recovered"),
+                    "Injected": int(np.sum(in_bin)),
+                    **wilson(np.sum(in_bin & recovered), np.sum(in_bin)).columns("Recovered"),
                 }
             )
     return rows_table(rows)
 
 
 def recovery_figure(recovery: Table) -> Figure:
-    figure, axes = plots.panels(2)
-    middles = np.convolve(_BINS, [0.5, 0.5], "valid")
-    styles = (("ETG", plots.ETG), ("LTG", plots.LTG), ("edge-on", plots.EDGE_ON), ("not edge-on", plots.BLACK))
-    for at, (name, colour) in enumerate(styles):
-        rows = recovery[recovery["Class"] == name]
-        shares = [Fraction(row["Recovered"], row["95% from"], row["to"]) for row in rows]
-        plots.with_intervals(axes[at // 2], middles + 0.06 * (at % 2 - 0.5), shares, name, colour, "os"[at % 2])
-    for each in axes:
-        each.set(xlabel="r magnitude", ylabel="Share recovered", ylim=(0, 1.03))
-        plots.legend(each, loc="lower left")
+    """The table of `recovery_table`: the types on the left, and the orientations on the right."""
+    figure, (left, right) = plots.panels(2)
+    centres = np.array([(low + high) / 2 for low, high in pairwise(_MAGNITUDE_EDGES)])
+    for axes, name, colour, marker, shift in (
+        (left, "ETG", plots.ETG, "o", -0.03),
+        (left, "LTG", plots.LTG, "s", 0.03),
+        (right, "edge-on", plots.EDGE_ON, "o", -0.03),
+        (right, "not edge-on", plots.BLACK, "s", 0.03),
+    ):
+        fractions = [Fraction.from_row(row, "Recovered") for row in recovery[recovery["Class"] == name]]
+        plots.with_intervals(axes, centres + shift, fractions, name, colour, marker)
+    for axes in (left, right):
+        axes.set(xlabel="r magnitude", ylabel="Share recovered", ylim=(0, 1.03))
+        plots.legend(axes, loc="lower left")
     return figure

@@ -1,8 +1,12 @@
-"""The true share of early types, which is not the share that is called so.
+"""The true fraction of early types, which is not the fraction that is called so.
 
 The model was trained on equal classes and makes mistakes, so where early types are rare many of those called ETG are
-not. Each model stores, for each sample that it was validated on, how its probabilities are distributed for each true
-class at each S/N. The user's distribution is a mixture of those two, and the weight of the mixture is the share.
+not. Each model stores, for each sample that it was validated on, how its probabilities p are distributed for each true
+class at each S/N. The user's distribution is a mixture of those two,
+
+    P(p | S/N) = f P(p | S/N, ETG) + (1 - f) P(p | S/N, LTG),
+
+and the weight f, which is fitted by maximum likelihood, is the fraction of early types.
 """
 
 from dataclasses import dataclass
@@ -13,137 +17,193 @@ from astropy.table import Table
 from matplotlib.figure import Figure
 
 from faintmorph.analysis.intervals import Fraction, wilson
-from faintmorph.analysis.results import Results
+from faintmorph.analysis.results import FAINTEST_MAGNITUDE, Results
+from faintmorph.inference import flags
 from faintmorph.inference.model import CONFUSION_SHAPE, confusion_cells
 from faintmorph.plotting import plots
-from faintmorph.plotting.page import rows_table
+from faintmorph.plotting.table_text import rows_table
 
+#: For each reference sample, its counts (S/N, true class, probability), as `ModelSettings.confusion` holds them.
 Confusion = dict[str, list[list[list[int]]]]
 
-_DRAWS = 200
-_FEWEST_PER_CLASS = 100  # in a reference sample
-_FEWEST_GALAXIES = 20
-_GRID = np.linspace(0, 1, 401)
-_FLAGS = {4: "4: robust ETG", 2: "2: secure ETG", 0: "0: ETG", 1: "1: LTG", 3: "3: secure LTG", 5: "5: robust LTG"}
+FEWEST_GALAXIES = 20  #: in the user's sample
+FEWEST_PER_CLASS = 100  #: in a reference sample
+
+_TRIAL_FRACTIONS = np.linspace(0, 1, 401)
+_PSEUDOCOUNT = 0.25  # added to each bin of a reference, so that an empty one does not make a galaxy impossible
+_BOOTSTRAP_DRAWS = 200
+_COPIES_PER_GALAXY = 2  # a reference counts each galaxy about this many times, and is worth that much less
+_MISFIT_FACTOR, _MISFIT_MARGIN = 2, 0.01  # a reference fits nearly as well up to factor x best misfit + margin
+_MAGNITUDE_EDGES = (0, 17, 18, 19, 20, 21, 21.5, FAINTEST_MAGNITUDE)
+_FLAG_NAMES = {
+    flags.ROBUST_ETG: "robust ETG",
+    flags.SECURE_ETG: "secure ETG",
+    flags.ETG: "ETG",
+    flags.LTG: "LTG",
+    flags.SECURE_LTG: "secure LTG",
+    flags.ROBUST_LTG: "robust LTG",
+}
 
 
 @dataclass(frozen=True)
-class Fit:
-    """The share under one reference sample. `misfit` is the divergence of the data from the best mixture."""
+class MixtureFit:
+    """The fraction of early types under one reference sample."""
 
     reference: str
-    share: Fraction
-    misfit: float
-    etg_chance: np.ndarray  #: for a galaxy in each bin of (S/N, probability)
+    etg_fraction: Fraction
+    misfit: float  #: the Kullback-Leibler divergence of the best mixture from the data, in nats for each galaxy
+    p_etg: np.ndarray  #: the probability that a galaxy in each bin of (S/N, probability) is truly early type
 
 
 def observed_counts(results: Results, rows: np.ndarray) -> np.ndarray:
-    """Galaxies in each bin of (S/N, probability). Each of a galaxy's members places a part of it."""
-    depth = confusion_cells(results.snr[rows], np.empty(0))[0] * CONFUSION_SHAPE[2]
-    size, members = CONFUSION_SHAPE[0] * CONFUSION_SHAPE[2], results.cells[rows].T
-    return np.mean([np.bincount(depth + cells, minlength=size) for cells in members], axis=0).reshape(
-        CONFUSION_SHAPE[::2]
-    )
-
-
-def _best_share(counts: np.ndarray, early: np.ndarray, late: np.ndarray) -> float:
-    mixtures = _GRID[:, None] * early.ravel() + (1 - _GRID[:, None]) * late.ravel()
-    return float(_GRID[np.argmax(np.log(mixtures + 1e-12) @ counts.ravel())])
-
-
-def fit_share(counts: np.ndarray, reference: np.ndarray, name: str, rng: np.random.Generator) -> Fit:
-    """The most likely share, with an interval from resampling both the user's galaxies and the reference's."""
-
-    def shapes(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        table = table / table.sum(axis=2, keepdims=True)
-        return table[:, 0], table[:, 1]
-
-    smoothed = reference + 0.25
-    early, late = shapes(smoothed)
-    share, total = _best_share(counts, early, late), counts.sum()
-    # Each reference galaxy is counted in about two copies, so it is worth half as many independent ones.
-    draws = [
-        _best_share(rng.multinomial(round(total), counts.ravel() / total), *shapes(rng.gamma(smoothed / 2) + 1e-9))
-        for _ in range(_DRAWS)
+    """The galaxies of `rows` in each bin of (S/N, probability), averaged over the ensemble's members."""
+    snr_bin_count, _, p_bin_count = CONFUSION_SHAPE
+    snr_bins, _ = confusion_cells(results.snr[rows], np.empty(0))
+    counts = [
+        np.bincount(snr_bins * p_bin_count + p_bins, minlength=snr_bin_count * p_bin_count)
+        for p_bins in results.p_ltg_bins[rows].T
     ]
+    return np.mean(counts, axis=0).reshape(snr_bin_count, p_bin_count)
+
+
+def _class_distributions(reference: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """P(p | S/N, ETG) and P(p | S/N, LTG), from a reference's counts."""
+    normalised = reference / reference.sum(axis=2, keepdims=True)
+    return normalised[:, 0], normalised[:, 1]
+
+
+def _likeliest_fraction(counts: np.ndarray, early: np.ndarray, late: np.ndarray) -> float:
+    """The f that maximises the sum over bins of counts x log(f early + (1 - f) late)."""
+    trials = _TRIAL_FRACTIONS[:, None]
+    mixtures = trials * early.ravel() + (1 - trials) * late.ravel()
+    log_likelihood = np.log(mixtures + 1e-12) @ counts.ravel()
+    return float(_TRIAL_FRACTIONS[np.argmax(log_likelihood)])
+
+
+def _bootstrap_fraction(counts: np.ndarray, reference: np.ndarray, rng: np.random.Generator) -> float:
+    """The likeliest fraction after resampling both the user's galaxies and the reference's."""
+    total = counts.sum()
+    resampled_counts = rng.multinomial(round(total), counts.ravel() / total)
+    resampled_reference = rng.gamma(reference / _COPIES_PER_GALAXY) + 1e-9  # once normalised, a Dirichlet draw
+    return _likeliest_fraction(resampled_counts, *_class_distributions(resampled_reference))
+
+
+def fit_mixture(counts: np.ndarray, reference: np.ndarray, name: str, rng: np.random.Generator) -> MixtureFit:
+    """Fit `observed_counts` as a mixture of one reference's two classes, with a 95% bootstrap interval."""
+    smoothed = reference + _PSEUDOCOUNT
+    early, late = _class_distributions(smoothed)
+    fraction = _likeliest_fraction(counts, early, late)
+    draws = [_bootstrap_fraction(counts, smoothed, rng) for _ in range(_BOOTSTRAP_DRAWS)]
     low, high = np.quantile(draws, [0.025, 0.975])
-    mixture = share * early + (1 - share) * late
-    seen = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
-    misfit = float(np.sum(counts * np.log((seen + 1e-12) / mixture)) / total)
-    return Fit(name, Fraction(share, min(low, share), max(high, share)), misfit, share * early / mixture)
 
-
-def fit_all(counts: np.ndarray, confusion: Confusion, rng: np.random.Generator) -> list[Fit]:
-    """A fit under each reference sample that is large enough, the best first."""
-    references = {name: np.array(table, float) for name, table in confusion.items()}
-    usable = {name: table for name, table in references.items() if table.sum(axis=(0, 2)).min() >= _FEWEST_PER_CLASS}
-    if counts.sum() < _FEWEST_GALAXIES:
-        return []
-    return sorted((fit_share(counts, table, name, rng) for name, table in usable.items()), key=lambda fit: fit.misfit)
-
-
-def combined(fits: list[Fit]) -> Fraction:
-    """The best fit's share, in an interval that spans every reference that fits nearly as well."""
-    close = [fit.share for fit in fits if fit.misfit <= 2 * fits[0].misfit + 0.01]
-    return Fraction(close[0].value, min(each.low for each in close), max(each.high for each in close))
-
-
-def reference_table(fits: list[Fit]) -> Table:
-    return rows_table(
-        [
-            {
-                "Reference": fit.reference,
-                **fit.share.columns("ETG share"),
-                "Misfit": fit.misfit,
-            }
-            for fit in fits
-        ]
+    mixture = fraction * early + (1 - fraction) * late
+    observed = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-9)
+    return MixtureFit(
+        reference=name,
+        etg_fraction=Fraction(fraction, min(low, fraction), max(high, fraction)),
+        misfit=float(np.sum(counts * np.log((observed + 1e-12) / mixture)) / counts.sum()),
+        p_etg=fraction * early / mixture,
     )
+
+
+def fit_references(counts: np.ndarray, confusion: Confusion, rng: np.random.Generator) -> list[MixtureFit]:
+    """Fit the fraction of early types under each reference sample that is large enough.
+
+    Parameters
+    ----------
+    counts : array
+        The user's galaxies, from `observed_counts`.
+    confusion : dict
+        The `settings.confusion` of the model that classified them.
+    rng : numpy.random.Generator
+        The generator for the bootstrap.
+
+    Returns
+    -------
+    list of MixtureFit
+        The best fit first. It is empty if there are fewer than 20 galaxies.
+    """
+    if counts.sum() < FEWEST_GALAXIES:
+        return []
+    fits = []
+    for name, stored in confusion.items():
+        reference = np.array(stored, float)
+        if reference.sum(axis=(0, 2)).min() >= FEWEST_PER_CLASS:
+            fits.append(fit_mixture(counts, reference, name, rng))
+    return sorted(fits, key=lambda fit: fit.misfit)
+
+
+def combined_fraction(fits: list[MixtureFit]) -> Fraction:
+    """The best fit's fraction, in an interval that spans every reference that fits nearly as well."""
+    best = fits[0]
+    close = [fit.etg_fraction for fit in fits if fit.misfit <= _MISFIT_FACTOR * best.misfit + _MISFIT_MARGIN]
+    return Fraction(best.etg_fraction.value, min(each.low for each in close), max(each.high for each in close))
+
+
+def reference_table(fits: list[MixtureFit]) -> Table:
+    """The fraction and the misfit under each reference."""
+    return rows_table(
+        [{"Reference": fit.reference, **fit.etg_fraction.columns("ETG share"), "Misfit": fit.misfit} for fit in fits]
+    )
+
+
+def _magnitude_bin_name(low: float, high: float) -> str:
+    if low == _MAGNITUDE_EDGES[0]:
+        return f"under {high:g}"
+    if high == _MAGNITUDE_EDGES[-1]:
+        return f"over {low:g}"
+    return f"{low:g} to {high:g}"
 
 
 def by_magnitude(results: Results, confusion: Confusion, rng: np.random.Generator) -> Table:
-    """The share called ETG, and the corrected share, in bins of magnitude."""
+    """The fraction called ETG, and the corrected fraction, in each bin of magnitude that has enough galaxies."""
     rows = []
-    for low, high in pairwise((0, 17, 18, 19, 20, 21, 21.5, 35)):
-        among = results.classified & (results.magnitude >= low) & (results.magnitude < high)
-        if fits := fit_all(observed_counts(results, among), confusion, rng):
-            share, count = combined(fits), int(among.sum())
-            name = f"under {high:g}" if not low else f"over {low:g}" if high == 35 else f"{low:g} to {high:g}"
+    for low, high in pairwise(_MAGNITUDE_EDGES):
+        in_bin = results.classified & (results.magnitude >= low) & (results.magnitude < high)
+        if fits := fit_references(observed_counts(results, in_bin), confusion, rng):
+            count = int(in_bin.sum())
             rows.append(
-                {"Magnitude": name, "Galaxies": count, "Called ETG": np.count_nonzero(among & results.early) / count}
-                | share.columns("Corrected")
+                {
+                    "Magnitude": _magnitude_bin_name(low, high),
+                    "Galaxies": count,
+                    "Called ETG": np.count_nonzero(in_bin & results.early) / count,
+                    **combined_fraction(fits).columns("Corrected"),
+                }
             )
     return rows_table(rows)
 
 
 def share_figure(table: Table) -> Figure:
+    """The table of `by_magnitude`, with its intervals."""
     figure, (axes,) = plots.panels(1)
     called = [wilson(row["Called ETG"] * row["Galaxies"], row["Galaxies"]) for row in table]
-    corrected = [Fraction(row["Corrected"], row["95% from"], row["to"]) for row in table]
-    places = np.arange(len(table))
-    plots.with_intervals(axes, places - 0.06, called, "called ETG", "0.45", "s")
-    plots.with_intervals(axes, places + 0.06, corrected, "corrected", plots.ETG)
-    axes.set_xticks(places, table["Magnitude"], fontsize=8)
+    corrected = [Fraction.from_row(row, "Corrected") for row in table]
+    x = np.arange(len(table))
+    plots.with_intervals(axes, x - 0.06, called, "called ETG", "0.45", "s")
+    plots.with_intervals(axes, x + 0.06, corrected, "corrected", plots.ETG)
+    axes.set_xticks(x, table["Magnitude"], fontsize=8)
     axes.set(xlabel="Magnitude", ylabel="Share of early types", ylim=(0, None))
     plots.legend(axes)
     return figure
 
 
-def flag_purity(results: Results, fits: list[Fit]) -> Table:
-    """The expected share of each flag's galaxies that are of its class, under the best reference and under all."""
+def flag_purity(results: Results, fits: list[MixtureFit]) -> Table:
+    """The expected fraction of each flag's galaxies that are of its class, under the best reference and under all."""
     rows = []
-    for flag, name in _FLAGS.items():
-        among = results.ltg == flag
-        if among.any():
-            counts = observed_counts(results, among)
-            purity = [abs(flag % 2 - float(np.sum(counts * fit.etg_chance) / counts.sum())) for fit in fits]
-            rows.append(
-                {
-                    "FLAG_LTG": name,
-                    "Galaxies": int(among.sum()),
-                    "Purity": purity[0],
-                    "Lowest": min(purity),
-                    "Highest": max(purity),
-                }
-            )
+    for flag, name in _FLAG_NAMES.items():
+        flagged = results.flag_ltg == flag
+        if not flagged.any():
+            continue
+        counts = observed_counts(results, flagged)
+        truly_early = np.array([np.sum(counts * fit.p_etg) / counts.sum() for fit in fits])
+        purity = truly_early if flags.is_early(np.array(flag)) else 1 - truly_early
+        rows.append(
+            {
+                "FLAG_LTG": f"{flag}: {name}",
+                "Galaxies": int(flagged.sum()),
+                "Purity": purity[0],
+                "Lowest": purity.min(),
+                "Highest": purity.max(),
+            }
+        )
     return rows_table(rows)

@@ -17,11 +17,28 @@ _NOTICE = (
 
 
 def demo(output: PathLike = "faintmorph-demo", *, overwrite: bool = False, progress: bool = False) -> Path:
-    """Classify the mock field, write catalog.fits and report.html in `output`, and return the page's path."""
-    table, path = (check_output(Path(output, name), overwrite=overwrite) for name in ("catalog.fits", "report.html"))
+    """Classify the mock field that ships in the package, and write its report.
+
+    Parameters
+    ----------
+    output : path
+        The folder for catalog.fits and report.html.
+    overwrite : bool
+        Replace those files if they exist.
+    progress : bool
+        Print what is being done.
+
+    Returns
+    -------
+    pathlib.Path
+        The report's file.
+    """
+    catalogue_path = check_output(Path(output, "catalog.fits"), overwrite=overwrite)
+    report_path = check_output(Path(output, "report.html"), overwrite=overwrite)
+    truth = FIELD / "truth.fits"
     say(progress, _NOTICE)
-    classify(FIELD, table, catalog=FIELD / "truth.fits", overwrite=overwrite, progress=progress, load=False)
-    page = build_report(read_results(table), images=[FIELD], compare=[FIELD / "truth.fits"])
-    replace(page, title="faintmorph demo: a mock field", notices=[_NOTICE, *page.notices]).write(path)
-    say(progress, f"Wrote {path}")
-    return path
+    classify(FIELD, catalogue_path, catalog=truth, overwrite=overwrite, progress=progress, load=False)
+    page = build_report(read_results(catalogue_path), images=[FIELD], compare=[truth])
+    replace(page, title="faintmorph demo: a mock field", notices=[_NOTICE, *page.notices]).write(report_path)
+    say(progress, f"Wrote {report_path}")
+    return report_path

@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 
-from faintmorph.analysis.report_page import (
-    build_report,
-)
+from faintmorph.analysis.report_page import build_report
 from faintmorph.analysis.results import read_results
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.images.surveys import Survey, load_survey
@@ -28,10 +26,37 @@ def report(
     overwrite: bool = False,
     progress: bool = False,
 ) -> Page:
-    """Validate a catalogue that `classify` wrote, and write one self-contained HTML file to `output`.
+    """Validate a catalogue that `classify` wrote, on one self-contained HTML page.
 
-    `images` adds galleries, measured structure and injected galaxies. Each `compare` table adds the checks that its
-    columns allow. `export` is a folder for PDF, LaTeX and ECSV. The page's `items` holds every table and figure.
+    Parameters
+    ----------
+    catalog : path or table
+        The catalogue, as a file or a table.
+    output : path, optional
+        The HTML file to write.
+    images : path or list of paths
+        The images that it was made from. They add galleries, measured structure and injected galaxies.
+    compare : path, table, or list of them
+        Outside tables. Each adds the checks that its columns allow.
+    export : path, optional
+        A folder for each figure as PDF, and each table as ECSV and LaTeX.
+    quality_cuts : bool
+        Make the quality cuts of Vega-Ferrero et al. (2021) on the outside tables.
+    model : path, optional
+        The folder of the model that made the catalogue, if that is not the shipped one.
+    survey : str, path or Survey, optional
+        The images' survey profile, by name or as a file, if their headers do not tell it.
+    seed : int
+        The seed of the random samples and the bootstrap.
+    overwrite : bool
+        Replace `output` and `export` if they exist.
+    progress : bool
+        Print the notices and the summary.
+
+    Returns
+    -------
+    Page
+        Its `items` holds every table and figure by name. A notebook shows it as it is.
     """
     path = check_output(output, overwrite=overwrite) if output is not None else None
     folder = check_output(export, overwrite=overwrite, folder=True) if export is not None else None

@@ -1,129 +1,212 @@
-"""`evaluate`: a model's scores on labelled galaxies that it has never seen."""
+"""The page that `evaluate` writes: a section for each yes/no output that has labels, and further checks."""
+
+import math
+from dataclasses import dataclass
 
 import numpy as np
 from astropy.table import Table
+from matplotlib.figure import Figure
 
-from faintmorph.analysis.intervals import wilson
-from faintmorph.evaluation import scores
-from faintmorph.evaluation.predictions import AT_21, OBSERVED, galaxy_versions
-from faintmorph.evaluation.scores import Scored
-from faintmorph.inference.flags import is_early
-from faintmorph.plotting.page import Gallery, Item, Section, Thumbnail, rows_table
+from faintmorph.analysis.intervals import Fraction, wilson
+from faintmorph.evaluation import metrics, score_figures, scores
+from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
+from faintmorph.evaluation.predictions import AT_21, FAINTEST, OBSERVED, galaxy_versions
+from faintmorph.inference import flags
+from faintmorph.inference.model import Model
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, YesNo, reported
+from faintmorph.plotting.page import Gallery, Item, Page, Section, Thumbnail
+from faintmorph.plotting.table_text import rows_table
 from faintmorph.plotting.thumbnails import thumbnail_image
 from faintmorph.samples.labels import Labels
 
-_TITLES = {"ltg": "Early against late type", "edge_on": "Edge-on against the rest"}
-_PAPER = {"ltg": (1, 2, 3, 4, 5, 6), "edge_on": (3, 4, 7, 8, 9, 10)}  # two tables, then four figures
-_DES_ETG_SHARE = 0.12
-_MISTAKES = 7
+_DES_ETG_FRACTION = 0.12  # of the secure galaxies in Table 5 of Vega-Ferrero et al. (2021)
+_INTERMEDIATE_TTYPE = 0.5  # up to this |T|, Vega-Ferrero et al. (2021) give a galaxy neither label
+_MISTAKES_PER_LINE = 7
 
 
-def _mistakes(scored: Scored, labels: Labels, seed: int) -> Gallery:
+@dataclass(frozen=True)
+class _PaperScheme:
+    """One of the two classifications of Vega-Ferrero et al. (2021), with the numbers of its tables and figures."""
+
+    output: YesNo
+    title: str
+    first_table: int  #: of two
+    first_figure: int  #: of four
+
+
+_PAPER_SCHEMES = (
+    _PaperScheme(LATE_TYPE, "Early against late type", first_table=1, first_figure=3),
+    _PaperScheme(EDGE_ON, "Edge-on against the rest", first_table=3, first_figure=7),
+)
+
+
+def _worst_mistakes(answers: LabelledAnswers, labels: Labels, seed: int) -> Gallery:
     """The wrong answers that the model was surest of."""
-    rows: dict[str, list[Thumbnail | None]] = {}
-    names = scores.CLASSES[scored.scheme]
-    for kind in (0, 1):
-        for view in (OBSERVED, AT_21):
-            wrong = scored[(scored.truth == kind) & (scored.called == 1 - kind) & (scored.column("view") == view)]
-            for at in np.argsort(-np.abs(wrong.median - kind))[:_MISTAKES]:
-                row = int(wrong.column("row")[at])
-                galaxy, _ = galaxy_versions(labels, row, seed, faint=view != OBSERVED, colour=True)[view]
-                assert galaxy is not None
-                lines = [labels.id[row], f"P({names[1]}) = {wrong.median[at]:.2f}"]
-                rows.setdefault(f"Labelled {names[kind]}, {view}", []).append(Thumbnail(thumbnail_image(galaxy), lines))
-    return Gallery(rows)
+    lines: dict[str, list[Thumbnail | None]] = {}
+    class_names = answers.output.classes
+    for label, opposite in ((NO, YES), (YES, NO)):
+        for version in (OBSERVED, AT_21):
+            wrong = answers[(answers.truth == label) & (answers.predicted == opposite) & (answers.version == version)]
+            worst = wrong[np.argsort(-np.abs(wrong.median - label))[:_MISTAKES_PER_LINE]]
+            for row, probability in zip(worst.column("row").tolist(), worst.median, strict=True):
+                image = galaxy_versions(labels, row, seed, faint=version != OBSERVED, colour=True)[version].image
+                assert image is not None  # it was classified
+                caption = [labels.id[row], f"P({class_names[YES]}) = {probability:.2f}"]
+                heading = f"Labelled {class_names[label]}, {version}"
+                lines.setdefault(heading, []).append(Thumbnail(thumbnail_image(image), caption))
+    return Gallery(lines)
 
 
-def scheme_section(scored: Scored, labels: Labels, seed: int) -> Section:
-    scheme, paper = scored.scheme, scored.papers_sample()
-    number = _PAPER[scheme]
-    by_magnitude = scores.binned_table(paper, scores.magnitude_bins(paper))
-    pool = "All samples together: the originals, with their rnd and max copies to r = 21.5."
+def _paper_table(number: int, rest_of_caption: str, table: Table) -> Item:
+    return Item(f"table{number}", f"The paper's Table {number}{rest_of_caption}", table)
+
+
+def _paper_figure(number: int, rest_of_caption: str, figure: Figure) -> Item:
+    return Item(f"figure{number}", f"The paper's figure {number}{rest_of_caption}", figure)
+
+
+def _paper_items(scheme: _PaperScheme, answers: LabelledAnswers, labels: Labels, seed: int) -> list[Item]:
+    """What only the two published classifications get: their numbered tables and figures, and their mistakes."""
+    name, table, figure = scheme.output.name, scheme.first_table, scheme.first_figure
+    sample = answers.paper_sample()
+    by_magnitude = scores.binned_table(sample, scores.magnitude_bins(sample))
+    by_size = scores.binned_table(sample, scores.radius_bins(sample))
+    pooled = f"All samples together: the originals, with their rnd and max copies to r = {FAINTEST}."
+    certainties = (
+        f"Secure: the members are within {flags.SECURE_SPREAD}. "
+        f"Robust: all below {flags.ROBUST_BELOW} or all above {flags.ROBUST_ABOVE}."
+    )
+    items = [
+        _paper_table(table, f". {pooled} The threshold is the model's own.", scores.member_table(sample)),
+        _paper_table(table + 1, ": the median, by r magnitude.", by_magnitude),
+        Item(f"{name}_by_size", "The same by measured half-light radius.", by_size),
+        Item(f"{name}_secure", certainties, scores.security_table(sample)),
+        _paper_figure(figure, ": the scored images that have a magnitude.", score_figures.magnitude_figure(sample)),
+        _paper_figure(figure + 1, ", and the reliability diagram.", score_figures.probability_figure(sample)),
+        _paper_figure(figure + 2, ": ROC curves and the confusion matrix.", score_figures.roc_figure(sample)),
+        _paper_figure(figure + 3, ".", score_figures.trend_figure(by_magnitude)),
+    ]
+    mistakes = _worst_mistakes(answers, labels, seed)
+    if mistakes.rows:
+        caption = "The worst mistakes. Some will be wrong labels; none was dropped."
+        items.append(Item(f"{name}_mistakes", caption, mistakes))
+    return items
+
+
+def _output_section(answers: LabelledAnswers, labels: Labels, seed: int) -> tuple[Section, list[str]]:
+    """One yes/no output's section, and its lines for the page's summary."""
+    name, headline = answers.output.name, scores.headline_table(answers)
     items = [
         Item(
-            f"{scheme}_headline",
+            f"{name}_headline",
             "The mean of the two classes' completeness, and the expected calibration error.",
-            scores.headline_table(scored),
+            headline,
         ),
         Item(
-            f"{scheme}_classes",
-            "Each class. Purity is for the sample's own mix of classes.",
-            scores.class_table(scored),
+            f"{name}_classes", "Each class. Purity is for the sample's own mix of classes.", scores.class_table(answers)
         ),
-        Item(
-            f"table{number[0]}",
-            f"The paper's Table {number[0]}. {pool} The threshold is the model's own.",
-            scores.member_table(paper),
-        ),
-        Item(f"table{number[1]}", f"The paper's Table {number[1]}: the median, by r magnitude.", by_magnitude),
-        Item(
-            f"{scheme}_by_size",
-            "The same by measured half-light radius.",
-            scores.binned_table(paper, scores.radius_bins(paper)),
-        ),
-        Item(
-            f"{scheme}_secure",
-            "Secure: the members are within 0.3. Robust: all below 0.3 or all above 0.7.",
-            scores.security_table(paper),
-        ),
-        Item(
-            f"figure{number[2]}",
-            f"The paper's figure {number[2]}: the scored images that have a magnitude.",
-            scores.magnitude_figure(paper),
-        ),
-        Item(
-            f"figure{number[3]}",
-            f"The paper's figure {number[3]}, and the reliability diagram.",
-            scores.probability_figure(paper),
-        ),
-        Item(
-            f"figure{number[4]}",
-            f"The paper's figure {number[4]}: ROC curves and the confusion matrix.",
-            scores.roc_figure(paper),
-        ),
-        Item(f"figure{number[5]}", f"The paper's figure {number[5]}.", scores.trend_figure(by_magnitude)),
     ]
-    if (gallery := _mistakes(scored, labels, seed)).rows:
-        items.append(
-            Item(f"{scheme}_mistakes", "The worst mistakes. Some will be wrong labels; none was dropped.", gallery)
-        )
-    return Section(_TITLES[scheme], [], items)
+    title = name
+    for scheme in _PAPER_SCHEMES:
+        if scheme.output.name == name:
+            title = scheme.title
+            items += _paper_items(scheme, answers, labels, seed)
+
+    summary = []
+    for row in headline:
+        accuracy = Fraction.from_row(row, "Balanced accuracy")
+        if math.isfinite(accuracy.value):
+            summary.append(
+                f"{title}, {row['Sample']}, {row['View']}: balanced accuracy {accuracy.value:.3f} "
+                f"({accuracy.low:.3f} to {accuracy.high:.3f}) on {row['Galaxies']:,} galaxies."
+            )
+    return Section(title, [], items), summary
 
 
-def further_checks(predictions: Table, scored: dict[str, Scored]) -> Section:
-    checks = []
-    for view in (OBSERVED, AT_21):
-        rows = predictions[predictions["view"] == view]
-        ltg, edge_on = np.asarray(rows["FLAG_LTG"]), np.asarray(rows["FLAG_EdgeOn"])
-        early, between = is_early(ltg), np.abs(rows["ttype"]) <= 0.5
-        lenticular = (rows["ltg"] == 0) & (rows["edge_on"] == 1)
-        for name, among, hit in (
-            ("Unclassified, of all galaxies", ltg == ltg, ltg < 0),
-            ("Called edge-on, of those called ETG", early, edge_on > 0),
-            ("Robust edge-on, of robust ETGs", ltg == 4, edge_on == 3),
-            ("Called ETG, of edge-on lenticulars", lenticular, early),
-            ("Called edge-on, of edge-on lenticulars", lenticular, edge_on > 0),
-            ("Secure, of intermediate T-types (|T| up to 0.5)", between, ltg >= 2),
-            ("Called ETG, of intermediate T-types", between, early),
-            ("Robust ETG, of intermediate T-types", between, ltg == 4),
-            ("Robust LTG, of intermediate T-types", between, ltg == 5),
+def _checks_table(predictions: Table, labels: Labels) -> Table:
+    """How the two published classifications agree with each other, and what they make of galaxies between classes."""
+    rows = []
+    for version in (OBSERVED, AT_21):
+        images = predictions[predictions["view"] == version]
+        galaxies = labels[np.asarray(images["row"])]
+        flag_ltg, flag_edge_on = np.asarray(images["FLAG_LTG"]), np.asarray(images["FLAG_EdgeOn"])
+        early, robust_early = flags.is_early(flag_ltg), flag_ltg == flags.ROBUST_ETG
+        edge_on = flag_edge_on >= flags.EDGE_ON
+        lenticular = (galaxies.targets[LATE_TYPE.name] == NO) & (galaxies.targets[EDGE_ON.name] == YES)
+        intermediate = np.abs(galaxies.ttype) <= _INTERMEDIATE_TTYPE
+        for name, part, whole in (
+            ("Unclassified, of all galaxies", flag_ltg == flags.UNCLASSIFIED, np.ones(len(images), bool)),
+            ("Called edge-on, of those called ETG", edge_on, early),
+            ("Robust edge-on, of robust ETGs", flag_edge_on == flags.ROBUST_EDGE_ON, robust_early),
+            ("Called ETG, of edge-on lenticulars", early, lenticular),
+            ("Called edge-on, of edge-on lenticulars", edge_on, lenticular),
+            ("Secure, of intermediate T-types (|T| up to 0.5)", flag_ltg >= flags.SECURE_ETG, intermediate),
+            ("Called ETG, of intermediate T-types", early, intermediate),
+            ("Robust ETG, of intermediate T-types", robust_early, intermediate),
+            ("Robust LTG, of intermediate T-types", flag_ltg == flags.ROBUST_LTG, intermediate),
         ):
-            if count := int(np.sum(among)):
-                share = wilson(np.sum(hit[among]), count)
-                checks.append({"Check": name, "View": view, "Galaxies": count, **share.columns("Share")})
-    items = [
-        Item(
-            "checks",
-            "Only discs can be edge-on, so an edge-on ETG should be rare, and a lenticular.",
-            rows_table(checks),
-        )
-    ]
+            if count := int(np.sum(whole)):
+                fraction = wilson(np.sum(part & whole), count)
+                rows.append({"Check": name, "View": version, "Galaxies": count, **fraction.columns("Share")})
+    return rows_table(rows)
+
+
+def _further_checks(predictions: Table, labels: Labels, types: LabelledAnswers) -> Section:
+    caption = "Only discs can be edge-on, so an edge-on ETG should be rare, and a lenticular."
+    items = [Item("checks", caption, _checks_table(predictions, labels))]
     population = [
-        {"Sample": name, "View": view, **scores.robust_early_types(part, _DES_ETG_SHARE)}
-        for (name, view), part in scores.groups(scored["ltg"]).items()
-        if 0 < part.truth.sum() < len(part)
+        {"Sample": sample, "View": version, **scores.robust_early_types(group, _DES_ETG_FRACTION)}
+        for (sample, version), group in types.by_sample_and_version().items()
+        if metrics.has_both_classes(group.truth)
     ]
     if population:
-        caption = "FLAG_LTG = 4 with --etg-share 0.12, when each sample is reweighted to 12% early types, as DES has."
+        caption = (
+            f"FLAG_LTG = {flags.ROBUST_ETG} with --etg-share {_DES_ETG_FRACTION}, when each sample is reweighted to "
+            f"{_DES_ETG_FRACTION:.0%} early types, as DES has."
+        )
         items.append(Item("population", caption, rows_table(population)))
     return Section("Further checks", [], items)
+
+
+def _notices(labels: Labels, left_out: int, faint: bool) -> list[str]:
+    notices = []
+    if left_out:
+        notices.append(f"{left_out:,} galaxies that the model was trained on were left out.")
+    if mock_samples := sorted(set(labels.sample[labels.mock])):
+        notices.append(f"These samples are mock galaxies, not real ones: {', '.join(mock_samples)}.")
+    if faint:
+        notices.append(
+            f"Every view but '{OBSERVED}' is an artificial copy of a bright galaxy, in DES's seeing and noise."
+        )
+    return notices
+
+
+def build_evaluation(
+    predictions: Table, labels: Labels, model: Model, *, left_out: int, faint: bool, seed: int
+) -> Page:
+    """The page for what `predict_labelled` gave. `left_out` counts the galaxies that the model was trained on."""
+    settings, label_rows = model.settings, np.asarray(predictions["row"])
+    answers = {
+        output.name: LabelledAnswers.of(predictions, labels.targets[output.name][label_rows], output, settings.members)
+        for output in reported(settings.outputs)
+        if isinstance(output, YesNo)
+    }
+    sections = []
+    summary = [f"{len(labels):,} galaxies were scored. An unclassified one counts as wrong. Intervals are 95%."]
+    for labelled in answers.values():
+        if len(labelled):
+            section, lines = _output_section(labelled, labels, seed)
+            sections.append(section)
+            summary += lines
+    return Page(
+        title="Evaluation of a faintmorph model",
+        notices=_notices(labels, left_out, faint),
+        summary=summary,
+        sections=[*sections, _further_checks(predictions, labels, answers[LATE_TYPE.name])],
+        provenance={
+            "Model": model.hash,
+            "Recipe": settings.recipe,
+            "Samples": ", ".join(dict.fromkeys(labels.sample)),
+            "Seed": seed,
+        },
+    )

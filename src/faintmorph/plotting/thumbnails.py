@@ -1,4 +1,4 @@
-"""Small colour pictures of galaxies."""
+"""Small colour images of galaxies."""
 
 import math
 
@@ -9,15 +9,15 @@ from faintmorph.measure.petrosian import Measurement
 from faintmorph.measure.sources import measure_source
 from faintmorph.plotting.colour import to_rgb
 
-_SIDE = 84
+_SIDE = 84  # pixels
 _FIELD = 10.0  # half-light radii
 
 
-def thumbnail_image(galaxy: MultibandImage, found: Measurement | None = None) -> np.ndarray:
-    """A picture of the galaxy and its surroundings, with its bands brought to one zero point where they have one."""
-    found = found or measure_source(galaxy)
-    width = _FIELD * found.radius if math.isfinite(found.radius) else float(max(galaxy.bands[0].shape))
-    bands = np.stack([cut.pixels for cut in galaxy.cut(found.x, found.y, width, _SIDE)])
+def thumbnail_image(galaxy: MultibandImage, measured: Measurement | None = None) -> np.ndarray:
+    """A colour image of the galaxy and its surroundings. Bands that have zero points are brought to the same one."""
+    measured = measured or measure_source(galaxy)
+    width = _FIELD * measured.radius if math.isfinite(measured.radius) else float(max(galaxy.bands[0].shape))
+    bands = np.stack([stamp.pixels for stamp in galaxy.cut(measured.x, measured.y, width, _SIDE)])
     zero_points = np.array([plane.zero_point for plane in galaxy.tile.planes] if galaxy.tile else [], float)
     if zero_points.size and np.isfinite(zero_points).all():
         bands *= (10 ** (-0.4 * (zero_points - zero_points[0])))[:, None, None]
