@@ -116,3 +116,9 @@ def test_outputs_that_do_not_match_the_onnx_file_are_refused_at_once(change, tmp
     (model / "model.json").write_text(json.dumps(settings))
     with pytest.raises(InputError, match=r"model\.json: declares .* but ensemble\.onnx gives \(3, 9\)"):
         faintmorph.classify(FIELD, catalog=FIELD / "truth.fits", model=model)
+
+
+@pytest.mark.parametrize("names", [["snr"], ["size", "size_LO"], ["mp_ltg"]])
+def test_outputs_cannot_share_a_column(names):
+    with pytest.raises(SettingError, match="same name as another"):
+        check_outputs([*SCHEMES, *(Number(name=name) for name in names)])

@@ -20,6 +20,7 @@ MAX_MEMBERS = 5  #: the catalogue has columns P1 to P5
 
 #: A Laplace distribution holds 68% of its probability within this many scale lengths of its centre.
 _LAPLACE_68 = -math.log(1 - 0.6827)
+_OTHER_COLUMNS = ("ID", "FILE", "RA", "DEC", "MAG_AUTO_R", "FLUX_RADIUS_R", "SNR", "TILE", "STATUS")
 _LABEL_WORDS = {"": "nan", "True": "1", "False": "0"}
 
 
@@ -238,7 +239,6 @@ IMPOSTOR = YesNo(name="impostor", description="a star, blank sky or an artefact"
 
 #: The two classifications of Vega-Ferrero et al. (2021), which every model has.
 SCHEMES = (LATE_TYPE, EDGE_ON)
-SCHEME_NAMES = tuple(scheme.name for scheme in SCHEMES)
 
 _KINDS: dict[str, Any] = {each.kind: each for each in (YesNo, Category, Number)}
 
@@ -257,9 +257,14 @@ def head_slices(outputs: Sequence[Output]) -> dict[str, slice]:
 def check_outputs(outputs: Sequence[Output]) -> None:
     """Raise `SettingError` unless these outputs can make one catalogue."""
     names = [output.name for output in outputs]
-    stems = [output.stem.upper() for output in outputs]
-    if len(set(names)) < len(names) or len(set(stems)) < len(stems):
+    if len(set(names)) < len(names):
         raise SettingError(f"two outputs have the same name, among {', '.join(names)}")
+    taken = set(_OTHER_COLUMNS)
+    for output in reported(outputs):
+        for column in output.columns(np.zeros((0, *output.shape), np.float32), np.zeros(0, bool), MAX_MEMBERS):
+            if column.name.upper() in taken:  # FITS ignores letter case
+                raise SettingError(f"the column {column.name} of the output {output.name} has the same name as another")
+            taken.add(column.name.upper())
     declared = {(output.name, output.stem, output.flag) for output in outputs if isinstance(output, YesNo)}
     for scheme in SCHEMES:
         if (scheme.name, scheme.stem, scheme.flag) not in declared:
