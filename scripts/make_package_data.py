@@ -10,7 +10,8 @@ from astropy.io import fits
 
 import faintmorph
 from faintmorph.analysis.demo import FIELD
-from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
+from faintmorph.mocksky.galaxies import draw_galaxy
+from faintmorph.mocksky.rendering import moffat, render
 from faintmorph.redshifting.psf import SEEING_BETA
 
 SEED = 7  # the shipped model's mock galaxies come from seed 0

@@ -8,7 +8,8 @@ import numpy as np
 
 import faintmorph
 from faintmorph.images.surveys import built_in
-from faintmorph.mocksky.galaxies import draw_galaxy, moffat, render
+from faintmorph.mocksky.galaxies import draw_galaxy
+from faintmorph.mocksky.rendering import moffat, render
 from faintmorph.plotting.page import gallery_figure
 from faintmorph.redshifting.des_galaxies import TYPICAL_COLOURS, counts
 

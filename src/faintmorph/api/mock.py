@@ -2,27 +2,37 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from astropy.table import Table, vstack
-
+from faintmorph.mocksky import tile_recipe
 from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import SettingError, require_extra
-from faintmorph.runtime.executors import map_in_order, worker_count
+from faintmorph.runtime.errors import SettingError, require_choice, require_extra
+from faintmorph.runtime.executors import Task, map_in_order, worker_count
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar, say
 
-MAX_TILES, MIN_SIDE, MAX_SIDE, MAX_GALAXIES = 1000, 200, 12_000, 60_000
-
-_FEW_GALAXIES = 500  # drawn sooner than workers would start
-_UNITS = {"RA": "deg", "DEC": "deg", "MAG_AUTO_R": "mag", "FLUX_RADIUS_R": "pix"}
-_ABOUT = {
-    "MAG_AUTO_R": "True total magnitude",
-    "FLUX_RADIUS_R": "Half-light radius after seeing, without noise",
-    "TRUE_LTG": "1 = late type, 0 = early type, -1 = star",
-    "TRUE_EDGE_ON": "1 = axis ratio below 0.25, 0 = above 0.4, -1 = between",
-    "SERSIC_N": "Sersic index, for plain profiles",
+_LIMITS = {
+    "tiles": (1, 1000),
+    "size": (200, 12_000),
+    "galaxies": (1, 60_000),
+    "etg_share": (0, 1),
+    "brightest": (12, 21.4),
+    "stars": (0, 200_000),
+    "crowding": (0, 200),
+    "seeing": (0.5, 2.5),
+    "seeing_variation": (0, 0.5),
+    "depth": (20, 28),
+    "stamps": (1, 10**6),
+    "seed": (0, 2**63),
 }
+_FEW_GALAXIES = 500  # drawn sooner than workers would start
+_BYTES_PER_WORKER, _BYTES_PER_TILE_PIXEL = 2**29, 32
+
+
+def _check_limits(**options: float | None) -> None:
+    for name, value in options.items():
+        low, high = _LIMITS[name]
+        if value is not None and not low <= value <= high:
+            raise SettingError(f"--{name.replace('_', '-')} must be from {low} to {high}, not {value}")
 
 
 def mock(
@@ -33,54 +43,116 @@ def mock(
     galaxies: int | None = None,
     etg_share: float = 0.5,
     brightest: float = 17.0,
+    stars: int | None = None,
+    crowding: int | None = None,
+    seeing_arcsec: float | None = None,
+    seeing_variation: float | None = None,
+    psf_profile: str = "moffat",
+    depth: float | None = None,
     stamps: int | None = None,
     seed: int = 0,
     workers: int | None = None,
     overwrite: bool = False,
     progress: bool = False,
 ) -> Path:
-    """Write mock DES tiles to `output`/tiles, their galaxies to catalog.fits and their stars to stars.fits.
+    """Write mock DES tiles with the truth of their galaxies and stars, or labelled stamps for `train`.
 
-    Each tile is `size` pixels across and has `galaxies` galaxies from `brightest` to r = 21.5: by default as many as
-    DES has in that area, and at least 20. With `stamps`, that many bright labelled stamps and a labels.csv are written
-    instead, for `train`. Returns the path of the catalogue or label table.
+    Parameters
+    ----------
+    output : path
+        The folder to write. It gets tiles/, catalog.fits and stars.fits, or with `stamps` images/ and labels.csv.
+    tiles : int
+        How many tiles.
+    size : int
+        Pixels a side. A full tile has 10,000.
+    galaxies : int, optional
+        The rows of catalog.fits on each tile. By default, as many as DES has in that area, and at least 20.
+    etg_share : float
+        The fraction of early types.
+    brightest : float
+        Galaxies run from this r magnitude to 21.5. Only the large galaxy of a compact group may be brighter.
+    stars : int, optional
+        The stars on each tile, from r = 12 to 21.5, besides those of clusters. By default, half the galaxies. With 0
+        there are no clusters either.
+    crowding : int, optional
+        The number of compact groups on each tile, and of star clusters. By default, 4 on a full tile, and in proportion
+        to the area on another. A group takes at least 3 of `galaxies`.
+    seeing_arcsec : float, optional
+        The r-band FWHM at each tile's centre, from 0.5 to 2.5. By default each tile draws its own, from 0.8 to 1.2.
+        The other bands keep DES's ratios to r.
+    seeing_variation : float, optional
+        The full range of the FWHM across a tile, as a fraction of that at the centre, up to 0.5. By default, 0.1 on a
+        full tile, and in proportion to the side on another. With 0 the PSF is the same everywhere.
+    psf_profile : {"moffat", "kolmogorov", "gaussians"}
+        The last is a double Gaussian, as in SDSS.
+    depth : float, optional
+        The r magnitude, from 20 to 28, of a 5-sigma point source at the tile's central seeing. The other bands and the
+        saturation level move with it. By default the noise is within 15% of DES's, whose depth is 25.04.
+    stamps : int, optional
+        Write this many bright labelled stamps, and no tiles. The options above, from `tiles` on, do not apply to them.
+    seed : int
+        The same seed gives the same result, with any number of workers.
+    workers : int, optional
+        Processes. By default, as many as the job's cores and memory allow.
+    overwrite : bool
+        Replace an existing output.
+    progress : bool
+        Show progress on the terminal.
+
+    Returns
+    -------
+    pathlib.Path
+        The path of catalog.fits, or of labels.csv.
     """
     require_extra("mock", "galsim")
-    from faintmorph.mocksky.coadds import FULL_GALAXIES, FULL_SIDE, Plan, write_tile
+    from faintmorph.mocksky.coadds import write_tile
     from faintmorph.mocksky.labelled import write_labelled
+    from faintmorph.mocksky.psf_field import PSF_PROFILES
+    from faintmorph.mocksky.truth import write_truth
 
-    galaxies = max(20, round(FULL_GALAXIES * (size / FULL_SIDE) ** 2)) if galaxies is None else galaxies
-    limits = {
-        "tiles": (tiles, 1, MAX_TILES),
-        "size": (size, MIN_SIDE, MAX_SIDE),
-        "galaxies": (galaxies, 1, MAX_GALAXIES),
-        "etg-share": (etg_share, 0, 1),
-        "brightest": (brightest, 12, 21.4),
-        "stamps": (1 if stamps is None else stamps, 1, 10**6),
-        "seed": (seed, 0, 2**63),
-    }
-    for name, (value, low, high) in limits.items():
-        if not low <= value <= high:
-            raise SettingError(f"--{name} must be from {low} to {high}, not {value}")
+    _check_limits(tiles=tiles, size=size, galaxies=galaxies, etg_share=etg_share, brightest=brightest)
+    _check_limits(stars=stars, crowding=crowding, seeing=seeing_arcsec, seeing_variation=seeing_variation, depth=depth)
+    _check_limits(stamps=stamps, seed=seed)
+    require_choice("PSF profile", psf_profile, PSF_PROFILES)
+    if galaxies is None:
+        galaxies = tile_recipe.default_galaxies(size)
+    if stars is None:
+        stars = tile_recipe.default_stars(galaxies)
+    if crowding is None:
+        crowding = tile_recipe.default_crowding(size, galaxies)
+    if seeing_variation is None:
+        seeing_variation = tile_recipe.default_seeing_variation(size)
+    if galaxies < (needed := crowding * tile_recipe.FEWEST_GALAXIES_IN_GROUP):
+        raise SettingError(f"--crowding {crowding} needs --galaxies of {needed} or more for its groups, not {galaxies}")
     folder = check_output(output, overwrite=overwrite, folder=True)
-    worth_it = workers or (stamps or tiles * galaxies) > _FEW_GALAXIES
-    count = worker_count(workers, 2**29 + (0 if stamps else 32 * size**2)) if worth_it else 1
+
+    total = stamps or tiles * galaxies
+    if workers is None and total <= _FEW_GALAXIES:
+        workers = 1
+    workers = worker_count(workers, _BYTES_PER_WORKER + (0 if stamps else _BYTES_PER_TILE_PIXEL * size**2))
     with atomic_write(folder) as scratch, progress_bar("Drawing", stamps or tiles, show=progress) as advance:
         scratch.mkdir()
         if stamps:
-            write_labelled(scratch, stamps, seed, count, advance)
+            write_labelled(scratch, stamps, seed, workers, advance)
         else:
-            plans = [Plan(number, size, galaxies, etg_share, brightest, seed) for number in range(tiles)]
-            tasks: list[Any] = [partial(write_tile, scratch / "tiles", plan) for plan in plans]
-            truth: Table = vstack(list(map_in_order(tasks, workers=count, advance=advance)))
-            for column in truth.itercols():
-                column.unit, column.description = _UNITS.get(column.name), _ABOUT.get(column.name)
-            truth.meta.update(ORIGIN="faintmorph mock", SEED=seed)
-            truth[truth["KIND"] != "star"].write(scratch / "catalog.fits")
-            truth[truth["KIND"] == "star"].write(scratch / "stars.fits")
+            tasks: list[Task] = []
+            for number in range(tiles):
+                recipe = tile_recipe.TileRecipe(
+                    number=number,
+                    seed=seed,
+                    side=size,
+                    galaxies=galaxies,
+                    etg_fraction=etg_share,
+                    brightest=brightest,
+                    stars=stars,
+                    crowding=crowding,
+                    seeing_arcsec=seeing_arcsec,
+                    seeing_variation=seeing_variation,
+                    psf_profile=psf_profile,
+                    depth=depth,
+                )
+                tasks.append(partial(write_tile, scratch / "tiles", recipe))
+            write_truth(scratch, list(map_in_order(tasks, workers=workers, advance=advance)), seed)
     table = folder / ("labels.csv" if stamps else "catalog.fits")
-    say(
-        progress,
-        f"Wrote {stamps or tiles * galaxies:,} mock galaxies: {table}, with their images beside it",
-    )
+    say(progress, f"Wrote {total:,} mock galaxies: {table}, with their images beside it")
     return table

@@ -96,6 +96,20 @@ def mock(
     galaxies: Annotated[int | None, o.option("On each tile. Default: as dense as DES.")] = None,
     etg_share: Annotated[float, o.option("The share of early types.")] = 0.5,
     brightest: Annotated[float, o.option("The bright end, in r.")] = 17.0,
+    stars: Annotated[
+        int | None, o.option("On each tile, besides those of clusters; 0 for none. Default: half the galaxies.")
+    ] = None,
+    crowding: Annotated[
+        int | None, o.option("Compact groups, and star clusters, on each tile. Default: 4 of each on a full tile.")
+    ] = None,
+    seeing_arcsec: Annotated[
+        float | None, o.option("The r-band FWHM at a tile's centre, in arcsec. Default: from 0.8 to 1.2.", "--seeing")
+    ] = None,
+    seeing_variation: Annotated[
+        float | None, o.option("The FWHM's range across a tile, as a fraction. Default: 0.1 on a full tile.")
+    ] = None,
+    psf_profile: Annotated[str, o.option("moffat, kolmogorov, or gaussians for a double Gaussian.")] = "moffat",
+    depth: Annotated[float | None, o.option("The r-band 5-sigma point-source magnitude. Default: DES's.")] = None,
     stamps: Annotated[int | None, o.option("Write this many bright labelled stamps, for train, and no tiles.")] = None,
     seed: o.Seed = 0,
     workers: o.Workers = None,
