@@ -33,8 +33,8 @@ _NUCLEATED_FRACTION, _NUCLEUS_FLUX, _NUCLEUS_RADIUS = 0.4, (0.03, 0.12), 0.12
 _GRID_PIXELS = 160  # enough to resolve the lane
 _DUSTY_AXIS_RATIO = 0.12, 0.24
 _BULGE_FLUX, _BULGE_RADIUS, _BULGE_AXIS_RATIO = (0.45, 0.6), (0.3, 0.45), 0.8  # before absorption
-_LANE_OPTICAL_DEPTH, _LANE_SIGMA, _LANE_OFFSET = (3.0, 6.0), (0.08, 0.14), (-0.03, 0.03)
-_LANE_HALF_LENGTH = 0.8  # a Gaussian sigma: the outer disc is clear of dust
+_LANE_OPTICAL_DEPTH, _LANE_SIGMA, _LANE_OFFSET = (3.0, 6.0), (0.1, 0.16), (-0.03, 0.03)
+_LANE_HALF_LENGTH = 0.55  # a Gaussian sigma: the outer disc is clear of dust
 
 
 def _knot_fluxes(rng: np.random.Generator) -> np.ndarray:

@@ -43,9 +43,13 @@ def hide_edge(stamp: np.ndarray, invisible: float) -> np.ndarray:
     return stamp * np.sin(np.pi / 2 * inwards.clip(0, 1)) ** 2
 
 
-def paste(image: np.ndarray, stamp: np.ndarray, x: int, y: int) -> None:
-    """Add a stamp of odd height and width to `image`, centred on one of its pixels. What overhangs is lost."""
+def paste(image: np.ndarray, stamp: np.ndarray, x: int, y: int, ceiling: float = math.inf) -> None:
+    """Add a stamp of odd height and width to `image`, centred on one of its pixels. What overhangs is lost.
+
+    The stamp raises no pixel above `ceiling`, but a pixel that is already above it stays as it is.
+    """
     bottom, left = y - stamp.shape[0] // 2, x - stamp.shape[1] // 2
     target = image[max(bottom, 0) : bottom + stamp.shape[0], max(left, 0) : left + stamp.shape[1]]
     first_row, first_column = max(-bottom, 0), max(-left, 0)
-    target += stamp[first_row : first_row + target.shape[0], first_column : first_column + target.shape[1]]
+    light = stamp[first_row : first_row + target.shape[0], first_column : first_column + target.shape[1]]
+    target[:] = np.minimum(target + light, np.maximum(target, ceiling))

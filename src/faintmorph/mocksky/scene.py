@@ -88,7 +88,7 @@ class Scene:
         return render(seen, 2 * half_width + 1, source.offset)
 
     def add_galaxy(self, source: Source, galaxy: Galaxy, radius: float, allowed_radii: tuple[float, float]) -> bool:
-        """Draw a galaxy enlarged to `radius` pixels, if its half-light radius after seeing is allowed. Say if it was."""
+        """Draw a galaxy at `radius` pixels, or return False if its half-light radius after seeing is not allowed."""
         profile = galaxy.profile.dilate(radius)
         extent = radius * (_LTG_STAMP_IN_RADII if galaxy.ltg else _ETG_STAMP_IN_RADII)
         r_stamp = self.galaxy_stamp(source, "r", profile, extent)
@@ -133,7 +133,8 @@ class Scene:
                 stamp, core = saturate(stamp, self.saturation_level[band], treatment)
                 flat = treatment != "interpolated"
                 self.saturated_cores[band].append(SaturatedCore(self._tile_pixels(source, core), flat, masked))
-            paste(self.images[band], stamp, *source.pixel)
+            # Two blended stars may together pass the level that neither reaches alone.
+            paste(self.images[band], stamp, *source.pixel, ceiling=self.saturation_level[band])
             row[f"SATURATED_{band.upper()}"] = saturated[band]
         row["SATURATED"] = any(saturated.values())
         row["CORE"] = treatment if row["SATURATED"] else ""
