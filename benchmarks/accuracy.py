@@ -17,8 +17,9 @@ from faintmorph import Status
 from faintmorph.inference import flags
 from faintmorph.redshifting import Conditions
 from faintmorph.samples import standard_copies
+from faintmorph.samples.labelled_images import load_labelled
 from faintmorph.samples.labels import read_labels
-from faintmorph.samples.paper_copies import faint_copy, load_labelled
+from faintmorph.samples.paper_copies import faint_copy
 
 ETG, LTG = flags.ETG, flags.LTG
 

@@ -1,6 +1,5 @@
 """Finding a catalogue's galaxies again on its images, from as few tiles as will do."""
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from faintmorph.analysis.results import Results
+from faintmorph.catalogs.arrow import to_floats
 from faintmorph.catalogs.matching import take_rows
-from faintmorph.catalogs.units import pixels_in
 from faintmorph.images.files import find_groups
 from faintmorph.images.headers import band_list
 from faintmorph.images.multiband import MultibandImage, load_file, load_tile, open_tile
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile, describe
-from faintmorph.measure.background import border_sky
-from faintmorph.measure.petrosian import Measurement, measure_galaxy
-from faintmorph.measure.sources import measure_source
-from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
+from faintmorph.measure.sources import Source, measure_source
+from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
@@ -26,26 +23,14 @@ from faintmorph.runtime.paths import PathLike
 TILE_COUNT, SAMPLE_SIZE = 4, 800  #: at least this many tiles are read, and enough of them for this many galaxies
 
 _RUN_LENGTH = 25  # galaxies that are next to one another in declination
-_STAMP_RADII, _STAMP_MARGIN, _LARGEST_STAMP = 17, 8, 1500  # a stamp's side: half-light radii, plus pixels, up to pixels
-_NOMINAL_RADIUS = 6  # pixels, for a galaxy that has none in the catalogue
 
 
 class MeasuredStamp(NamedTuple):
-    """The postage stamp of one row of the catalogue."""
+    """One row of the catalogue, measured on its postage stamp or its tile. A tile is open until the next is taken."""
 
     row: int
     image: MultibandImage
-    measurement: Measurement
-
-
-def _measured_stamp(row: int, tile: MultibandImage, x: float, y: float, radius: float) -> MeasuredStamp:
-    """Cut a galaxy from its tile. It keeps the radius that it was classified by, in pixels, if it has one."""
-    side = int(min(_LARGEST_STAMP, _STAMP_RADII * np.nan_to_num(radius, nan=_NOMINAL_RADIUS) + _STAMP_MARGIN))
-    stamp, x, y = tile.crop(x, y, side)
-    reference = stamp.arrays()[stamp.reference]
-    if radius > 0:
-        return MeasuredStamp(row, stamp, Measurement(x, y, float(radius), math.nan, border_sky(reference)[0]))
-    return MeasuredStamp(row, stamp, measure_galaxy(reference, (x, y)))
+    measurement: Source
 
 
 def _rows_of_a_few_tiles(results: Results, available: set[str], rng: np.random.Generator) -> np.ndarray:
@@ -85,6 +70,10 @@ class ImageSample:
         results, index = self._results, build_index(paths, self._survey, self._bands, None)
         rows = _rows_of_a_few_tiles(results, {tile.name for tile in index.tiles}, rng)
         tile_of_row = assign_tiles(index.footprints, results.ra[rows], results.dec[rows])
+        if "X" in results.catalogue.fields:  # rows on images with no WCS are found by their tile's name
+            numbers = {tile.name: number for number, tile in enumerate(index.tiles)}
+            by_name = np.array([numbers.get(name, NO_TILE) for name in results.tile_names], int)
+            tile_of_row = np.where(np.isnan(results.ra[rows]), by_name[results.tile[rows]], tile_of_row)
         for number, on_tile in rows_by_tile(tile_of_row).items():
             self.tiles.append(index.tiles[number])
             self._rows_on_tiles.append(rows[on_tile])
@@ -123,8 +112,10 @@ class ImageSample:
         results = self._results
         for tile, on_tile in zip(self.tiles, self._rows_on_tiles, strict=True):
             wanted = np.intersect1d(on_tile, rows)
-            radii = results.radius[wanted] * pixels_in(results.radius_unit, tile.reference.pixel_scale_arcsec)
             with open_tile(tile) as image:
-                x, y = image.grid.to_pixels(results.ra[wanted], results.dec[wanted])
+                if image.has_wcs:
+                    x, y = image.grid.to_pixels(results.ra[wanted], results.dec[wanted])
+                else:
+                    x, y = map(to_floats, take_rows(results.catalogue, wanted, ["X", "Y"]).columns)
                 for galaxy in np.argsort(y):  # from the bottom up, so that each row of pixels is decoded once
-                    yield _measured_stamp(wanted[galaxy], image, x[galaxy], y[galaxy], radii[galaxy])
+                    yield MeasuredStamp(wanted[galaxy], image, measure_source(image, (x[galaxy], y[galaxy])))

@@ -74,7 +74,7 @@ def look(results: Results, images: ImageSample, rng: np.random.Generator) -> Gal
 
     thumbnails, structure = {}, {}
     for row, stamp, measurement in images.stamps(np.union1d(sample, np.array(shown, int))):
-        structure[row] = measure_structure(stamp.arrays()[stamp.reference], measurement)
+        structure[row] = measure_structure(measurement)
         if row in captions:
             thumbnails[row] = Thumbnail(thumbnail_image(stamp, measurement), captions[row])
     concentration, ellipticity = np.array([structure[row] for row in sample]).reshape(-1, 2).T

@@ -1,5 +1,6 @@
 """`classify`: images, and perhaps a catalogue, to the morphology catalogue."""
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -12,10 +13,13 @@ import pyarrow as pa
 from astropy.table import Table
 
 from faintmorph._version import __version__
+from faintmorph.api.psf_option import PsfLike, read_psf
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.formats import TableLike
+from faintmorph.catalogs.units import PIXELS
 from faintmorph.catalogs.writing import check_row_limit, check_table_output, write_table
 from faintmorph.images.headers import band_list
+from faintmorph.images.multiband import Overrides
 from faintmorph.images.stretches import STRETCHES
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.inference.model import load_model
@@ -25,9 +29,10 @@ from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.pipeline.mode import Mode, Options
+from faintmorph.pipeline.radius_check import WrongRadiiError
 from faintmorph.pipeline.running import Run, Shard
 from faintmorph.pipeline.stamps_mode import ArraysMode, StampsMode
-from faintmorph.pipeline.targets import ColumnChoices, read_targets
+from faintmorph.pipeline.targets import SKY, ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import Checkpoints, FolderCheckpoints
 from faintmorph.runtime.errors import SettingError, require_choice
 from faintmorph.runtime.executors import worker_count
@@ -54,7 +59,8 @@ def _choose_mode(
         from faintmorph.pipeline.detect_mode import DetectMode  # the other modes do without sep and SciPy
 
         return DetectMode(index, options)
-    return CatalogMode(read_targets(catalog, choices, options.survey or index.survey), index, options)
+    frames = (SKY, PIXELS) if index.has_wcs else (PIXELS, SKY)
+    return CatalogMode(read_targets(catalog, choices, options.survey or index.survey, frames), index, options)
 
 
 def _recorded_options(
@@ -70,6 +76,8 @@ def _recorded_options(
         "etg_share": etg_share,
         **{f"{role}_column": name for role, name in asdict(choices).items() if name},
     }
+    given = {"psf": options.psf and Path(options.psf.name).name, **options.overrides._asdict()}
+    recorded |= {name: value for name, value in given.items() if value is not None}
     if isinstance(catalog, str | os.PathLike):
         recorded["catalog"] = Path(catalog).name
     return recorded
@@ -83,6 +91,9 @@ def _manifest(mode: Mode, recorded: dict[str, Any]) -> dict[str, Any]:
         "model": mode.options.model.hash,
         "survey profile": survey and asdict(survey),
         **{key.replace("_", "-"): recorded[key] for key in ("mode", "bands", "stretch", "etg_share")},
+        "psf": mode.options.psf and mode.options.psf.summary(),
+        "zero-point": mode.options.overrides.zero_point,
+        "pixel-scale": mode.options.overrides.pixel_scale_arcsec,
         **mode.identity(),
     }
 
@@ -97,10 +108,16 @@ def classify(
     survey: PathLike | Survey | None = None,
     bands: str | Sequence[str] | None = None,
     stretch: str | None = None,
+    psf: PsfLike | None = None,
+    psf_column: str | None = None,
+    zero_point: float | None = None,
+    pixel_scale_arcsec: float | None = None,
     model: PathLike | None = None,
     etg_share: float = 0.5,
     ra_column: str | None = None,
     dec_column: str | None = None,
+    x_column: str | None = None,
+    y_column: str | None = None,
     id_column: str | None = None,
     mag_column: str | None = None,
     radius_column: str | None = None,
@@ -125,7 +142,8 @@ def classify(
     output : path, optional
         The catalogue to write. Its ending picks the format.
     catalog : path or table, optional
-        Each row is a galaxy, found by WCS. Files need exactly one of `catalog`, `stamps` and `detect`.
+        Each row is a galaxy, found by WCS or by its x and y.
+        Files need exactly one of `catalog`, `stamps` and `detect`.
     stamps : bool
         Each file, or set of one file a band, shows one centred galaxy.
     detect : bool
@@ -136,11 +154,18 @@ def classify(
         By default g, r and i, or else the optical bands that there are.
     stretch : {"sdss", "legacy", "efigi", "linear"}, optional
         How JPEG or PNG images were stretched for display.
+    psf : float, (float, float), path or array, optional
+        A FWHM in arcsec (in pixels for images with no scale), a FWHM and a Moffat beta, or an image of a star: (y, x),
+        or (band, y, x). By default it comes from the files or from the images' own stars.
+    psf_column : str, optional
+        The catalogue's column of the FWHM at each galaxy.
+    zero_point, pixel_scale_arcsec : float, optional
+        Those of the reference band, in place of the header's.
     model : path, optional
         A model folder, in place of the shipped one.
     etg_share : float
         The fraction of early types that the probabilities are to assume.
-    ra_column, dec_column, id_column, mag_column, radius_column : str, optional
+    ra_column, dec_column, x_column, y_column, id_column, mag_column, radius_column : str, optional
         The catalogue's columns, if their names are unusual. "none" does without a column.
     radius_unit : str, optional
         The unit of the catalogue's half-light radii, if the table does not say.
@@ -183,6 +208,12 @@ def classify(
     if stretch:
         require_choice("stretch", stretch, STRETCHES)
     require_share(etg_share)
+    if catalog is None and (psf_column or x_column or y_column):
+        raise SettingError("--psf-column, --x-column and --y-column name columns of --catalog")
+    if not (zero_point is None or math.isfinite(zero_point)):
+        raise SettingError(f"the zero point must be a finite magnitude, not {zero_point}")
+    if not (pixel_scale_arcsec is None or 0 < pixel_scale_arcsec < math.inf):
+        raise SettingError(f"the pixel scale must be above 0, not {pixel_scale_arcsec}")
     if workers is not None:
         worker_count(workers)
     target = check_table_output(output, overwrite=overwrite or dry_run) if output is not None else None
@@ -194,9 +225,20 @@ def classify(
         bands=tuple(band_list(bands)),
         survey=load_survey(survey) if survey else None,
         stretch=stretch,
+        psf=None if psf is None else read_psf(psf),
+        overrides=Overrides(zero_point, pixel_scale_arcsec),
     )
     choices = ColumnChoices(
-        ra_column, dec_column, id_column, mag_column, radius_column, radius_unit, as_list(keep, split=True)
+        ra_column,
+        dec_column,
+        id_column,
+        mag_column,
+        radius_column,
+        radius_unit,
+        as_list(keep, split=True),
+        x_column,
+        y_column,
+        psf_column,
     )
     if scheduler and not arrays:  # the workers have folders of their own
         images = [Path(path).absolute() for path in as_list(images)]
@@ -214,7 +256,11 @@ def classify(
     if target and not arrays and (len(mode.units) > 1 or mode.problems or part.count > 1):
         checkpoints = FolderCheckpoints(target, _manifest(mode, recorded), restart=overwrite)
     run = Run(mode, checkpoints, part)
-    run.execute(workers=workers, scheduler=scheduler, progress=progress)
+    try:
+        run.execute(workers=workers, scheduler=scheduler, progress=progress)
+    except WrongRadiiError:
+        checkpoints.discard()  # or the run with the right unit would be refused as a changed one
+        raise
 
     with checkpoints.lock():
         pending = run.other_shards_pending()
@@ -232,9 +278,8 @@ def classify(
         if target:
             write_table(catalogue.batches, target, header)
 
-    say(
-        progress, *checkpoints.notes, *mode.notes, summary.counts_line(catalogue, header, time.perf_counter() - started)
-    )
+    say(progress, *checkpoints.notes, *mode.notes, *summary.psf_line(catalogue))
+    say(progress, summary.counts_line(catalogue, header, time.perf_counter() - started))
     if target:
         say(progress, f"Wrote {target}")
     if run.failures:

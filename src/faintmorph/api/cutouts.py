@@ -129,7 +129,7 @@ def cutouts(
     folder = check_output(output, overwrite=overwrite or resuming, folder=True)
     profile = load_survey(survey) if survey else None
     band_names = band_list(bands)
-    index = build_index(as_list(images), profile, band_names, workers) if images else None
+    index = build_index(as_list(images), profile, band_names, workers).on_sky() if images else None
 
     reader = open_table(catalog)
     label_columns = _label_columns(reader)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from astropy import cosmology
 
+from faintmorph.api.psf_option import moffat_numbers
 from faintmorph.api.redshift import is_paper, redshift
 from faintmorph.images.multiband import load_file
 from faintmorph.redshifting.psf import ImagePsf, Moffat, Psf
@@ -21,14 +22,12 @@ _SKIPPED_SHOWN = 10  # the rest are only in skipped.txt
 
 def _parse_psf(text: str) -> Psf:
     """A Moffat profile's FWHM in arcseconds and its beta, as in 0.9 or 0.9,3; or else a FITS image of a star."""
-    try:
-        values = [float(part) for part in text.split(",", 1)]
-    except ValueError:
-        star = load_file(Path(text))
-        if not (star.plane and star.plane.pixel_scale_arcsec):
-            raise InputError(text, "has no pixel scale: add a WCS or a PIXSCALE card") from None
-        return ImagePsf(np.nan_to_num(star.arrays()[star.reference]), star.plane.pixel_scale_arcsec)
-    return Moffat(*values)
+    if numbers := moffat_numbers(text):
+        return Moffat(*numbers)
+    star = load_file(Path(text))
+    if not star.pixel_scale_arcsec:
+        raise InputError(text, "has no pixel scale: add a WCS or a PIXSCALE card")
+    return ImagePsf(np.nan_to_num(star.arrays()[star.reference]), star.pixel_scale_arcsec)
 
 
 def _parse_redshift(text: str) -> float | str:

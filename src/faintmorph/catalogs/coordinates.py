@@ -24,6 +24,10 @@ _OLD_EQUINOX = re.compile(r"(?i)(?:(?<![a-z])B|ascension \(?|equinox[ =]*|^RA_?B
 #: A CDS table gives each sexagesimal field a column. These may follow RAh and DEd.
 _CDS_COLUMNS = ("RAm", "RAs", "DE-", "DEm", "DEs")
 
+_PIXEL_COLUMNS = [
+    ("x", "y"), ("XWIN_IMAGE", "YWIN_IMAGE"), ("X_IMAGE", "Y_IMAGE"), ("xcentroid", "ycentroid"), ("x_pix", "y_pix"),
+]  # fmt: skip
+
 _MAX_SIXTIETHS = 60  # Rounding can leave exactly 60 minutes or seconds.
 _MAX_HOURS = 24
 _MAX_RA_DEG = 720  # An RA of up to two turns is wrapped. A larger one, such as -999, marks a missing value.
@@ -75,7 +79,7 @@ class Positions:
     def __init__(self, reader: TableReader, ra: str | None = None, dec: str | None = None) -> None:
         pair = position_columns(reader, ra, dec)
         if pair is None:
-            remark = " (only pixel positions)" if find_column(reader, ["X_IMAGE", "XWIN_IMAGE"]) else ""
+            remark = " (only pixel positions)" if PixelPositions.find(reader) else ""
             raise InputError(
                 reader.name,
                 f"has no RA and DEC columns{remark}; name them with --ra-column and --dec-column. "
@@ -131,3 +135,24 @@ def _sexagesimal_degrees(parts: pa.ChunkedArray, *, may_be_hours: bool) -> np.nd
     degrees = _from_sexagesimal(whole, minutes, seconds, hours=hours)
     degrees[(minutes > _MAX_SIXTIETHS) | (seconds > _MAX_SIXTIETHS)] = np.nan
     return np.where(_is_minus(pc.struct_field(parts, "sign")), -degrees, degrees)
+
+
+class PixelPositions:
+    """Converts a table's columns of x and y to 0-based pixels. SExtractor's, which end in _IMAGE, count from 1."""
+
+    def __init__(self, reader: TableReader, x: str, y: str) -> None:
+        self._reader, self.columns = reader, [x, y]
+
+    @classmethod
+    def find(cls, reader: TableReader, x: str | None = None, y: str | None = None) -> "PixelPositions | None":
+        """By the columns that the user chose, or else by their usual names. None if the table has no such pair."""
+        for x_name, y_name in _PIXEL_COLUMNS:
+            pair = find_column(reader, [x_name], x), find_column(reader, [y_name], y)
+            if pair[0] and pair[1]:
+                return cls(reader, pair[0], pair[1])
+        return None
+
+    def __call__(self, batch: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+        """The batch's x and y."""
+        x, y = (as_numbers(batch[name], name, self._reader) - name.upper().endswith("_IMAGE") for name in self.columns)
+        return x, y

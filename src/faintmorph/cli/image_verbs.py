@@ -20,16 +20,31 @@ def demo(
 def classify(
     images: Annotated[list[Path], o.argument("Files, or folders to search.", "IMAGES...")],
     output: o.TableOut,
-    catalog: Annotated[Path | None, o.option("Each row is a galaxy, found by WCS.", metavar="TABLE")] = None,
+    catalog: Annotated[
+        Path | None, o.option("Each row is a galaxy, found by WCS or by x and y.", metavar="TABLE")
+    ] = None,
     stamps: Annotated[bool, o.option("Each file, or set of one file a band, is a centred galaxy.", "--stamps")] = False,
     detect: Annotated[bool, o.option("Find the galaxies first.", "--detect")] = False,
     survey: o.Survey = None,
     bands: o.Bands = None,
     stretch: o.Stretch = None,
+    psf: Annotated[
+        str | None,
+        o.option(
+            "The seeing in arcsec, or a FITS image of a star. Default: from the files.", metavar="FWHM[,BETA]|FILE"
+        ),
+    ] = None,
+    psf_column: Annotated[str | None, o.option("The catalogue's column of the seeing's FWHM.", metavar="NAME")] = None,
+    zero_point: Annotated[float | None, o.option("That of r, in place of the header's.", metavar="ZP")] = None,
+    pixel_scale_arcsec: Annotated[
+        float | None, o.option("In place of the header's.", "--pixel-scale", metavar="ARCSEC")
+    ] = None,
     model: o.Model = None,
     etg_share: Annotated[float, o.option("Reweight the probabilities for this share of early types.")] = 0.5,
     ra_column: o.RaColumn = None,
     dec_column: o.DecColumn = None,
+    x_column: Annotated[str | None, o.option("Its column of 0-based x, to use in place of RA.")] = None,
+    y_column: Annotated[str | None, o.option("Its column of 0-based y.")] = None,
     id_column: o.IdColumn = None,
     mag_column: Annotated[str | None, o.option("Its magnitude column, or none to have it measured.")] = None,
     radius_column: o.RadiusColumn = None,

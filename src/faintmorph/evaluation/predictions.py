@@ -11,12 +11,13 @@ from astropy.table import Table
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.columns import unused_name
 from faintmorph.images.files import ImageFile
-from faintmorph.images.multiband import MultibandImage, load_file
+from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.stretches import require_stretch
 from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.outputs import LATE_TYPE, Category, reported
 from faintmorph.inference.prediction import answer_columns
 from faintmorph.inference.status import Status
+from faintmorph.measure.sources import Position
 from faintmorph.pipeline.catalogue import as_table
 from faintmorph.pipeline.classifier import Classifier
 from faintmorph.redshifting.simulation import Conditions
@@ -24,8 +25,9 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import standard_copies
+from faintmorph.samples.labelled_images import load_labelled, load_labelled_image
 from faintmorph.samples.labels import Labels
-from faintmorph.samples.paper_copies import load_labelled, paper_pair
+from faintmorph.samples.paper_copies import paper_pair
 
 #: The versions of a galaxy, besides the "rnd" and "max" copies of Vega-Ferrero et al. (2021). Tables call them views.
 OBSERVED, AT_21, CROWDED = "as observed", "at r = 21", "at r = 21, crowded"
@@ -40,6 +42,7 @@ class Version(NamedTuple):
 
     image: MultibandImage | None  #: None if it could not be read or made
     magnitude: float = math.nan  #: the r magnitude that a copy was given
+    position: Position | None = None  #: of the galaxy, if it is not at the centre
 
 
 class _ImageKey(NamedTuple):
@@ -59,7 +62,8 @@ def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour:
     if faint:
         versions[AT_21] = versions[CROWDED] = Version(None, standard_copies.MAGNITUDE)
     try:
-        versions[OBSERVED] = Version(load_file(Path(labels.file[row]), stretch=labels.stretch[row], colour=colour))
+        image, position = load_labelled_image(labels, row, colour=colour)
+        versions[OBSERVED] = Version(image, position=position)
         if faint:
             original, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])
             for name, copy in zip((AT_21, CROWDED), standard_copies.standard_copies(original, rng), strict=True):
@@ -86,7 +90,7 @@ def _predict_rows(
             if version.image is None:
                 classifier.skip(Status.UNREADABLE)
             else:
-                classifier.add(version.image)
+                classifier.add(version.image, version.position)
     return keys, classifier.predictions()
 
 

@@ -17,7 +17,7 @@ from faintmorph.images.headers import Hdu
 
 _RING_BYTES, _MIN_RING_ROWS = 24 * 2**20, 640
 _RANDOMS, _LATEST_START = 10_000, 500
-_EXACT_ZERO = -2147483646
+_EXACT_ZERO, _LOWEST_INTEGER = -2147483646, -(2**31)
 _DITHERS = ("SUBTRACTIVE_DITHER_1", "SUBTRACTIVE_DITHER_2")
 
 
@@ -124,6 +124,10 @@ class RiceRows(_HeapRows):
         self._special = {_EXACT_ZERO: 0.0} if hdu.own("ZQUANTIZ") == _DITHERS[1] else {}
         self._special |= {} if hdu.own("ZBLANK") is None else {hdu.own("ZBLANK"): np.nan}
         self._highest_special = max(self._special, default=-(2**31) - 1)
+        # CFITSIO stores a row's least value, zeros included, as one of the lowest integers. Any other choice of ZZERO
+        # only makes this bound too low. A row with no quantised data, or a file that can hold NaN, is not vouched for.
+        least = self._zero[:, 0] + self._scale[:, 0] * _LOWEST_INTEGER
+        self._positive = (least > 0) & (np.array(self._lengths) > 0) & (hdu.own("ZBLANK") is None)
         self._pixels_a_block = _option(hdu, "BLOCKSIZE", 32)
         self._randoms = _dither_sequence().astype(float)
         self._runs = np.lib.stride_tricks.sliding_window_view(self._randoms, _RANDOMS - _LATEST_START)
@@ -136,11 +140,9 @@ class RiceRows(_HeapRows):
             start = self._offsets[top]
             imagecodecs.rcomp_decode(self._heap[start : start + length], nblock=self._pixels_a_block, out=out[0])
 
-    def surely_positive(self, row: int, columns: slice) -> bool:
-        """Whether part of a row is above 0 whatever its dither, which is far quicker to tell than its values."""
-        lowest = int(self._rows(row, row + 1)[0, columns].min())
-        plain = self._lengths[row] and lowest > self._highest_special
-        return bool(plain and (lowest - 0.5) * self._scale[row, 0] + self._zero[row, 0] > 0)
+    def surely_positive(self, rows: slice) -> bool:
+        """Whether every pixel of these rows is above 0, as far as the table tells without decoding them."""
+        return bool(self._positive[rows].all())
 
     def _dither(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
         if right <= _RANDOMS - _LATEST_START:

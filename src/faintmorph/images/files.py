@@ -19,7 +19,9 @@ _ROLES = {
     "weight": "invvar|ivar|wht|wgt|weights?|weightmap",
     "variance": "var|variance|rms|sigma|err|wt",
     "mask": "mask|msk",
-    "other": "seg|segm|segmap|segmentation|psf|maskbits|nexp|chi2|depth|galdepth|psfsize|blobmodel|(?<=\\d{3}-)model",
+    "psf": "psf|copsf",
+    "seeing": "psfsize",
+    "other": "seg|segm|segmap|segmentation|maskbits|nexp|chi2|depth|galdepth|blobmodel|(?<=\\d{3}-)model",
 }
 _ROLE = re.compile("(?i)[-_.](?:" + "|".join(f"(?P<{k}>{words})" for k, words in _ROLES.items()) + ")(?![a-z0-9])")
 _DES_ATTEMPT = re.compile(r"(?<=DES\d{4}[-+]\d{4})_r\d+p\d+")
@@ -27,7 +29,7 @@ _DES_ATTEMPT = re.compile(r"(?<=DES\d{4}[-+]\d{4})_r\d+p\d+")
 
 @dataclass(frozen=True)
 class ImageFile:
-    """A file, the band that its name suggests, and the weight, variance or mask files that go with it."""
+    """A file, the band that its name suggests, and the weight, mask and PSF files that go with it."""
 
     path: Path
     band: str = ""
@@ -48,7 +50,7 @@ class Group:
 
     @property
     def paths(self) -> list[Path]:
-        """Every file, with its weight maps and masks."""
+        """Every file, with its weight maps, masks and PSFs."""
         return [path for file in self.files for path in (file.path, *file.companions.values())]
 
 

@@ -1,14 +1,52 @@
 """Pixels of which nothing is known: telling them, and filling them in."""
 
+import math
+
 import cv2
 import numpy as np
 
+from faintmorph.images.resampling import Pixels
+from faintmorph.runtime.compiled import kernel
+
+_MARKERS = np.array([-99, -99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768], np.float32)
+_HIGHEST_MARKER, _HUGE = -90.0, 1e30
+_FAR_BELOW = 20.0  # sigma
+_SAMPLE_ROWS = 16
+_MOSTLY = 0.7
+_WIDEST_BRIDGE = 20  # pixels
 _PATCH = np.ones((3, 3), np.uint8)
 
 
 def blank_patches(values: np.ndarray) -> np.ndarray:
     """Where exact zeros form patches, which is how most surveys mark a lack of data. A lone zero is a measurement."""
     return cv2.morphologyEx((values == 0).view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
+
+
+def mark_fill_values(values: np.ndarray) -> None:
+    """Set to NaN, in place, the pixels that hold a marker for bad data, such as -9999, in place of a flux.
+
+    A marker is one of the usual numbers, or any value that is low enough and far below the rest: lossy compression
+    and rescaling change the numbers.
+    """
+    if not (
+        np.fmin.reduce(values, axis=None, initial=0) <= _HIGHEST_MARKER
+        or np.fmax.reduce(values, axis=None, initial=0) >= _HUGE
+    ):
+        return
+    values[np.isin(values, _MARKERS) | (np.abs(values) >= _HUGE)] = np.nan
+    sample = np.unique(values[:: max(1, values.shape[0] // _SAMPLE_ROWS)])  # so a marker counts once, however common
+    sample = sample[np.isfinite(sample)]
+    if len(sample) > _SAMPLE_ROWS:
+        middle = len(sample) // 2
+        scatter = (sample[middle + len(sample) // 3] - sample[middle]) or np.inf
+        values[values < min(_HIGHEST_MARKER, sample[middle] - _FAR_BELOW * scatter)] = np.nan
+
+
+def is_known_at(image: Pixels, x: float, y: float) -> bool:
+    """Whether most of the 5 x 5 pixels about a position are known."""
+    row, column = int(y + 0.5), int(x + 0.5)
+    centre = image[max(row - 2, 0) : max(row + 3, 0), max(column - 2, 0) : max(column + 3, 0)]
+    return bool(np.count_nonzero(np.isfinite(centre)) > _MOSTLY * centre.size)
 
 
 def fill_gaps(stamp: np.ndarray) -> None:
@@ -19,3 +57,34 @@ def fill_gaps(stamp: np.ndarray) -> None:
         stamp[gaps] = 0
         weight = cv2.GaussianBlur((~gaps).astype(np.float32), (9, 9), 1.5)
         np.copyto(stamp, cv2.GaussianBlur(stamp, (9, 9), 1.5) / np.maximum(weight, 0.1), where=gaps)
+
+
+@kernel
+def _bridge_lines(image: np.ndarray, original: np.ndarray, shortest: np.ndarray) -> None:
+    for line in range(original.shape[0]):
+        last = -1
+        for end in range(original.shape[1]):
+            if not math.isfinite(original[line, end]):
+                continue
+            if last >= 0:
+                slope = (original[line, end] - original[line, last]) / (end - last)
+                for gap in range(last + 1, end):
+                    if end - last < shortest[line, gap]:
+                        image[line, gap], shortest[line, gap] = original[line, last] + slope * (gap - last), end - last
+            last = end
+
+
+def bridge_gaps(image: np.ndarray) -> None:
+    """Interpolate, in place, across unknown pixels along their row or column, whichever gap is shorter.
+
+    A masked column then no longer cuts a source in two. Wide gaps, and those that reach the edge, are left as NaN.
+    """
+    known = np.isfinite(image)
+    if known.all():
+        return
+    image[~known] = np.nan
+    original, shortest = image.copy(), np.full(image.shape, _WIDEST_BRIDGE)
+    _bridge_lines(image, original, shortest)
+    turned, shortest = image.T.copy(), shortest.T.copy()
+    _bridge_lines(turned, original.T.copy(), shortest)
+    image[:] = turned.T

@@ -24,6 +24,7 @@ _WCS_CARD = re.compile(
     r"|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX"
 )
 _FILTER_PREFIX = re.compile(r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|megacam)[-_ .]?")
+_SEEING_UNIT = re.compile(r"(?i)(?P<arcsec>arc.?sec|\basec|\")|(?P<pix>\bpix|\bpx\b)")
 _UNIT_ZERO_POINTS = {"nanomaggy": 22.5, "nanomaggies": 22.5, "nmgy": 22.5, "njy": 31.4, "ujy": 23.9, "jy": 8.9}
 
 
@@ -152,6 +153,20 @@ def zero_point(hdu: Hdu, survey: Survey) -> float | None:
         seconds = hdu.number("EXPTIME") or 0
         return survey.zero_point + 2.5 * math.log10(seconds) if seconds > 0 else None
     return survey.zero_point
+
+
+def stated_fwhm(hdu: Hdu, plane: int, survey: Survey) -> tuple[float, str] | None:
+    """The seeing that a card gives for this plane of an HDU, and its unit.
+
+    The unit is the one in the card's comment, or else the profile's. A card that has neither is passed over.
+    """
+    for key, usual_unit in {f"PSFFWHM{plane}": "arcsec", **survey.seeing_cards}.items():
+        if (fwhm := hdu.number(key) or 0) > 0:
+            card = hdu.cards.get(key.upper()) or hdu.primary.cards[key.upper()]
+            named = _SEEING_UNIT.search(card.comment)
+            if unit := (named.lastgroup if named else usual_unit):
+                return fwhm, unit
+    return None
 
 
 def wcs_cards(hdu: Hdu) -> dict[str, Any]:

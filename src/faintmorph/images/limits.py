@@ -6,6 +6,7 @@ MAX_STAMP_SIDE = 12_000
 MAX_IMAGE_SIDE = 100_000
 MAX_UNPACKED_BYTES = 8 * 2**30  # a .gz or .bz2 file, which has to be unpacked in memory
 MAX_DETECTED_PIXELS = 625_000_000  # detection holds one whole band in memory
+MAX_PSF_SIDE = 2_048
 MAX_RADIUS = 3_000  # pixels
 
 

@@ -2,26 +2,27 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faintmorph.images.files import ImageFile, find_groups
+from faintmorph.images.gaps import is_known_at, mark_fill_values
+from faintmorph.images.headers import fits_errors
 from faintmorph.images.limits import require_stamp_size
 from faintmorph.images.planes import open_planes, read_planes
 from faintmorph.images.resampling import Pixels, Resampler, Stamp, cut_rotated, cut_stamp, read_box
+from faintmorph.images.squaring import SquarePixels, Squaring
 from faintmorph.images.stretches import read_picture, require_stretch
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Plane, Tile, default_bands, describe, reference_band
 from faintmorph.images.wcs import Grid
 from faintmorph.runtime.errors import InputError
 
-#: A band can be the reference of a postage stamp if this fraction of its central 5 x 5 pixels is known.
-_KNOWN_CENTRE = 0.7
 #: A postage stamp's other bands have a stale WCS if it puts the galaxy this many times as far from their centre.
 _STALE_WCS_MARGIN = 3
 
@@ -39,6 +40,13 @@ class BandPosition(NamedTuple):
         return 1.0 if self.steps is None else math.sqrt(abs(np.linalg.det(self.steps)))
 
 
+class Overrides(NamedTuple):
+    """What the user says of the reference band."""
+
+    zero_point: float | None = None
+    pixel_scale_arcsec: float | None = None
+
+
 @dataclass(frozen=True, eq=False)
 class MultibandImage:
     """Bands in linear flux, from blue to red, with NaN where nothing is known.
@@ -51,13 +59,48 @@ class MultibandImage:
     from_picture: bool = False
     centred: bool = True  #: it is a postage stamp, with its galaxy at the centre of every band
 
+    squared: tuple[Squaring | None, ...] = ()  #: for each band, how it was resampled if its own pixels are not square
+    overrides: Overrides = field(default_factory=Overrides)
+
+    @classmethod
+    def of_tile(cls, bands: Sequence[Pixels], tile: Tile, *, centred: bool, square: bool) -> "MultibandImage":
+        """The image of a tile's planes. With `square`, any whose pixels are not square on the sky are resampled."""
+        squared = tuple(plane.squaring() if square else None for plane in tile.planes)
+        pixels = [SquarePixels(band, how) if how else band for band, how in zip(bands, squared, strict=True)]
+        return cls(tuple(pixels), tile, centred=centred, squared=squared)
+
+    @classmethod
+    def of_array(cls, cube: np.ndarray) -> "MultibandImage":
+        """The postage stamp in an array (band, y, x), which is copied. Masked values and fill values are unknown."""
+        bands = np.array(np.ma.filled(np.ma.asarray(cube, np.float32), np.nan), order="C")
+        for band in bands:
+            mark_fill_values(band)
+        return cls(tuple(bands))
+
+    def with_overrides(self, overrides: Overrides) -> "MultibandImage":
+        """The same image, with what the user says in place of what its header does."""
+        return replace(self, overrides=overrides)
+
+    @property
+    def band_names(self) -> list[str]:
+        """Each band's name, or "" where it has none."""
+        return self.tile.bands if self.tile else [""] * len(self.bands)
+
+    @property
+    def squarings(self) -> Sequence[Squaring | None]:
+        return self.squared or [None] * len(self.bands)
+
     @cached_property
     def reference(self) -> int:
         """The index of the reference band. A postage stamp passes over a band that is unknown at its centre."""
-        first = reference_band(self.tile.bands if self.tile else [""] * len(self.bands))
+        first = reference_band(self.band_names)
         if not self.centred:
             return first
-        return next((band for band in (first, *range(len(self.bands))) if _centre_is_known(self.bands[band])), first)
+        for band in (first, *range(len(self.bands))):
+            height, width = self.bands[band].shape
+            if is_known_at(self.bands[band], width // 2, height // 2):
+                return band
+        return first
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -73,15 +116,56 @@ class MultibandImage:
     def grid(self) -> Grid:
         """The WCS of the reference band, which must have one."""
         assert self.plane is not None
-        return self.plane.grid()
+        return self.plane.grid(self.squarings[self.reference])
 
     @cached_property
     def other_grids(self) -> dict[int, Grid]:
         """The WCS of each band whose pixels do not coincide with the reference band's, by its index."""
         if not (self.tile and self.plane and self.plane.wcs):
             return {}
-        planes = enumerate(self.tile.planes)
-        return {band: plane.grid() for band, plane in planes if plane.wcs and not plane.same_grid(self.plane)}
+        others = [band for band, plane in enumerate(self.tile.planes) if plane.wcs and not plane.same_grid(self.plane)]
+        return {band: self.tile.planes[band].grid(self.squarings[band]) for band in others}
+
+    @property
+    def same_grid(self) -> list[int]:
+        """The indices of the bands whose pixels are the reference band's."""
+        bands = enumerate(self.bands)
+        return [band for band, pixels in bands if band not in self.other_grids and pixels.shape == self.shape]
+
+    def band_pixel_scale(self, band: int) -> float | None:
+        """A band's pixel scale in arcsec, if it is known."""
+        own = self.tile.planes[band].pixel_scale_arcsec if self.tile else None
+        given, stated = self.overrides.pixel_scale_arcsec, self.plane and self.plane.pixel_scale_arcsec
+        if given is None:
+            return own
+        return given * own / stated if own and stated else given
+
+    @property
+    def pixel_scale_arcsec(self) -> float | None:
+        """The reference band's pixel scale, if it is known."""
+        return self.band_pixel_scale(self.reference)
+
+    def to_file_pixels(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """A position as the reference band's file counts pixels, which differs only if those are not square."""
+        squaring = self.squarings[self.reference]
+        return squaring.from_square(x, y) if squaring else (x, y)
+
+    def from_file_pixels(self, x: Any, y: Any) -> tuple[Any, Any]:
+        """The inverse of `to_file_pixels`."""
+        squaring = self.squarings[self.reference]
+        return squaring.to_square(x, y) if squaring else (x, y)
+
+    @property
+    def has_wcs(self) -> bool:
+        """Whether the reference band has a WCS that is not plainly another image's."""
+        return bool(self.plane and self.plane.wcs and not self.plane.stale_wcs)
+
+    def sky_position(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+        """RA and Dec. An image needs no WCS, so one that is absent, stale or broken only makes them NaN."""
+        if self.plane and self.has_wcs:
+            with suppress(InputError), fits_errors(self.plane.science.path):
+                return self.grid.to_sky(x, y)
+        return np.full(np.shape(x), np.nan), np.full(np.shape(x), np.nan)
 
     def lacks_any(self, bands: Sequence[str]) -> bool:
         """Whether one of these bands is absent. That cannot be told of an image whose bands have no names."""
@@ -89,9 +173,10 @@ class MultibandImage:
 
     def magnitude(self, flux: float) -> float:
         """The magnitude of a flux in the reference band, or NaN if there is no zero point."""
-        if self.plane is None or self.plane.zero_point is None or not flux > 0:
-            return math.nan
-        return self.plane.zero_point - 2.5 * math.log10(flux)
+        zero_point = self.overrides.zero_point
+        if zero_point is None and self.plane:
+            zero_point = self.plane.zero_point
+        return zero_point - 2.5 * math.log10(flux) if zero_point is not None and flux > 0 else math.nan
 
     def locate(self, band: int, x: float, y: float) -> BandPosition:
         """Where (x, y) of the reference band lies in this band."""
@@ -124,7 +209,7 @@ class MultibandImage:
         boxes = [read_box(self.bands[band], *self.locate(band, x, y)[:2], side) for band in kept]
         tile = self.tile and Tile(self.tile.name, tuple(self.tile.planes[band] for band in kept))
         corner = boxes[kept.index(self.reference)]
-        stamp = MultibandImage(tuple(box.pixels for box in boxes), tile, self.from_picture)
+        stamp = MultibandImage(tuple(box.pixels for box in boxes), tile, self.from_picture, overrides=self.overrides)
         return stamp, x - corner.left, y - corner.bottom
 
     def arrays(self) -> list[np.ndarray]:
@@ -132,28 +217,22 @@ class MultibandImage:
         return [pixels[:, :] for pixels in self.bands]
 
 
-def _centre_is_known(image: Pixels) -> bool:
-    row, column = image.shape[0] // 2, image.shape[1] // 2
-    centre = image[max(row - 2, 0) : row + 3, max(column - 2, 0) : column + 3]
-    return bool(np.isfinite(centre).mean() > _KNOWN_CENTRE)
-
-
 @contextmanager
-def open_tile(tile: Tile) -> Iterator[MultibandImage]:
-    """Open every band of a tile. Pixels are read only as they are needed."""
+def open_tile(tile: Tile, *, square: bool = True) -> Iterator[MultibandImage]:
+    """Open every band of a tile. Pixels are read only as they are needed. Without `square`, none is resampled."""
     with open_planes(tile.planes) as bands:
-        yield MultibandImage(tuple(bands), tile, centred=False)
+        yield MultibandImage.of_tile(bands, tile, centred=False, square=square)
 
 
-def load_tile(tile: Tile, bands: Sequence[str] | None = None) -> MultibandImage:
-    """Read a described postage stamp, in the bands asked for or else the default ones."""
+def load_tile(tile: Tile, bands: Sequence[str] | None = None, *, square: bool = True) -> MultibandImage:
+    """Read a described postage stamp, in the bands asked for or else the default ones. See `open_tile` for `square`."""
     chosen = tile.with_bands(bands or default_bands(tile.bands))
     if not chosen.planes:
         wanted = f"none of the bands {', '.join(bands)}" if bands else "no optical band"
         raise InputError(tile.paths[0], f"has {wanted}, only {', '.join(tile.bands)}")
     for plane in chosen.planes:
         require_stamp_size(plane.science.path, plane.shape)
-    return MultibandImage(tuple(read_planes(chosen.planes)), chosen)
+    return MultibandImage.of_tile(read_planes(chosen.planes), chosen, centred=True, square=square)
 
 
 def load_file(
@@ -164,9 +243,9 @@ def load_file(
     survey: Survey | None = None,
     verbatim: bool = False,
 ) -> MultibandImage:
-    """Read the postage stamp in one JPEG, PNG or FITS file. `verbatim` keeps every band, and takes zeros for data.
+    """Read the postage stamp in one JPEG, PNG or FITS file.
 
-    See `read_picture` for `colour`.
+    `verbatim` keeps every band on its own pixels, and takes zeros for data. See `read_picture` for `colour`.
     """
     if ImageFile(path).is_picture:
         bands = read_picture(path, require_stretch(path, stretch), colour=colour)
@@ -177,4 +256,4 @@ def load_file(
     if not verbatim:
         return load_tile(tiles[0])
     planes = tuple(replace(plane, zeros_are_data=True) for plane in tiles[0].planes)
-    return load_tile(Tile(tiles[0].name, planes), tiles[0].bands)
+    return load_tile(Tile(tiles[0].name, planes), tiles[0].bands, square=False)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from faintmorph.images.gaps import blank_patches
+from faintmorph.images.gaps import blank_patches, mark_fill_values
 from faintmorph.images.headers import fits_errors, read_headers
 from faintmorph.images.resampling import Pixels
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.zipped import is_zipped
+
+_STRIP_ROWS = 512
 
 
 class PlanePixels:
@@ -35,9 +37,9 @@ class PlanePixels:
         values = np.array(self._science[box], np.float32)
         if not values.size:
             return values
-        zeros = not values.all()
-        if zeros and not plane.zeros_are_data:
-            values[blank_patches(values)] = np.nan
+        if not (plane.zeros_are_data or values.all()):
+            values[values == 0 if plane.zeros_mark_gaps else blank_patches(values)] = np.nan
+        mark_fill_values(values)
         if plane.asinh:
             values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
         if self._mask is not None:
@@ -45,22 +47,16 @@ class PlanePixels:
             if flags.any():
                 bad = flags if plane.mask_bits == -1 else np.nan_to_num(flags).astype(np.int64) & plane.mask_bits
                 values[bad != 0] = np.nan
-        if self._weight is not None and (zeros or not self._weights_add_nothing(box, self._weight)):
+        if self._weight is not None and not _surely_positive(self._weight, box[0]):
             weight = self._weight[box]
             values[~(np.isfinite(weight) & (weight > 0))] = np.nan
         return values
 
-    def _weights_add_nothing(self, box: tuple[slice, slice], weight: Pixels) -> bool:
-        """Where a survey's zeros mark its gaps, a box with none has its weights checked only along one middle row.
 
-        That row is a multiple of eight, so that the galaxies of a tile share the few that are decoded.
-        """
-        top, bottom, _ = box[0].indices(self.shape[0])
-        if not (self._plane.zeros_mark_gaps and 8 < bottom - top < 500):
-            return False
-        row = ((top + bottom) // 2 + 4) // 8 * 8
-        quick = getattr(weight, "surely_positive", None)
-        return bool((quick and quick(row, box[1])) or weight[row : row + 1, box[1]].min() > 0)
+def _surely_positive(weight: Pixels, rows: slice) -> bool:
+    """Whether these rows of a compressed weight map are known to be above 0 without being decoded."""
+    quick = getattr(weight, "surely_positive", None)
+    return bool(quick and quick(rows))
 
 
 class _Files:
@@ -113,11 +109,22 @@ def open_planes(planes: Sequence[Plane]) -> Iterator[list[PlanePixels]]:
         yield opened
 
 
+def read_whole(pixels: Pixels) -> np.ndarray:
+    """An image as a new float32 array. It is read in strips, so that decoding needs little more memory."""
+    image = np.empty(pixels.shape, np.float32)
+    for top in range(0, len(image), _STRIP_ROWS):
+        image[top : top + _STRIP_ROWS] = pixels[top : top + _STRIP_ROWS, :]
+    return image
+
+
 def read_planes(planes: Sequence[Plane]) -> list[np.ndarray]:
     """Whole planes."""
-    images = [np.empty(plane.shape, np.float32) for plane in planes]
     with open_planes(planes) as opened:
-        for image, pixels in zip(images, opened, strict=True):
-            for top in range(0, len(image), 512):
-                image[top : top + 512] = pixels[top : top + 512, :]
-    return images
+        return [read_whole(pixels) for pixels in opened]
+
+
+def read_layer(layer: Layer) -> np.ndarray:
+    """A PSF image or a seeing map, whole and as it is stored."""
+    assert layer.shape is not None
+    with ExitStack() as stack, fits_errors(layer.path):
+        return read_whole(_Files(stack).pixels(layer, layer.shape))

@@ -24,7 +24,9 @@ class Survey:
     weight_hdus: list[str]
     variance_hdus: list[str]
     mask_hdus: list[str]
+    psf_hdus: list[str]
     zero_point_cards: list[str]
+    seeing_cards: dict[str, str]
     seeing_arcsec: float
     recognise: list[dict[str, str]] = field(default_factory=list)
     zero_point: float | None = None
@@ -49,7 +51,8 @@ def _read(path: Path) -> Survey:
         raise InputError(path, f"is not a survey profile ({str(error).removeprefix('Survey.__init__() ')})") from error
     for name, value in own.items():
         text, several = name in ("name", "filters"), name.endswith(("_cards", "_hdus", "_planes", "recognise"))
-        kind: Any = str if text else list if several else dict if name.startswith(("columns", "band_")) else int | float
+        table = name in ("columns", "seeing_cards", "band_seeing_arcsec", "band_depth")
+        kind: Any = str if text else dict if table else list if several else int | float
         if not isinstance(value, kind):
             raise InputError(path, f"has a value of the wrong type for {name}: {value!r}")
     return survey

@@ -9,8 +9,10 @@ from typing import Any
 from faintmorph.images import headers
 from faintmorph.images.files import Group, ImageFile
 from faintmorph.images.headers import Hdu
-from faintmorph.images.surveys import Survey, recognise
-from faintmorph.images.wcs import Grid, pixel_scale
+from faintmorph.images.limits import MAX_PSF_SIDE
+from faintmorph.images.squaring import Squaring
+from faintmorph.images.surveys import Survey, built_in, recognise
+from faintmorph.images.wcs import Grid, pixel_scale, sky_steps
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped
 
@@ -29,6 +31,8 @@ class Layer:
     plane: int | None = None
     compressed: bool = False
     stored: tuple[int, str] | None = None  #: the offset and type of floats that lie in the file just as they are
+    shape: tuple[int, int] | None = None  #: of a PSF image or a seeing map
+    pixel_scale_arcsec: float | None = None  #: of a PSF image, if it states one
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,26 @@ class Plane:
     stale_wcs: bool = False
     zero_point: float | None = None
     pixel_scale_arcsec: float | None = None
-    seeing_arcsec: float = 1.0
+    psf: Layer | None = None
+    seeing_map: Layer | None = None
+    stated_fwhm: tuple[float, str] | None = None  #: a header card's seeing, and its unit: "arcsec" or "pix"
+    stated_beta: float | None = None
+    seeing_arcsec: float = 1.0  #: the survey profile's
     survey: str = "generic"
 
-    def grid(self) -> Grid:
+    @property
+    def layers(self) -> list[Layer]:
+        """Everything that is read for it."""
+        return [layer for layer in (self.science, self.weight, self.mask, self.psf, self.seeing_map) if layer]
+
+    def grid(self, squaring: Squaring | None = None) -> Grid:
         """Its WCS, which it must have."""
-        return Grid(self.wcs, self.science.path)
+        return Grid(self.wcs, self.science.path, squaring)
+
+    def squaring(self) -> Squaring | None:
+        """The map to square pixels, if its WCS says that its own are not."""
+        steps = sky_steps(self.wcs)
+        return None if steps is None else Squaring.of(steps, self.shape)
 
     def same_grid(self, other: "Plane") -> bool:
         """Whether the two planes' pixels coincide, as far as can be known."""
@@ -80,8 +98,7 @@ class Tile:
     @property
     def paths(self) -> list[str]:
         """Every file that is read."""
-        layers = (layer for plane in self.planes for layer in (plane.science, plane.weight, plane.mask))
-        return list(dict.fromkeys(layer.path for layer in layers if layer))
+        return list(dict.fromkeys(layer.path for plane in self.planes for layer in plane.layers))
 
     def with_bands(self, bands: Sequence[str]) -> "Tile":
         """The same tile with only these bands. Planes that nothing names are kept."""
@@ -110,13 +127,15 @@ def _is_image(hdu: Hdu) -> bool:
 
 
 def _role(hdu: Hdu, survey: Survey) -> str:
-    """Whether an HDU is "science", "weight", "mask" or, with a name that is not known, "other"."""
+    """Whether an HDU is "science", "weight", "mask", "psf" or, with a name that is not known, "other"."""
     words = {*hdu.name.replace("-", "_").split("_"), hdu.name}
     words |= {str(hdu.own(key, "")).upper() for key in ("IMTYPE", "IMAGETYP", "EXTTYPE")} - {"IMAGE", ""}
     if words & {*survey.weight_hdus, *survey.variance_hdus}:
         return "weight"
     if words & set(survey.mask_hdus):
         return "mask"
+    if words & set(survey.psf_hdus):
+        return "psf"
     known = words & {*survey.science_hdus, "", "COMPRESSED"} or headers.band_name(hdu.name) in _BLUE_TO_RED
     return "science" if known else "other"
 
@@ -132,11 +151,14 @@ def _cube_bands(hdu: Hdu, path: Path) -> list[str]:
     return bands
 
 
+def _bands_in_name(hdu: Hdu) -> list[str]:
+    return [word for word in map(headers.band_name, hdu.name.replace("-", "_").split("_")) if word in _BLUE_TO_RED]
+
+
 def _band(hdu: Hdu, file: ImageFile, survey: Survey) -> str:
-    named = [word for word in map(headers.band_name, hdu.name.replace("-", "_").split("_")) if word in _BLUE_TO_RED]
     cards = [headers.band_name(value) for value in map(hdu.card, survey.band_cards) if value is not None]
     listed = headers.band_list(hdu.card("BANDS") or "")
-    choices = [*named, *cards, file.band, *(listed if len(listed) == 1 else [])]
+    choices = [*_bands_in_name(hdu), *cards, file.band, *(listed if len(listed) == 1 else [])]
     return next((band for band in choices if band in _BLUE_TO_RED), next(filter(None, choices), ""))
 
 
@@ -152,6 +174,43 @@ def _layer(path: Path, hdu: Hdu, plane: int | None) -> Layer:
     plain = size > 0 and (hdu.own("BSCALE", 1), hdu.own("BZERO", 0)) == (1, 0) and not is_zipped(path)
     offset = hdu.offset + (plane or 0) * hdu.shape[-2] * hdu.shape[-1] * size
     return Layer(str(path), hdu.index, plane, hdu.compressed, (offset, f">f{size}") if plain else None)
+
+
+def _psf_layers(candidates: list[tuple[Path, Hdu]]) -> list[tuple[str, Layer]]:
+    """Each plane of these PSF images or cubes, with its band if that is named."""
+    layers = []
+    for path, hdu in candidates:
+        depth = hdu.shape[-3] if len(hdu.shape) > 2 else 1
+        names = headers.band_list(hdu.own("BANDS") or hdu.own("BAND")) or _bands_in_name(hdu)
+        scale = pixel_scale(headers.wcs_cards(hdu)) if hdu.own("CTYPE1") else None
+        scale = scale or (hdu.number("PIXSCALE") if hdu.own("PIXSCALE") else None)
+        for plane in range(min(depth, _MAX_UNNAMED_PLANES + 1)):
+            layer = _layer(path, hdu, plane if len(hdu.shape) > 2 else None)
+            layer = replace(layer, shape=(hdu.shape[-2], hdu.shape[-1]), pixel_scale_arcsec=scale)
+            layers.append((names[plane] if len(names) == depth else "", layer))
+    return layers
+
+
+def _with_psfs(planes: list[Plane], psfs: list[tuple[str, Layer]]) -> list[Plane]:
+    """Give each of a file's planes the PSF that names its band, or else the one in its place, or else the only one."""
+    named = dict(psfs)
+    if all(named) and all(plane.band for plane in planes) and (len(psfs) > 1 or len(planes) > 1):
+        return [replace(plane, psf=named.get(plane.band)) for plane in planes]
+    if len(psfs) not in (1, len(planes)):
+        return planes
+    return [replace(plane, psf=psfs[index % len(psfs)][1]) for index, plane in enumerate(planes)]
+
+
+def describe_psf_file(path: Path) -> list[tuple[str, Layer]]:
+    """The PSF images of a file, each with its band if that is named: its PSF extensions, or else all its images."""
+    with headers.fits_errors(path):
+        hdus = [hdu for hdu in headers.read_headers(path) if _is_image(hdu)]
+        hdus = [hdu for hdu in hdus if _role(hdu, built_in()["generic"]) == "psf"] or hdus
+        if not hdus:
+            raise InputError(path, "holds no image of a PSF")
+        if (side := max(max(hdu.shape[-2:]) for hdu in hdus)) > MAX_PSF_SIDE:
+            raise InputError(path, f"is {side} pixels across, and the limit for a PSF is {MAX_PSF_SIDE}")
+        return _psf_layers([(path, hdu) for hdu in hdus])
 
 
 def _file_planes(file: ImageFile, chosen: Survey | None) -> list[Plane]:
@@ -198,11 +257,19 @@ def _file_planes(file: ImageFile, chosen: Survey | None) -> list[Plane]:
                     stale_wcs=headers.has_parent_wcs(hdu),
                     zero_point=headers.zero_point(hdu, survey),
                     pixel_scale_arcsec=pixel_scale(cards) or hdu.number("PIXSCALE") or survey.pixel_scale_arcsec,
+                    seeing_map=replace(layers["seeing"], shape=(hdu.shape[-2], hdu.shape[-1]))
+                    if "seeing" in layers
+                    else None,
+                    stated_fwhm=headers.stated_fwhm(hdu, index, survey),
+                    stated_beta=hdu.number("PSFBETA"),
                     seeing_arcsec=survey.band_seeing_arcsec.get(band, survey.seeing_arcsec),
                     survey=survey.name,
                 )
             )
-    return planes
+    psfs = [(file.path, hdu) for role, hdu in zip(roles, hdus, strict=True) if role == "psf"]
+    psfs = psfs or [(path, hdu) for role, path, hdu in outside if role == "psf" and _is_image(hdu)]
+    psfs = [(path, hdu) for path, hdu in psfs if max(hdu.shape[-2:]) <= MAX_PSF_SIDE]
+    return _with_psfs(planes, _psf_layers(psfs)) if psfs else planes
 
 
 def _repeats(planes: list[Plane]) -> bool:

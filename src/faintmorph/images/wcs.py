@@ -7,6 +7,7 @@ import numpy as np
 
 from faintmorph.catalogs.units import ARCSEC_IN, unit_name
 from faintmorph.images.headers import fits_errors
+from faintmorph.images.squaring import Squaring
 
 _SIMPLEST = {"CTYPE1", "CTYPE2", "CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2", "CD1_1", "CD2_2"}
 _USUAL: dict[str, tuple[Any, ...]] = {
@@ -28,28 +29,35 @@ def _is_plain_tan(cards: dict[str, Any]) -> bool:
     )
 
 
-def pixel_scale(cards: dict[str, Any]) -> float | None:
-    """Arcseconds a pixel, from WCS cards, without the cost of building a WCS."""
-    if not cards:
-        return None
+def sky_steps(cards: dict[str, Any]) -> np.ndarray | None:
+    """The CD matrix in arcsec, but for any rotation by CROTA2, without the cost of building a WCS."""
     pairs = [(i, j) for i in (1, 2) for j in (1, 2)]
     if any(f"CD{i}_{j}" in cards for i, j in pairs) and not any(f"PC{i}_{j}" in cards for i, j in pairs):
-        a, b, c, d = (float(cards.get(f"CD{i}_{j}", 0)) for i, j in pairs)
+        steps = [float(cards.get(f"CD{i}_{j}", 0)) for i, j in pairs]
     elif any(key.startswith(("CDELT", "PC")) for key in cards):
-        a, b, c, d = (
+        steps = [
             float(cards.get(f"CDELT{i}", 1)) * float(cards.get(f"PC{i}_{j}", cards.get(f"PC00{i}00{j}", i == j)))
             for i, j in pairs
-        )
+        ]
     else:
         return None
     unit = ARCSEC_IN.get(unit_name(str(cards.get("CUNIT1"))), ARCSEC_IN["deg"])
-    return math.sqrt(abs(a * d - b * c)) * unit or None
+    return np.reshape(steps, (2, 2)) * unit if steps[0] * steps[3] != steps[1] * steps[2] else None
+
+
+def pixel_scale(cards: dict[str, Any]) -> float | None:
+    """The side, in arcsec, of a square with the area of a pixel."""
+    steps = sky_steps(cards)
+    return None if steps is None else math.sqrt(abs(steps[0, 0] * steps[1, 1] - steps[0, 1] * steps[1, 0]))
 
 
 class Grid:
-    """Converts between ICRS degrees and 0-based pixels, whatever the WCS's frame and axis order."""
+    """Converts between ICRS degrees and 0-based pixels, whatever the WCS's frame and axis order.
 
-    def __init__(self, cards: dict[str, Any], source: object) -> None:
+    With `squaring`, the pixels are the square ones that it gives.
+    """
+
+    def __init__(self, cards: dict[str, Any], source: object, squaring: Squaring | None = None) -> None:
         from astropy.io import fits
         from astropy.wcs import WCS
 
@@ -63,20 +71,23 @@ class Grid:
             else:
                 self.wcs = WCS(fits.Header(list(cards.items())), naxis=2)
             self.wcs.wcs.set()
-        axes = self.wcs.wcs
+        self._squaring, axes = squaring, self.wcs.wcs
         self._plain = axes.lngtyp == "RA" and axes.lng == 0 and (axes.radesys == "ICRS" or axes.equinox == 2000)
 
     def to_pixels(self, ra: Any, dec: Any) -> tuple[np.ndarray, np.ndarray]:
         """(x, y), which are NaN for the far side of the sky."""
         if self._plain:
             x, y = self.wcs.all_world2pix(ra, dec, 0, quiet=True)
-            return x, y
-        from astropy.coordinates import SkyCoord
+        else:
+            from astropy.coordinates import SkyCoord
 
-        return self.wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
+            x, y = self.wcs.world_to_pixel(SkyCoord(ra, dec, unit="deg"))
+        return self._squaring.to_square(x, y) if self._squaring else (x, y)
 
     def to_sky(self, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """(RA, Dec)."""
+        if self._squaring:
+            x, y = self._squaring.from_square(x, y)
         if self._plain:
             ra, dec = self.wcs.all_pix2world(x, y, 0)
             return ra, dec

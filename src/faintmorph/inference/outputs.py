@@ -20,7 +20,20 @@ MAX_MEMBERS = 5  #: the catalogue has columns P1 to P5
 
 #: A Laplace distribution holds 68% of its probability within this many scale lengths of its centre.
 _LAPLACE_68 = -math.log(1 - 0.6827)
-_OTHER_COLUMNS = ("ID", "FILE", "RA", "DEC", "MAG_AUTO_R", "FLUX_RADIUS_R", "SNR", "TILE", "STATUS")
+_OTHER_COLUMNS = (
+    "ID",
+    "FILE",
+    "RA",
+    "DEC",
+    "MAG_AUTO_R",
+    "FLUX_RADIUS_R",
+    "SNR",
+    "TILE",
+    "STATUS",
+    "X",
+    "Y",
+    "PSF_FWHM",
+)
 _LABEL_WORDS = {"": "nan", "True": "1", "False": "0"}
 
 

@@ -12,21 +12,20 @@ from faintmorph.inference.preprocessing import MergedStamps, preprocess
 from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL, Status
 
-_MEASURED = ("snr", "radius", "magnitude")  # the radius is in pixels
+_MEASURED = ("x", "y", "radius", "magnitude", "snr", "psf_fwhm")  # lengths are in pixels
 
 _BLANK_BELOW = 5.0  # sigma
-_TOO_COMPACT, _TOO_FLAT = 0.85, 0.75  # a true half-light radius gives under 0.6 and under 0.4
-_NOISE_MARGIN = 4.0  # sigma: noise alone can push those two ratios over their limits
 
 
 def empty_predictions(settings: ModelSettings, count: int, status: int | np.ndarray = 0) -> np.ndarray:
     """Rows with nothing but a status, as the record array that result files hold.
 
-    Its fields are `status`, those of `_MEASURED`, and `answers`, which has one field for each of the model's outputs.
-    Probabilities are for equal classes.
+    Its fields are those of `_MEASURED`; `status`; `psf_origin`, an `Origin` or 0; and `answers`, with one field for
+    each of the model's outputs. Probabilities are for equal classes.
     """
     answers = [(output.name, "f4", output.shape) for output in reported(settings.outputs)]
-    predictions = np.empty(count, [("answers", answers), *((name, "f4") for name in _MEASURED), ("status", "i4")])
+    measured = [(name, "f4") for name in _MEASURED]
+    predictions = np.zeros(count, [("answers", answers), *measured, ("status", "i4"), ("psf_origin", "u1")])
     for name in ("answers", *_MEASURED):
         predictions[name] = np.nan
     predictions["status"] = status
@@ -38,30 +37,32 @@ def _stamp_status(batch: StampBatch, merged: MergedStamps, settings: ModelSettin
     seen = merged.usable.any(axis=1)
     blank = seen & (merged.snr * (1 - merged.surround) < _BLANK_BELOW)
     source = seen & ~blank
-    margin = _NOISE_MARGIN / np.maximum(merged.snr, 1)
-    misfit = (merged.compactness > _TOO_COMPACT + margin) | (merged.surround > _TOO_FLAT + margin)
     conditions = {
         Status.CENTRE_MASKED: ~seen,
         Status.BLANK_SKY: blank,
-        Status.BAD_RADIUS: source & misfit,
         Status.OUT_OF_RANGE: source & ((merged.snr < settings.min_snr) | (batch.radii < settings.min_radius_pixels)),
         Status.CLIPPED: batch.clipped.any(axis=1),
         Status.NEIGHBOUR: source & merged.neighbour,
         Status.MISSING_BAND: seen & ~merged.usable.all(axis=1),
         Status.MASKED_PIXELS: (batch.masked & merged.usable).any(axis=1),
     }
-    return np.sum([bit.value * applies for bit, applies in conditions.items()], axis=0)
+    return batch.status | np.sum([bit.value * applies for bit, applies in conditions.items()], axis=0)
 
 
 def predict(model: Model, batch: StampBatch) -> np.ndarray:
-    """A row of `empty_predictions` for each galaxy. The networks see only those that have a source at their centre."""
+    """A row of `empty_predictions` for each galaxy. The networks see only those that may be galaxies."""
     settings = model.settings
     merged, network_input = preprocess(batch, settings.input)
     predictions = empty_predictions(settings, len(batch), _stamp_status(batch, merged, settings))
     predictions["radius"] = batch.radii
     predictions["snr"] = np.where(merged.usable.any(axis=1), merged.snr, np.nan)
 
-    rows = np.flatnonzero(predictions["status"] & (Status.CENTRE_MASKED | Status.BLANK_SKY) == 0)
+    if batch.psfs:
+        fwhm = [[psf.fwhm for psf in bands] for bands in batch.psfs]
+        predictions["psf_fwhm"] = np.sum(merged.band_weights * fwhm, axis=1)
+
+    nothing_there = predictions["status"] & (Status.CENTRE_MASKED | Status.BLANK_SKY) != 0
+    rows = np.flatnonzero(~nothing_there & (batch.status == 0))
     if not rows.size:
         return predictions
     logits, heads = model.logits(network_input[rows]), head_slices(settings.outputs)
@@ -69,6 +70,8 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
         answers = output.decode(logits[..., heads[output.name]], merged.snr[rows])
         if isinstance(output, YesNo) and output.sets_status:
             applies = flags.median(answers[:, : settings.members]) > output.threshold
+            if Status[output.sets_status] == Status.NOT_A_GALAXY:
+                applies &= ~batch.resolved[rows]
             predictions["status"][rows[applies]] |= Status[output.sets_status]
         else:
             predictions["answers"][output.name][rows] = answers

@@ -14,10 +14,11 @@ import numpy as np
 from faintmorph.images.gaps import fill_gaps
 from faintmorph.images.resampling import warp
 from faintmorph.inference.batch import StampBatch
+from faintmorph.measure.background import BLOCK, measure_background
 from faintmorph.runtime.errors import require_choice
 
-_BLOCK = 4  # sky and noise are measured on means of 4 x 4 pixels, which are nearly independent
-_SKY_BLOCKS = 0.4  # the fraction of the blocks, farthest from the centre, that gives the sky level
+_SKY_FRACTION = 0.4  # of the stamp, farthest from the centre, gives the sky level
+_NOISE_BEYOND = 2.8
 
 # A band is usable if less than these fractions of its centre, and of the half-light radius, have to be filled in.
 _CENTRE_RADIUS = 0.5
@@ -27,7 +28,6 @@ _TINY = 1e-6  # the least divisor, so that an empty stamp gives zeros and not Na
 _TINY_FLUX = np.float32(1e-30)  # the same for a band in its own units, which may be of any size
 
 # What the status bits are decided from. `MergedStamps` says what each measures.
-_COMPACTNESS_RADIUS = 0.4
 _SURROUND_ANNULUS = (1.5, 2.5)
 _NEIGHBOUR_ANNULUS = (1.4, 3.5)  # nearer in, a galaxy's own lopsidedness would pass for a neighbour
 _NEIGHBOUR_BRIGHTNESS = 0.7  # of the galaxy's mean within its half-light radius
@@ -86,7 +86,7 @@ class MergedStamps:
     usable: np.ndarray  #: (n, band): the band has data at the galaxy's centre
     snr: np.ndarray  #: of the flux within the half-light radius, all bands together
     surround: np.ndarray  #: the median of `image` at about two half-light radii
-    compactness: np.ndarray  #: the fraction of the flux within the half-light radius that lies within 0.4 of it
+    band_weights: np.ndarray  #: (n, band): each band's part in `image`. They add up to 1, or are NaN with no source
     neighbour: np.ndarray  #: a comparable source lies within 3.5 half-light radii
 
 
@@ -117,27 +117,13 @@ def _mean_within(images: np.ndarray, region: np.ndarray) -> np.ndarray:
     return images[..., region].mean(axis=-1, dtype=np.float64).astype(np.float32)
 
 
-def _roughness(images: np.ndarray) -> np.ndarray:
-    """Double differences of pixels two apart, which cancel smooth light and are little biased by correlated noise."""
-    return np.abs(images[..., 2:, 2:] - images[..., :-2, 2:] - images[..., 2:, :-2] + images[..., :-2, :-2]) / 2
-
-
 def _sky_and_noise(stamps: np.ndarray, field: float) -> tuple[np.ndarray, np.ndarray]:
-    """Each stamp's sky level, and the scatter of one block's mean."""
-    blocks = _binned(stamps, _BLOCK)
-    radii = _radii(blocks.shape[-1], field)
-    inwards = np.argsort(-radii, axis=None)
-    ordered, distance = blocks.reshape(*blocks.shape[:-2], -1)[..., inwards], radii.ravel()[inwards]
-    seen = np.cumsum(np.isfinite(ordered), axis=-1)
-    limit = distance[np.argmax(seen >= _SKY_BLOCKS * seen[..., -1:], axis=-1)]
-    sky = _median(np.where(distance >= limit[..., None], ordered, np.nan))
-
-    outer = _roughness(blocks)[..., radii[1:-1, 1:-1] > 2.8]
-    noise = _median(outer)
-    # Where the galaxy fills what is known of the stamp, only the finest scales are left for the noise to show in.
-    skyless = np.isfinite(outer).mean(axis=-1) < 0.25
-    noise[skyless] = _median(_roughness(stamps[skyless]).reshape(-1, (stamps.shape[-1] - 2) ** 2)) / 2
-    return np.nan_to_num(sky), np.nan_to_num(noise) * np.float32(1.4826)
+    """Each band's sky level, and its noise in one pixel; see `Background`."""
+    beyond = _NOISE_BEYOND * stamps.shape[-1] / field
+    bands = stamps.reshape(-1, *stamps.shape[-2:])
+    backgrounds = [measure_background(band, sky_fraction=_SKY_FRACTION, source_radius=beyond) for band in bands]
+    sky, noise, _ = np.array(backgrounds, np.float32).T.reshape(3, *stamps.shape[:2])
+    return sky, noise
 
 
 def _annulus(images: np.ndarray, field: float, bounds: tuple[float, float]) -> np.ndarray:
@@ -150,14 +136,14 @@ def _rotated_180(images: np.ndarray) -> np.ndarray:
     return images[:, ::-1, ::-1]
 
 
-def _band_weights(bands: np.ndarray, block_noise: np.ndarray, half_light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _band_weights(bands: np.ndarray, noise: np.ndarray, half_light: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The weight of each band (n, band), and the S/N of each galaxy's weighted sum.
 
     If a band's mean within the half-light radius is f, with an error s, then S/N² = sum (f / s)², and the band's weight
     is (f / s)² / (f S/N²). The sum then has a mean of 1 there.
     """
     brightness = _mean_within(bands, half_light).astype(np.float64)
-    error = np.maximum(block_noise * _BLOCK / np.sqrt(half_light.sum()), _MIN_RELATIVE_NOISE * np.abs(brightness))
+    error = np.maximum(noise / np.sqrt(half_light.sum()), _MIN_RELATIVE_NOISE * np.abs(brightness))
     error[error == 0] = np.inf  # an empty band gets no weight
     band_snr = np.maximum(brightness, 0) / error
     snr = np.sqrt((band_snr**2).sum(axis=1))
@@ -179,27 +165,27 @@ def merge_bands(stamps: np.ndarray, field: float) -> MergedStamps:
     """
     stamps = np.ascontiguousarray(stamps, np.float32)
     radii = _radii(stamps.shape[-1], field)
-    half_light, nucleus = radii < 1, radii < _COMPACTNESS_RADIUS
+    half_light = radii < 1
     gaps = np.isnan(stamps)
     usable = _mean_within(gaps, radii < _CENTRE_RADIUS) < _MAX_GAPS_IN_CENTRE
     usable &= _mean_within(gaps, half_light) < _MAX_GAPS_IN_HALF_LIGHT
 
-    sky, block_noise = _sky_and_noise(stamps, field)
+    sky, noise = _sky_and_noise(stamps, field)
     bands = stamps - sky[..., None, None]
     bands[~usable] = 0
     for galaxy, band in np.argwhere(gaps.any(axis=(-2, -1)) & usable):
         fill_gaps(bands[galaxy, band])
 
-    weights, snr = _band_weights(bands, block_noise, half_light)
+    weights, snr = _band_weights(bands, noise, half_light)
     image = np.einsum("nb,nbyx->nyx", weights, bands)
-    blocks = _binned(image, _BLOCK)
+    blocks = _binned(image, BLOCK)
     return MergedStamps(
         image=image,
         bands=bands,
         usable=usable,
         snr=snr.astype(np.float32),
         surround=_median(_annulus(blocks, field, _SURROUND_ANNULUS)),
-        compactness=_mean_within(image, nucleus) * nucleus.sum() / half_light.sum(),
+        band_weights=np.where(snr[:, None] > 0, weights * _mean_within(bands, half_light), np.nan),
         neighbour=_has_neighbour(blocks, snr, field),
     )
 

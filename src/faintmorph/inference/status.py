@@ -20,27 +20,31 @@ class Status(IntFlag):
     MASKED_PIXELS = 2048
     NOT_RUN = 4096
     CROWDED = 8192
+    OFF_CENTRE = 16384
+    PSF_ASSUMED = 32768
 
 
 MEANINGS = {
     Status.OFF_IMAGE: "The position lies on none of the images",
     Status.BAD_POSITION: "The position is missing or impossible",
-    Status.BAD_RADIUS: "The radius is missing, absurd, or several times off the size of the light",
+    Status.BAD_RADIUS: "The catalogue's radius is missing, or differs from the measured one by over 1.7 times",
     Status.UNREADABLE: "The stamp's file could not be read",
     Status.CENTRE_MASKED: "The centre is masked or uncovered in every band",
     Status.BLANK_SKY: "Nothing stands 5 sigma above the sky at the position",
-    Status.NOT_A_GALAXY: "A point source or an artefact",
-    Status.OUT_OF_RANGE: "Smaller or of lower S/N than the model's valid range",
+    Status.NOT_A_GALAXY: "A point source, a saturated star or an artefact",
+    Status.OUT_OF_RANGE: "Smaller or of lower S/N than the model's valid range, or too faint to tell from a star",
     Status.CLIPPED: "The stamp runs off its image",
     Status.NEIGHBOUR: "A source of comparable brightness lies within 3.5 half-light radii",
     Status.MISSING_BAND: "A band is absent or masked at the centre; the others were used",
     Status.MASKED_PIXELS: "Masked pixels in the stamp were filled in",
     Status.NOT_RUN: "The tile is missing or failed, and an incomplete catalogue was asked for",
-    Status.CROWDED: "With `--detect`: part of a star cluster, or a blend of stars",
+    Status.CROWDED: "In a star cluster, or outshone by a neighbour's light",
+    Status.OFF_CENTRE: "The position lies on the outskirts of a source, or on one of its knots",
+    Status.PSF_ASSUMED: "Nothing gave the PSF, so the survey profile's seeing stands in for it",
 }
 
 #: Bits that leave the class standing. Any other sets both flags to -1.
-LESSER = Status.CLIPPED | Status.NEIGHBOUR | Status.MISSING_BAND | Status.MASKED_PIXELS
+LESSER = Status.CLIPPED | Status.NEIGHBOUR | Status.MISSING_BAND | Status.MASKED_PIXELS | Status.PSF_ASSUMED
 FATAL = ~LESSER
 
 

@@ -4,19 +4,19 @@ import math
 
 import numpy as np
 
-from faintmorph.images.resampling import cut_stamp
-from faintmorph.measure.background import border_sky
-from faintmorph.measure.petrosian import Measurement, light_radii, without_neighbours
+from faintmorph.measure.deblending import pixel_distances
+from faintmorph.measure.sources import Source
 
-_SIDE, _FIELD = 96, 16.0  # pixels, and half-light radii
+_ITERATIONS = 25
+_WINDOW_RADII = 5.5  # half-light radii; beyond this the weight is nothing, however flat the galaxy
 
 
-def _ellipticity(image: np.ndarray, sigma: float) -> float:
-    """1 - b/a from second moments under a Gaussian weight that adapts to the galaxy's own shape."""
-    axis = np.arange(len(image)) - (len(image) - 1) / 2
-    points = np.stack(np.meshgrid(axis, axis)).reshape(2, -1)
-    shape, light = np.eye(2) * sigma**2, image.ravel()
-    for _ in range(25):
+def _ellipticity(image: np.ndarray, x: float, y: float, sigma: float) -> float:
+    """1 - b/a from second moments about (x, y), under a Gaussian weight that adapts to the galaxy's own shape."""
+    rows, columns = np.nonzero(np.isfinite(image) & (pixel_distances(image.shape, x, y) < _WINDOW_RADII * sigma))
+    points = np.stack([columns - x, rows - y])
+    shape, light = np.eye(2) * sigma**2, image[rows, columns]
+    for _ in range(_ITERATIONS):
         weighted = light * np.exp(-0.5 * np.sum(points * (np.linalg.inv(shape) @ points), axis=0))
         shape = (points * weighted) @ points.T
         if weighted.sum() <= 0 or np.linalg.det(shape) <= 0 or shape[0, 0] <= 0:
@@ -26,12 +26,10 @@ def _ellipticity(image: np.ndarray, sigma: float) -> float:
     return 1 - math.sqrt(minor / major)
 
 
-def measure_structure(image: np.ndarray, found: Measurement) -> tuple[float, float]:
+def measure_structure(source: Source) -> tuple[float, float]:
     """The concentration 5 log10(r80 / r20) and the ellipticity of a measured galaxy; NaN where they cannot be had."""
-    if not found.radius > 0:
+    if not source.found:
         return math.nan, math.nan
-    view = cut_stamp(image, found.x, found.y, _FIELD * found.radius, _SIDE).pixels - np.float32(found.sky)
-    centre, noise = (_SIDE - 1) / 2, border_sky(view)[1]
-    (inner, outer), _ = light_radii(view, centre, centre, noise, [0.2, 0.8])
-    clean = np.nan_to_num(without_neighbours(view, centre, centre, noise))
-    return 5 * math.log10(outer / inner) if inner > 0 else math.nan, _ellipticity(clean[16:-16, 16:-16], _SIDE / _FIELD)
+    concentration = 5 * math.log10(source.radius_holding(0.8) / source.radius_holding(0.2))
+    x, y = source.box.from_image(source.x, source.y)
+    return concentration, _ellipticity(source.light, x, y, source.radius / source.box.step)

@@ -1,23 +1,319 @@
-"""Measuring the source at a position of a multi-band image."""
+"""The one measurement of a source: given a position, find the source there, recentre on it, remove its neighbours, and
+measure its Petrosian flux and half-light radius.
+
+The image is looked at through a box of fixed size, first at its own resolution and then binned by 2, 4, 8 and so on,
+until the box holds the source and some sky. Binning also blends a large galaxy's knots and dust lanes into one body.
+"""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
+import numpy as np
+
+from faintmorph.images.gaps import bridge_gaps, is_known_at
+from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.measure.petrosian import Measurement, measure_galaxy, measure_in_image
+from faintmorph.images.resampling import Pixels, cut_stamp
+from faintmorph.measure import petrosian, segmentation
+from faintmorph.measure.background import BLOCK, Background, measure_background, pixel_noise
+from faintmorph.measure.deblending import isolate, pixel_distances, subtract_halo
+from faintmorph.measure.moments import ridge_brightness, windowed_moments
+from faintmorph.measure.segmentation import SKY, SMOOTHED_NOISE, Segmentation
 
-Position = tuple[float, float]  #: (x, y), in 0-based pixels of the reference band
+Position = tuple[float, float]  #: (x, y), in 0-based pixels
+
+_BOX = 96  # pixels a side
+_LARGEST = _BOX / 12  # a source of this half-light radius leaves the box's corners to the sky
+_OFF_MIDDLE = 6.0  # pixels of the box
+_SMALLEST_BINNED = 2.5  # a half-light radius of fewer binned pixels is better measured at the finer scale
+_SKY_FRACTION = 0.3
+_SKY_CLIP, _SKY_PASSES = 3.0, 2  # smoothed pixels this many sigma above an uneven sky are left out, this many times
+_NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
+_FAINT_BINNING = 4  # where nothing is found, the search for diffuse light stops at this binning
+
+_SEARCH_PIXELS = 4.0  # about one FWHM
+_STAMP_SEARCH_PIXELS, _STAMP_SEARCH_FRACTION = 7.0, 0.1  # a postage stamp's centre is allowed to be rougher
+_HALO_FLUX_RATIO = 3.0  # a touching neighbour this much brighter has its halo subtracted
+_LOPSIDED_SIGMA = 5.0
+#: The Petrosian radius is at most this many times the outline's. A faint source on a high sky would have no end.
+_PETROSIAN_PER_OUTLINE, _PETROSIAN_PER_OUTLINE_IN_A_BLEND = 3.0, 1.5
+_MOST_OF_OUTLINE = 0.7  # of the light within the outline; even an elliptical's Petrosian flux is over 0.8 of it
+_CENTRING_WINDOW = 0.5  # half-light radii
+_SAME_CENTRE = 0.1  # half-light radii; so small a move changes the radius by under 1%
+_CENTRING_PASSES, _FARTHEST_MOVE = 4, 2.0
+_TOTAL_RADII, _OWN_KNOTS = 10.0, 1.5  # half-light radii; within the second, lopsided light is the galaxy's own
+
+# A source may be a knot in a larger galaxy if the sky around it is uneven,
+_UNEVEN_SIGMA, _UNEVEN_BRIGHTNESS = 3.0, 0.03  # against both the noise and the source's own mean brightness,
+_ISLAND_FLUX_RATIO = 2.0  # or if its outline is part of one with this many times its light.
+# It is one if a coarser look finds a galaxy that is
+_HOST_SIZE_RATIO = 1.5  # this many times as large,
+_SMALLEST_HOST = 0.45 * _LARGEST  # too large to have been measured well at the finer scale,
+_HOST_BRIGHTNESS = 0.1  # at least this bright beside the knot, which an uneven sky is not,
+_HOST_EXTENT = 1.5  # and centred within this many of its own half-light radii.
+
+# A streak keeps this fraction of its brightness, at this many sigma, in both directions between these radii.
+_STREAK_BRIGHTNESS, _STREAK_SIGMA, _STREAK_RADII = 0.3, 4.0, (3.0, 5.0)
 
 
-def measure_source(image: MultibandImage, position: Position | None = None) -> Measurement:
-    """The source at `position`, or with none the source at the centre of a postage stamp.
+@dataclass(frozen=True)
+class Box:
+    """The sky-subtracted pixels around a position, `step` image pixels to each, and the sources in them."""
 
-    Where the reference band shows nothing, the radius comes from the first band that does, and the flux is NaN.
+    pixels: np.ndarray
+    left: float  #: where the centre of the first pixel lies on the image
+    bottom: float
+    step: int
+    background: Background
+    segments: Segmentation
+    centre_known: bool
+
+    @cached_property
+    def pixel_noise(self) -> float:
+        """See `background.pixel_noise`. Where that is 0, as in an image of coarse levels, it is the blocks'."""
+        return pixel_noise(self.pixels) or self.background.noise
+
+    def from_image(self, x: float, y: float) -> Position:
+        """An image position in the box's own pixels."""
+        return (x - self.left) / self.step, (y - self.bottom) / self.step
+
+
+@dataclass(frozen=True)
+class Source:
+    """A measured source, in the image's pixels and units. Where none was found, `radius` and `flux` are NaN."""
+
+    x: float
+    y: float
+    radius: float  #: of the circle that holds half of `flux`
+    flux: float  #: within two Petrosian radii
+    box: Box  #: what it was measured in
+    light: np.ndarray  #: that box, with the source alone
+    finest_box: Box  #: the box at the image's own resolution
+    label: int = SKY  #: its number among the segments of `box`
+    halo: float = 0.0  #: a bright neighbour's light at its centre, over its own mean brightness within `radius`
+    separation: float = math.inf  #: from the peak of a brighter source whose outline touches its own
+    may_be_a_knot: bool = False
+    band: int = 0  #: the index of the band that it was measured in
+
+    @property
+    def found(self) -> bool:
+        return self.radius > 0
+
+    @property
+    def brightness(self) -> float:
+        """The mean value of a pixel within the half-light radius."""
+        return self.flux / 2 / (math.pi * self.radius**2)
+
+    def radius_holding(self, fraction: float) -> float:
+        """The radius of the circle that holds this fraction of the flux."""
+        growth = petrosian.curve_of_growth(self.light, *self.box.from_image(self.x, self.y))
+        return self.box.step * petrosian.radius_holding(growth, fraction * self.flux / self.box.step**2)
+
+
+def _read_box(image: Pixels, x: float, y: float, step: int) -> tuple[np.ndarray, float, float]:
+    """The box's pixels, and the position of the first. Boxes lie on a lattice, so near positions share blocks."""
+    lattice = BLOCK * step
+    left, bottom = (lattice * round(at / lattice) - step * _BOX // 2 for at in (x, y))
+    if step == 1:
+        pixels = image[max(bottom, 0) : max(bottom + _BOX, 0), max(left, 0) : max(left + _BOX, 0)]
+        return np.array(pixels, np.float32, order="C"), max(left, 0), max(bottom, 0)
+    middle = (step * _BOX - 1) / 2
+    pixels = cut_stamp(image, left + middle, bottom + middle, step * _BOX, _BOX).pixels
+    row, column = max(-bottom // step, 0), max(-left // step, 0)
+    pixels = pixels[row : (image.shape[0] - bottom) // step, column : (image.shape[1] - left) // step]
+    return np.array(pixels, order="C"), left + column * step + (step - 1) / 2, bottom + row * step + (step - 1) / 2
+
+
+def _sky_between_sources(pixels: np.ndarray, smoothed: np.ndarray, noise: float) -> np.float32:
+    """How far the true sky lies above the level that was subtracted, where a neighbour covers the box's outskirts."""
+    values, level = np.sort(smoothed[::2, ::2][np.isfinite(pixels[::2, ::2])]), np.float32(0)
+    for _ in range(_SKY_PASSES):
+        below = int(np.searchsorted(values, level + _SKY_CLIP * SMOOTHED_NOISE * noise))
+        level = values[below // 2] if below else level
+    return level
+
+
+def _look(image: Pixels, x: float, y: float, step: int) -> tuple[Box, np.ndarray]:
+    """The box about a position, and its smoothed pixels."""
+    pixels, left, bottom = _read_box(image, x, y, step)
+    position = (x - left) / step, (y - bottom) / step
+    background = measure_background(pixels, position, sky_fraction=_SKY_FRACTION)
+    centre_known = is_known_at(pixels, *position)
+    pixels -= np.float32(background.sky)
+    bridge_gaps(pixels)
+    smoothed = segmentation.smooth(pixels) if pixels.size else pixels
+    noise = max(background.noise, _NOISE_FLOOR * float(smoothed.max(initial=0)))
+    if background.unevenness > _UNEVEN_SIGMA * noise / BLOCK:
+        excess = _sky_between_sources(pixels, smoothed, noise)
+        pixels, smoothed = pixels - excess, smoothed - excess
+        background = background._replace(sky=background.sky + float(excess))
+    segments = segmentation.segment(smoothed, noise)
+    return Box(pixels, left, bottom, step, background._replace(noise=noise), segments, centre_known), smoothed
+
+
+class _Photometry(NamedTuple):
+    centre: Position
+    radius: float
+    flux: float
+    light: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Segment:
+    """One source of a box, in the box's pixels. `noise` and `largest` are as for `half_light`."""
+
+    pixels: np.ndarray
+    smoothed: np.ndarray
+    labels: np.ndarray
+    label: int
+    noise: float
+    largest: float
+
+    def about(self, centre: Position, margin: float) -> _Photometry:
+        """Its photometry about a fixed centre. `margin` is as for `isolate`."""
+        light = isolate(self.pixels, self.smoothed, self.labels, self.label, *centre, margin)
+        growth = petrosian.curve_of_growth(light, *centre)
+        flux, radius = petrosian.half_light(growth, self.noise, self.largest)
+        return _Photometry(centre, radius, flux, light)
+
+    def about_nucleus(self, centre: Position, margin: float) -> _Photometry:
+        """The same about the centroid under a window of its own size, which is sought from `centre`."""
+        for _ in range(_CENTRING_PASSES):
+            found = self.about(centre, margin)
+            if not found.radius > 0:
+                break
+            moments = windowed_moments(found.light, *centre, max(_CENTRING_WINDOW * found.radius, 1.0))
+            moved = math.dist(centre, (moments.x, moments.y)) / found.radius
+            if not moved < _FARTHEST_MOVE:
+                break
+            centre = moments.x, moments.y
+            if moved < _SAME_CENTRE:
+                return found._replace(centre=centre)
+        return found
+
+
+def _measure_in_box(box: Box, smoothed: np.ndarray, x: float, y: float, search_radius: float) -> Source:
+    step = box.step
+    segments, noise = box.segments, box.background.noise
+    label = segmentation.nearest_source(segments.labels, *box.from_image(x, y), max(search_radius / step, 1.0))
+    if label == SKY:
+        return Source(x, y, math.nan, math.nan, box, box.pixels, box)
+    centre = segmentation.centroid(smoothed, segments.labels, label, 2)
+
+    touching = np.where(segments.island == segments.island[label], segments.flux, 0)
+    pixels, halo, brightest = box.pixels, 0.0, int(touching.argmax())
+    if touching[brightest] > _HALO_FLUX_RATIO * touching[label]:
+        pixels = pixels.copy()
+        halo = subtract_halo(pixels, segments.labels, brightest, tuple(segments.peak[brightest].tolist()), *centre)
+        smoothed = segmentation.smooth(pixels)
+
+    dominant = touching.sum() < _ISLAND_FLUX_RATIO * touching[label]  # so that light beyond a dip is its own
+    outline = math.sqrt(np.count_nonzero(segments.labels == label) / math.pi)
+    largest = outline * (_PETROSIAN_PER_OUTLINE if dominant else _PETROSIAN_PER_OUTLINE_IN_A_BLEND)
+    segment = _Segment(pixels, smoothed, segments.labels, label, noise if dominant else math.inf, largest)
+    centre, radius, flux, light = segment.about_nucleus(centre, _LOPSIDED_SIGMA * SMOOTHED_NOISE * noise)
+    if dominant and not flux > _MOST_OF_OUTLINE * segments.flux[label]:  # that was only a knot or a lobe
+        centre, radius, flux, light = segment.about(
+            segmentation.centroid(smoothed, segments.labels, label, 1), math.inf
+        )
+    if not radius > 0:
+        return Source(x, y, math.nan, math.nan, box, box.pixels, box)
+
+    brightness = flux / 2 / (math.pi * radius**2)
+    uneven = box.background.unevenness > max(_UNEVEN_SIGMA * noise / BLOCK, _UNEVEN_BRIGHTNESS * brightness)
+    return Source(
+        x=box.left + step * centre[0],
+        y=box.bottom + step * centre[1],
+        radius=step * radius,
+        flux=step**2 * flux,
+        box=box,
+        light=light,
+        finest_box=box,
+        label=label,
+        halo=halo / brightness,
+        separation=math.inf if brightest == label else step * math.dist(centre, segments.peak[brightest]),
+        may_be_a_knot=uneven or not dominant,
+    )
+
+
+def _measure_at_scale(image: Pixels, x: float, y: float, step: int, search_radius: float) -> Source:
+    """If the source's centre turns out to lie far from the position, the box is moved there."""
+    source = _measure_in_box(*_look(image, x, y, step), x, y, search_radius)
+    if _OFF_MIDDLE * step < math.hypot(source.x - x, source.y - y) < _BOX / 3 * step:
+        box, smoothed = _look(image, source.x, source.y, step)
+        moved = _measure_in_box(replace(box, centre_known=source.box.centre_known), smoothed, x, y, search_radius)
+        return moved if moved.found else source
+    return source
+
+
+def is_streak(source: Source) -> bool:
+    """Whether a source runs on far beyond its radius, as a trail or a seam does. An edge-on disc fades to a tenth."""
+    box = source.box
+    inner, outer = (radii * source.radius / box.step for radii in _STREAK_RADII)
+    level = ridge_brightness(source.light, *box.from_image(source.x, source.y), inner, outer)
+    error = box.background.noise / math.sqrt(outer - inner)
+    return level > max(_STREAK_BRIGHTNESS * source.brightness, _STREAK_SIGMA * error)
+
+
+def _is_too_large(source: Source) -> bool:
+    return source.radius > _LARGEST * source.box.step
+
+
+def _is_host(coarse: Source, fine: Source) -> bool:
+    large = coarse.radius > max(_HOST_SIZE_RATIO * fine.radius, _SMALLEST_HOST * coarse.box.step)
+    near = math.hypot(coarse.x - fine.x, coarse.y - fine.y) < _HOST_EXTENT * coarse.radius
+    return large and near and coarse.brightness > _HOST_BRIGHTNESS * fine.brightness and not is_streak(coarse)
+
+
+def measure_band(image: Pixels, position: Position | None = None, band: int = 0) -> Source:
+    """Measure the source at a position of one band, by default at its centre.
+
+    The source is the one whose outline holds the position, or else comes nearest within a few pixels. If the
+    position lies on a knot or an arm of a galaxy, it is the whole galaxy, so its centre may be far from the position.
     """
-    if position is None:
-        return measure_galaxy(image.bands[image.reference][:, :])
-    found = measure_in_image(image.bands[image.reference], *position)
-    for band, pixels in enumerate(image.bands):
-        if not found.radius > 0 and band != image.reference and band not in image.other_grids:
-            found = replace(measure_in_image(pixels, *position), flux=math.nan)
-    return found
+    x, y = position or ((image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
+    search_radius = _SEARCH_PIXELS if position else stamp_search_radius(image.shape)
+    farthest_edge = max(x, y, image.shape[1] - 1 - x, image.shape[0] - 1 - y)
+    step = 1
+    finest = best = latest = _measure_at_scale(image, x, y, step, search_radius)
+    while (
+        (finest.found or finest.box.centre_known) and step * _BOX / 2 < farthest_edge and step * _LARGEST < MAX_RADIUS
+    ):
+        if not (_is_too_large(latest) or latest.may_be_a_knot or (not latest.found and step < _FAINT_BINNING)):
+            break
+        step *= 2
+        latest = _measure_at_scale(image, x, y, step, search_radius)
+        outgrown = _is_too_large(best) and latest.radius > _SMALLEST_BINNED * step
+        outgrown = outgrown and latest.brightness > _HOST_BRIGHTNESS * best.brightness
+        if latest.found and (not best.found or outgrown or _is_host(latest, best)):
+            best = latest
+    return replace(best, finest_box=finest.box, band=band)
+
+
+def total_flux(image: np.ndarray, source: Source) -> float:
+    """The counts within ten half-light radii of a source, in a sky-subtracted band, without its neighbours."""
+    image, distance = np.array(image, np.float32), pixel_distances(image.shape, source.x, source.y)
+    margin = 2 * _LOPSIDED_SIGMA * SMOOTHED_NOISE * measure_background(image).noise
+    alone = isolate(image, segmentation.smooth(image), np.zeros(image.shape, int), 0, source.x, source.y, margin)
+    own = distance < _OWN_KNOTS * source.radius
+    return float(np.nansum(np.where(own, image, alone)[distance < _TOTAL_RADII * source.radius], dtype=float))
+
+
+def stamp_search_radius(shape: tuple[int, ...]) -> float:
+    """How far from the middle of a postage stamp its galaxy may lie, in pixels."""
+    return max(_STAMP_SEARCH_PIXELS, _STAMP_SEARCH_FRACTION * min(shape))
+
+
+def measure_source(image: MultibandImage, position: Position | None = None) -> Source:
+    """Measure the source at a position of an image, or with none the one at the centre of a postage stamp.
+
+    It is measured in the reference band or, where that is unknown, in the first band on the same grid that is known.
+    """
+    first = measure_band(image.bands[image.reference], position, image.reference)
+    if first.finest_box.centre_known:
+        return first
+    others = (band for band in image.same_grid if band != image.reference)
+    measured = (measure_band(image.bands[band], position, band) for band in others)
+    return next((source for source in measured if source.finest_box.centre_known), first)

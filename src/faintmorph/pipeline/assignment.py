@@ -2,11 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
+import pyarrow as pa
 
-from faintmorph.images.tiles import Plane
+from faintmorph.images.tiles import Plane, Tile
 from faintmorph.pipeline.footprints import Footprint
+from faintmorph.pipeline.targets import TargetList
+from faintmorph.runtime.errors import InputError
 
 NO_TILE = -1
 
@@ -64,6 +68,8 @@ def assign_tiles(footprints: Sequence[Footprint], ra: np.ndarray, dec: np.ndarra
     positions = _ZoneIndex(ra, dec)
     tile_of, deepest = np.full(len(ra), NO_TILE, np.int32), np.full(len(ra), -1, np.float32)
     for number, footprint in enumerate(footprints):
+        if footprint.problem:
+            continue
         rows = positions.rows_near(footprint.ra, footprint.dec, footprint.radius_deg * _CONE_MARGIN)
         if not rows.size:
             continue
@@ -81,3 +87,24 @@ def rows_by_tile(tile_of: np.ndarray) -> dict[int, np.ndarray]:
     counts = np.bincount(tile_of - NO_TILE)
     parts = np.split(order, np.cumsum(counts)[:-1])
     return {number: rows for number, rows in enumerate(parts, start=NO_TILE) if number != NO_TILE and rows.size}
+
+
+def assign_by_name(tiles: Sequence[Tile], targets: TargetList) -> np.ndarray:
+    """For each position in pixels the index of its tile, or `NO_TILE`. Of several tiles, the table must name one."""
+    assert targets.pixels is not None
+    if targets.tile_hint is None or len(tiles) == 1:
+        if len(tiles) > 1:
+            cause = (
+                f"gives pixel positions, and there are {len(tiles)} images; name each row's in a column TILE or FILE"
+            )
+            raise InputError(targets.name, cause)
+        tile_of = np.zeros(len(targets), np.int32)
+    else:
+        numbers = {Path(plane.science.path).name: at for at, tile in enumerate(tiles) for plane in tile.planes}
+        numbers |= {tile.name: at for at, tile in enumerate(tiles)}
+        names = targets.tile_hint.cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+        found = [numbers.get(PureWindowsPath(name).name, NO_TILE) for name in names.dictionary.to_pylist()]
+        tile_of = np.array(found, np.int32)[names.indices.to_numpy()]
+    height, width = np.array([tile.reference.shape for tile in tiles])[tile_of].T
+    x, y = targets.pixels
+    return np.where((x >= -0.5) & (x <= width - 0.5) & (y >= -0.5) & (y <= height - 0.5), tile_of, NO_TILE)

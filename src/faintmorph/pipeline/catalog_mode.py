@@ -1,38 +1,55 @@
-"""`classify --catalog`: the galaxies are the rows of a table, and each is found on a tile by its WCS."""
+"""`classify --catalog`: the galaxies are the rows of a table, and each is found by WCS or by its x and y."""
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from faintmorph.catalogs.units import ARCSEC_IN, pixels_in
 from faintmorph.images.multiband import open_tile
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.outputs import Column
 from faintmorph.inference.prediction import empty_predictions
 from faintmorph.inference.status import Status
-from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
+from faintmorph.pipeline.assignment import NO_TILE, assign_by_name, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, as_columns, running_number
-from faintmorph.pipeline.classifier import classify_positions
 from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit
+from faintmorph.pipeline.radius_check import RadiusCheck
 from faintmorph.pipeline.targets import TargetList
 from faintmorph.runtime.checkpoints import Arrays
+from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
 
-_SECONDS_PER_GALAXY, _SECONDS_PER_MEASUREMENT, _SECONDS_PER_PIXEL = 1.2e-3, 2e-3, 8e-9
-_ROWS_PER_GALAXY = 60  # of pixels, which are decoded whole
+_SECONDS_PER_GALAXY, _SECONDS_PER_PIXEL = 1.3e-3, 8e-9
+_ROWS_PER_GALAXY, _ROWS_FOR_THE_PSF = 100, 800  # of pixels, which are decoded whole
 
 
-def classify_tile(
-    tile: Tile, ra: np.ndarray, dec: np.ndarray, radii: np.ndarray | None, measure: bool, options: Options
-) -> Arrays:
-    """A catalogue's galaxies on one tile. `radii` are in its pixels, or None. `measure` asks for magnitudes."""
-    with open_tile(tile) as image:
-        x, y = image.grid.to_pixels(ra, dec)
-        predictions = classify_positions(options.model, image, x, y, radii, measure=measure, bands=options.bands)
-    return {"predictions": predictions}
+class TileTargets(NamedTuple):
+    """A catalogue's galaxies on one tile. Lengths are in the tile's pixels."""
+
+    coordinates: tuple[np.ndarray, np.ndarray]
+    on_sky: bool  #: the coordinates are RA and Dec, and not x and y
+    radii: np.ndarray | None
+    fwhm: np.ndarray
+
+
+def classify_tile(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
+    """The galaxies are taken from the bottom up, so that each row of pixels is decoded once."""
+    classifier = options.classifier()
+    with open_tile(tile) as opened:
+        image = opened.with_overrides(options.overrides)
+        x, y = (image.grid.to_pixels if targets.on_sky else image.from_file_pixels)(*targets.coordinates)
+        order = np.argsort(y)
+        for row in order:
+            radius = None if targets.radii is None else float(targets.radii[row])
+            classifier.add(image, (float(x[row]), float(y[row])), radius=radius, fwhm=float(targets.fwhm[row]))
+        result = {"predictions": classifier.predictions()[np.argsort(order)]}
+        if not targets.on_sky:
+            result["ra"], result["dec"] = image.sky_position(x, y)
+    return result
 
 
 class CatalogMode(Mode):
@@ -41,16 +58,23 @@ class CatalogMode(Mode):
     name = "catalog"
 
     def __init__(self, targets: TargetList, index: TileIndex, options: Options) -> None:
+        if targets.pixels is None:
+            index = index.on_sky()
+            self._tile_of = assign_tiles(index.footprints, targets.ra, targets.dec)
+        else:
+            self._tile_of = assign_by_name(index.tiles, targets)
         self.options, self.targets, self._index = options, targets, index
-        self._tile_of = assign_tiles(index.footprints, targets.ra, targets.dec)
         missing, self._waiting = _missing_tiles(targets, self._tile_of, index)
         self.problems = index.broken | missing
         self.units = [self._unit(number, rows) for number, rows in rows_by_tile(self._tile_of).items()]
+        self._radius_check = RadiusCheck(targets)
         self.notes = [
             f"No {quantity} column was found, so it is measured."
             for quantity, column in (("magnitude", targets.magnitude), ("radius", targets.radius))
             if column is None
         ]
+        if not self.units and targets.pixels is not None and len(targets):
+            self.notes.append(f"No x and y of {targets.name} lie on the images.")
         if not self.units and np.isfinite(targets.ra).any():
             first, near = int(np.argmax(np.isfinite(targets.ra))), index.footprints[0]
             self.notes.append(
@@ -61,11 +85,18 @@ class CatalogMode(Mode):
 
     def _unit(self, number: int, rows: np.ndarray) -> WorkUnit:
         tile = self._index.tiles[number]
-        pixels = sum(min(plane.shape[0], _ROWS_PER_GALAXY * len(rows)) * plane.shape[1] for plane in tile.planes)
+        decoded = _ROWS_FOR_THE_PSF + _ROWS_PER_GALAXY * len(rows)
+        pixels = sum(min(plane.shape[0], decoded) * plane.shape[1] for plane in tile.planes)
         seconds = pixels * _SECONDS_PER_PIXEL + len(rows) * _SECONDS_PER_GALAXY
-        if not (self.targets.magnitude and self.targets.radius):
-            seconds += len(rows) * _SECONDS_PER_MEASUREMENT
+        self._require_scale(tile)
         return WorkUnit(number, tile.name, tile.paths, seconds, len(rows), rows, tile.bands)
+
+    def _require_scale(self, tile: Tile) -> None:
+        targets = self.targets
+        units = [targets.radius and targets.radius_unit, targets.seeing and targets.seeing.unit]
+        if self.options.pixel_scale(tile) is None and any(unit in ARCSEC_IN for unit in units):
+            cause = f"has no pixel scale, which the angles in {targets.name} need; pass --pixel-scale"
+            raise InputError(tile.reference.science.path, cause)
 
     def identity(self) -> dict[str, Any]:
         return {"catalogue": self.targets.digest()}
@@ -73,21 +104,37 @@ class CatalogMode(Mode):
     def task(self, unit: WorkUnit) -> Task:
         assert unit.rows is not None
         tile, targets = self._index.tiles[unit.number], self.targets
-        radii = targets.radii_in_pixels(unit.rows, tile.reference.pixel_scale_arcsec)
-        measure = targets.magnitude is None and tile.reference.zero_point is not None
-        return partial(classify_tile, tile, targets.ra[unit.rows], targets.dec[unit.rows], radii, measure, self.options)
+        scale, rows = self.options.pixel_scale(tile), unit.rows
+        first, second = targets.pixels or (targets.ra, targets.dec)
+        seeing = targets.seeing
+        fwhm = seeing.values[rows] * pixels_in(seeing.unit, scale) if seeing else np.full(len(rows), np.nan)
+        own = TileTargets(
+            (first[rows], second[rows]), targets.pixels is None, targets.radii_in_pixels(rows, scale), fwhm
+        )
+        return partial(classify_tile, tile, own, self.options)
+
+    def inspect(self, unit: WorkUnit, result: Arrays, *, last: bool) -> None:
+        assert unit.rows is not None
+        self._radius_check.add(
+            unit.rows, result["predictions"], self.options.pixel_scale(self._index.tiles[unit.number])
+        )
+        self._radius_check.require_fit(finished=last)
 
     def merge(self, results: Results) -> CatalogueRows:
         targets = self.targets
         predictions = empty_predictions(self.options.model.settings, len(targets), Status.OFF_IMAGE)
-        predictions["status"][np.isnan(targets.ra)] = Status.BAD_POSITION
+        first, second = targets.pixels or (targets.ra, targets.dec)
+        predictions["status"][np.isnan(first) | np.isnan(second)] = Status.BAD_POSITION
         predictions["status"][self._waiting] = Status.NOT_RUN
         for unit, result in results:
             assert unit.rows is not None
             if result is None:
                 predictions["status"][unit.rows] = Status.NOT_RUN
-            else:
-                predictions[unit.rows] = result["predictions"][np.searchsorted(result["rows"], unit.rows)]
+                continue
+            own = np.searchsorted(result["rows"], unit.rows)
+            predictions[unit.rows] = result["predictions"][own]
+            if targets.pixels is not None:
+                targets.ra[unit.rows], targets.dec[unit.rows] = result["ra"][own], result["dec"][own]
 
         copied: dict[str | None, Column] = {column.name: column for column in as_columns(targets.copied)}
         return CatalogueRows(
@@ -97,6 +144,7 @@ class CatalogMode(Mode):
             predictions=predictions,
             tile_names=[tile.name for tile in self._index.tiles],
             tile_of=self._tile_of,
+            pixel_scales=list(map(self.options.pixel_scale, self._index.tiles)),
             magnitude=copied.pop(targets.magnitude, None),
             radius=copied.pop(targets.radius, None),
             kept=list(copied.values()),

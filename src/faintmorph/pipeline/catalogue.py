@@ -57,6 +57,7 @@ class CatalogueRows:
     predictions: np.ndarray
     tile_names: list[str]
     tile_of: np.ndarray  #: an index into `tile_names`, or -1
+    pixel_scales: Sequence[float | None]  #: in arcsec, for each of `tile_names`
     magnitude: Column | None = None
     radius: Column | None = None
     kept: Sequence[Column] = ()  #: further columns of the user's table
@@ -76,6 +77,11 @@ class Catalogue:
     def _answers(self, span: slice) -> dict[str, Column]:
         return answer_columns(self.rows.predictions[span], self.model.settings, {LATE_TYPE.name: 1 - self.etg_share})
 
+    def _angle_scales(self) -> tuple[np.ndarray, str]:
+        """What multiplies each tile's lengths in pixels, and the unit: arcsec, unless no tile has a scale."""
+        scales = np.array([*self.rows.pixel_scales, None], np.float32)  # the last serves the rows that have no tile
+        return (scales, "arcsec") if np.isfinite(scales).any() else (np.ones_like(scales), "pix")
+
     def batches(self) -> Iterator[pa.Table]:
         """The table, a part at a time, so that its columns never have to fit in memory."""
         rows, measured = self.rows, self.rows.predictions
@@ -89,6 +95,7 @@ class Catalogue:
             rows.radius or Column("FLUX_RADIUS_R", measured["radius"], "pix", f"Half-light radius {band}"),
         ]
         tile_names = pa.array(["", *rows.tile_names], pa.string())
+        scales, angle_unit = self._angle_scales()
         for span in self._spans():
             part = measured[span]
             columns = [
@@ -97,6 +104,14 @@ class Catalogue:
                 Column("SNR", part["snr"], None, "Signal-to-noise ratio within the half-light radius, all bands"),
                 Column("TILE", tile_names.take(rows.tile_of[span] + 1), None, "The image that the galaxy was cut from"),
                 Column("STATUS", part["status"], None, "Bits; 0 = clean"),
+                Column("X", part["x"], "pix", "Column of RA and DEC on TILE's reference band, from 0"),
+                Column("Y", part["y"], "pix", "Row of RA and DEC on TILE's reference band, from 0"),
+                Column(
+                    "PSF_FWHM",
+                    part["psf_fwhm"] * scales[rows.tile_of[span]],
+                    angle_unit,
+                    "FWHM of the PSF, with the bands weighted as the galaxy's are",
+                ),
             ]
             for column in rows.kept:
                 name = unused_name(column.name, (other.name for other in columns), "_IN")

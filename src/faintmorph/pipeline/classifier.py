@@ -1,4 +1,4 @@
-"""The one way from pixels to a prediction: measure, cut, preprocess, predict.
+"""The one way from pixels to a prediction: measure, vet, cut, preprocess, predict.
 
 Every mode of `classify` takes it, as do `evaluate` and the galaxies that `report` injects. They differ only in where
 the positions come from.
@@ -6,23 +6,23 @@ the positions come from.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.resampling import Stamp
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.model import Model
 from faintmorph.inference.prediction import empty_predictions, predict
 from faintmorph.inference.status import Status
-from faintmorph.measure.petrosian import Measurement
-from faintmorph.measure.sources import Position, measure_source
+from faintmorph.measure.seeing import GivenPsf, LocalPsf, Origin, Seeing
+from faintmorph.measure.sources import Position, Source, measure_source, stamp_search_radius
+from faintmorph.pipeline import vetting
+from faintmorph.pipeline.vetting import Vetting
 
 _BATCH = 64  # galaxies: few enough for their stamps to stay in the processor's cache
-_MIN_RADIUS = 0.5  # pixels
-_NOMINAL_RADIUS = 4.0  # with no source to measure, a stamp cut by this still tells blank sky from a masked centre
+_ROW = np.dtype([("status", "i4"), ("x", "f4"), ("y", "f4"), ("magnitude", "f4"), ("psf_origin", "u1")])
 
 
 @dataclass
@@ -32,88 +32,95 @@ class _Queue:
     rows: list[int] = field(default_factory=list)
     stamps: list[list[Stamp]] = field(default_factory=list)
     radii: list[float] = field(default_factory=list)
+    psfs: list[list[LocalPsf]] = field(default_factory=list)
+    vettings: list[Vetting] = field(default_factory=list)
+
+    def batch(self) -> StampBatch:
+        return StampBatch.of(
+            self.stamps,
+            self.radii,
+            psfs=[[local.psf for local in bands] for bands in self.psfs],
+            status=[each.status for each in self.vettings],
+            resolved=[each.resolved for each in self.vettings],
+        )
 
 
 class Classifier:
     """Takes galaxies one at a time, keeps only their small stamps, and predicts them in batches.
 
-    `bands` are those that every image should have.
+    `bands` are those that every image should have, and `psf` is the user's, if any was given.
     """
 
-    def __init__(self, model: Model, bands: Sequence[str] = ()) -> None:
-        self._model, self._bands = model, bands
-        self._statuses: list[int] = []
-        self._magnitudes: list[float] = []
+    def __init__(self, model: Model, bands: Sequence[str] = (), psf: GivenPsf | None = None) -> None:
+        self._model, self._bands, self._given_psf = model, bands, psf
+        self._seeing: Seeing | None = None
+        self._rows: list[tuple[int, float, float, float, int]] = []
         self._queues: dict[int, _Queue] = {}
         self._finished: list[tuple[list[int], np.ndarray]] = []
 
-    def skip(self, status: int, magnitude: float = math.nan) -> None:
+    def skip(self, status: int, position: Position = (math.nan, math.nan)) -> None:
         """Add a row that has nothing to look at."""
-        self._statuses.append(status)
-        self._magnitudes.append(magnitude)
+        self._rows.append((status, *position, math.nan, 0))
 
     def add(
-        self, image: MultibandImage, position: Position | None = None, radius: float | None = None, measure: bool = True
-    ) -> Measurement:
-        """Add the galaxy at `position`, or with none the one at the centre of a postage stamp.
+        self,
+        image: MultibandImage,
+        position: Position | None = None,
+        *,
+        radius: float | None = None,
+        fwhm: float = math.nan,
+        source: Source | None = None,
+    ) -> Position:
+        """Add the galaxy at `position`, or with none the one at a postage stamp's centre. Returns the row's position.
 
-        `radius` is its half-light radius in pixels, if a catalogue gives one. Then `measure` may be false, which leaves
-        its magnitude unknown.
+        A catalogue's half-light `radius` is checked against the light, and its `fwhm` gives the PSF. Both are in
+        pixels. `source` is the measurement at that position, if it has been made already.
         """
-        status = Status.MISSING_BAND if image.lacks_any(self._bands) else 0
-        found = Measurement(*(position or (math.nan, math.nan)), math.nan, math.nan, math.nan)
-        if radius is not None and not _MIN_RADIUS < radius <= min(MAX_RADIUS, max(image.shape)):
-            self.skip(status | Status.BAD_RADIUS)
-            return found
-        if measure or radius is None:
-            found = measure_source(image, position)
-        if radius is not None:
-            found = replace(found, radius=radius)
+        source = source or measure_source(image, position)
+        x, y = position or ((image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
+        seeing = self._seeing if self._seeing and self._seeing.image is image else Seeing(image, self._given_psf)
+        if position:  # more galaxies of this image may follow
+            self._seeing = seeing
+        psfs = seeing.at(source.x, source.y, fwhm) if source.found else []
+        slack = 0 if position else stamp_search_radius(image.shape)
+        if not source.found or vetting.is_off_centre(source, x, y, psfs[source.band], slack):
+            refusal = Status.OFF_CENTRE if source.found else Status.BLANK_SKY
+            self.skip(refusal if source.finest_box.centre_known else Status.CENTRE_MASKED, image.to_file_pixels(x, y))
+            return x, y
+
+        x, y = position or (source.x, source.y)
+        origin = psfs[source.band].origin
+        status = Status.PSF_ASSUMED if origin == Origin.ASSUMED else 0
+        if image.lacks_any(self._bands):
+            status |= Status.MISSING_BAND
+        if radius is not None and vetting.radius_is_wrong(radius, source.radius):
+            status |= Status.BAD_RADIUS
+        magnitude = image.magnitude(source.flux) if source.band == image.reference else math.nan
 
         settings = self._model.settings.input
-        width = settings.field * (found.radius if found.radius > 0 else _NOMINAL_RADIUS)
-        stamps = image.cut(found.x, found.y, width, settings.size)
-        queue = self._queues.setdefault(len(stamps), _Queue())
-        queue.rows.append(len(self._statuses))
-        queue.stamps.append(stamps)
-        queue.radii.append(found.radius if found.radius > 0 else math.nan)
-        self.skip(status, image.magnitude(found.flux))
+        queue = self._queues.setdefault(len(image.bands), _Queue())
+        queue.rows.append(len(self._rows))
+        queue.stamps.append(image.cut(source.x, source.y, settings.field * source.radius, settings.size))
+        queue.radii.append(source.radius)
+        queue.psfs.append(psfs)
+        queue.vettings.append(vetting.vet(source, psfs[source.band]))
+        self._rows.append((status, *image.to_file_pixels(x, y), magnitude, origin))
         if len(queue.rows) == _BATCH:
-            self._predict(self._queues.pop(len(stamps)))
-        return found
+            self._predict(self._queues.pop(len(image.bands)))
+        return x, y
 
     def _predict(self, queue: _Queue) -> None:
-        predictions = predict(self._model, StampBatch.of(queue.stamps, queue.radii))
-        unmeasured = np.isnan(predictions["radius"]) & (predictions["status"] & Status.CENTRE_MASKED == 0)
-        predictions["status"][unmeasured] = Status.BLANK_SKY
-        predictions["answers"][unmeasured] = np.nan
-        self._finished.append((queue.rows, predictions))
+        self._finished.append((queue.rows, predict(self._model, queue.batch())))
 
     def predictions(self) -> np.ndarray:
         """Every row so far, in order; see `empty_predictions`."""
         while self._queues:
             self._predict(self._queues.popitem()[1])
-        predictions = empty_predictions(self._model.settings, len(self._statuses))
-        for rows, part in self._finished:
-            predictions[rows] = part
-        predictions["status"] |= np.array(self._statuses, np.int32)
-        predictions["magnitude"] = self._magnitudes
+        rows = np.array(self._rows, _ROW)
+        predictions = empty_predictions(self._model.settings, len(rows))
+        for numbers, part in self._finished:
+            predictions[numbers] = part
+        predictions["status"] |= rows["status"]
+        for name in ("x", "y", "magnitude", "psf_origin"):
+            predictions[name] = rows[name]
         return predictions
-
-
-def classify_positions(
-    model: Model,
-    image: MultibandImage,
-    x: np.ndarray,
-    y: np.ndarray,
-    radii: np.ndarray | None,
-    *,
-    measure: bool,
-    bands: Sequence[str],
-) -> np.ndarray:
-    """Predictions for the galaxies of one tile. They are taken from the bottom up, so that each row is decoded once."""
-    classifier = Classifier(model, bands)
-    order = np.argsort(y if radii is None else y - radii * model.settings.input.field / 2)
-    for row in order:
-        classifier.add(image, (x[row], y[row]), None if radii is None else float(radii[row]), measure)
-    return classifier.predictions()[np.argsort(order)]

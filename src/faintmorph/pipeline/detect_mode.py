@@ -7,14 +7,13 @@ import numpy as np
 
 from faintmorph.images.limits import MAX_DETECTED_PIXELS
 from faintmorph.images.multiband import open_tile
-from faintmorph.images.planes import read_planes
+from faintmorph.images.planes import read_whole
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.prediction import empty_predictions
-from faintmorph.inference.status import Status
-from faintmorph.measure.detection import MIN_SNR, find_sources
+from faintmorph.measure.detection import SourceRegister, detect_positions
+from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
-from faintmorph.pipeline.classifier import classify_positions
 from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, join_results
 from faintmorph.runtime.checkpoints import Arrays
@@ -26,27 +25,19 @@ _BYTES_AT_REST, _BYTES_PER_PIXEL = 2**29, 16
 
 
 def detect_and_classify(tile: Tile, options: Options) -> Arrays:
-    """Sources are found and measured in the reference band. Stars and the like keep a row, with a status."""
+    """Every source of the reference band has a row. Stars and the like have a status."""
     plane = tile.reference
     if math.prod(plane.shape) > MAX_DETECTED_PIXELS:
         raise InputError(plane.science.path, f"has over {MAX_DETECTED_PIXELS:,} pixels, the limit for --detect")
-    seeing_pixels = plane.seeing_arcsec / (plane.pixel_scale_arcsec or 1)
-    found = find_sources(read_planes([plane])[0], seeing_pixels, plane.science.path)
-    status = np.select(
-        [found.snr < MIN_SNR, found.star | found.artefact, found.crowded],
-        [Status.OUT_OF_RANGE, Status.NOT_A_GALAXY, Status.CROWDED],
-    )
-    predictions = empty_predictions(options.model.settings, len(status), status)
-    predictions["snr"] = found.snr
-    rest = status == 0
-    with open_tile(tile) as image:
-        predictions[rest] = classify_positions(
-            options.model, image, found.x[rest], found.y[rest], found.radius[rest], measure=False, bands=options.bands
-        )
-        predictions["radius"] = found.radius
-        predictions["magnitude"] = [image.magnitude(flux) for flux in found.flux]
-        ra, dec = image.grid.to_sky(found.x, found.y)
-    return {"predictions": predictions, "ra": ra, "dec": dec}
+    classifier, register, centres = options.classifier(), SourceRegister(), []
+    with open_tile(tile) as opened:
+        image = opened.with_overrides(options.overrides)
+        for x, y in detect_positions(read_whole(image.bands[image.reference]), plane.science.path).tolist():
+            source = measure_source(image, (x, y))
+            if source.found and register.is_new(source):
+                centres.append(classifier.add(image, (source.x, source.y), source=source))
+        ra, dec = image.sky_position(*np.reshape(centres, (-1, 2)).T)
+    return {"predictions": classifier.predictions(), "ra": ra, "dec": dec}
 
 
 class DetectMode(Mode):
@@ -75,6 +66,7 @@ class DetectMode(Mode):
         }
         joined, tile_of = join_results(results, empty)
         home = assign_tiles(self._index.footprints, joined["ra"], joined["dec"]) == tile_of
+        home |= np.isnan(joined["ra"])  # an image with no WCS overlaps no other
         return CatalogueRows(
             identifier=running_number(int(home.sum())),
             ra=joined["ra"][home],
@@ -82,4 +74,5 @@ class DetectMode(Mode):
             predictions=joined["predictions"][home],
             tile_names=[tile.name for tile in self._index.tiles],
             tile_of=tile_of[home],
+            pixel_scales=list(map(self.options.pixel_scale, self._index.tiles)),
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ from faintmorph.runtime.paths import PathLike, cache_folder, files_digest
 
 _CACHE_FROM = 100  # groups of files; the headers of fewer are quick to read again
 _GROUPS_PER_TASK = 200
+_WITHOUT_WCS = "use a table of x and y, --detect, or --stamps if it shows one centred galaxy"
 
 # Two tiles show the same field if their centres and their radii agree this well.
 _SAME_FIELD_OFFSET = 0.1  # of the radius
@@ -36,12 +38,13 @@ _Entry = list[dict[str, Any]] | dict[str, str]
 
 @dataclass(frozen=True)
 class Footprint:
-    """A tile, and the smallest cone about its centre that holds it."""
+    """A tile, and the smallest cone about its centre that holds it. Without a usable WCS, `problem` says why."""
 
     tile: Tile
-    ra: float
-    dec: float
-    radius_deg: float
+    ra: float = math.nan
+    dec: float = math.nan
+    radius_deg: float = math.nan
+    problem: str = ""
 
 
 @dataclass(frozen=True)
@@ -63,16 +66,35 @@ class TileIndex:
         name = Counter(tile.reference.survey for tile in self.tiles).most_common(1)[0][0]
         return built_in().get(name, built_in()["generic"])
 
+    @property
+    def has_wcs(self) -> bool:
+        """Whether any tile can be placed on the sky."""
+        return any(not footprint.problem for footprint in self.footprints)
+
+    def on_sky(self) -> "TileIndex":
+        """The index for finding sky positions, in which a tile with no usable WCS is broken."""
+        errors = {
+            each.tile.name: InputError(each.tile.reference.science.path, each.problem)
+            for each in self.footprints
+            if each.problem
+        }
+        if not self.has_wcs:
+            raise next(iter(errors.values()))
+        placed = [footprint for footprint in self.footprints if not footprint.problem]
+        return TileIndex(placed, self.broken | {name: str(error) for name, error in errors.items()}, self.bands)
+
 
 def footprint_of(tile: Tile) -> Footprint:
-    """Find where a tile lies, refusing one whose WCS is absent or plainly not its own."""
+    """Find where a tile lies."""
     plane = tile.reference
+    if unmatched := [other for other in tile.planes if not (other.wcs and plane.wcs) and other.shape != plane.shape]:
+        raise InputError(
+            unmatched[0].science.path, "has another shape than the other bands, and no WCS to match them by"
+        )
     if not plane.wcs:
-        raise InputError(plane.science.path, "has no celestial WCS; if it shows one centred galaxy, use --stamps")
+        return Footprint(tile, problem=f"has no celestial WCS; {_WITHOUT_WCS}")
     if plane.stale_wcs:
-        raise InputError(plane.science.path, "still has the WCS of the tile that it was cut from; use --stamps")
-    if without_wcs := [other for other in tile.planes if not other.wcs and other.shape != plane.shape]:
-        raise InputError(without_wcs[0].science.path, "has no celestial WCS, and another shape than the other bands")
+        return Footprint(tile, problem=f"still has the WCS of the tile that it was cut from; {_WITHOUT_WCS}")
     # The centre comes first, then the corners and the middles of the edges.
     height, width = plane.shape
     x, y = np.meshgrid(np.array([width / 2, 0, width]) - 0.5, np.array([height / 2, 0, height]) - 0.5)
@@ -103,7 +125,7 @@ def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _plane_from_json(fields: dict[str, Any]) -> Plane:
     fields = _with_tuples(fields)
-    for role in ("science", "weight", "mask"):
+    for role in ("science", "weight", "mask", "psf", "seeing_map"):
         if fields[role]:
             fields[role] = Layer(**_with_tuples(fields[role]))
     return Plane(**fields)
@@ -111,7 +133,7 @@ def _plane_from_json(fields: dict[str, Any]) -> Plane:
 
 def _footprint_from_json(fields: dict[str, Any]) -> Footprint:
     tile = Tile(fields["tile"]["name"], tuple(map(_plane_from_json, fields["tile"]["planes"])))
-    return Footprint(tile, fields["ra"], fields["dec"], fields["radius_deg"])
+    return Footprint(tile, fields["ra"], fields["dec"], fields["radius_deg"], fields["problem"])
 
 
 def _cache_file(paths: list[PathLike], survey: Survey | None) -> Path:
@@ -186,7 +208,11 @@ def _same_fields(footprints: Sequence[Footprint], numbers: list[int]) -> Iterato
 def _join_bands(footprints: list[Footprint]) -> list[Footprint]:
     """Join tiles that show the same field in different bands, though their names did not say so."""
     band_count = len(_bands_present(footprints))
-    incomplete = [number for number, footprint in enumerate(footprints) if len(footprint.tile.planes) < band_count]
+    incomplete = [
+        number
+        for number, footprint in enumerate(footprints)
+        if len(footprint.tile.planes) < band_count and not footprint.problem
+    ]
     remaining = dict(enumerate(footprints))
     for first, second in _same_fields(footprints, incomplete):
         if first not in remaining or second not in remaining:

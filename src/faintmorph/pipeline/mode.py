@@ -2,15 +2,19 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from faintmorph.images.multiband import Overrides
 from faintmorph.images.surveys import Survey
+from faintmorph.images.tiles import Tile
 from faintmorph.inference.model import Model, load_model
+from faintmorph.measure.seeing import GivenPsf
 from faintmorph.pipeline.catalogue import CatalogueRows
+from faintmorph.pipeline.classifier import Classifier
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.executors import Task
 from faintmorph.runtime.paths import PathLike, files_digest
@@ -24,11 +28,21 @@ class Options:
     bands: tuple[str, ...] = ()
     survey: Survey | None = None
     stretch: str | None = None
+    psf: GivenPsf | None = None
+    overrides: Overrides = field(default_factory=Overrides)
 
     @property
     def model(self) -> Model:
         """The model, which each process opens once."""
         return load_model(self.model_folder)
+
+    def classifier(self) -> Classifier:
+        """A new classifier, with no rows yet."""
+        return Classifier(self.model, self.bands, self.psf)
+
+    def pixel_scale(self, tile: Tile) -> float | None:
+        """The scale of a tile's reference band, in arcsec."""
+        return self.overrides.pixel_scale_arcsec or tile.reference.pixel_scale_arcsec
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +85,10 @@ class Mode(Protocol):
 
     def merge(self, results: Results) -> CatalogueRows:
         """The catalogue's rows."""
+
+    def inspect(self, unit: WorkUnit, result: Arrays, *, last: bool) -> None:
+        """Look at each result as it comes, up to the `last`, and raise if it shows that the whole run is mistaken."""
+        return None
 
     def identity(self) -> dict[str, Any]:
         """Whatever the results depend on, beside the options and the image files."""

@@ -86,10 +86,11 @@ class Run:
         outcomes = run_tasks(tasks, workers=local_workers(mode, unfinished, workers), scheduler=scheduler)
         total, left = (sum(unit.galaxies for unit in each) for each in (units, unfinished))
         with progress_bar("Classifying", total, show=progress, done=total - left) as advance:
-            for (unit, digest), outcome in outcomes:
+            for done, ((unit, digest), outcome) in enumerate(outcomes, 1):
                 if isinstance(outcome, BaseException):
                     self.failures[unit.name] = str(outcome) if isinstance(outcome, FaintmorphError) else repr(outcome)
                 else:
+                    mode.inspect(unit, outcome, last=done == len(unfinished))
                     self.save(unit, outcome, digest)
                 advance(unit.galaxies)
 

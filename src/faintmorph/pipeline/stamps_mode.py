@@ -2,20 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from faintmorph.images.files import Group, find_groups
-from faintmorph.images.headers import fits_errors
 from faintmorph.images.multiband import MultibandImage, load_file, load_tile
 from faintmorph.images.stretches import require_stretch
 from faintmorph.images.tiles import MIN_SIDE, Tile, describe
 from faintmorph.inference.outputs import Column
 from faintmorph.inference.status import Status
-from faintmorph.pipeline.assignment import NO_TILE
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.classifier import Classifier
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, join_results
@@ -36,17 +33,9 @@ class _StampRow(NamedTuple):
     tile: str
     ra: float = math.nan
     dec: float = math.nan
+    pixel_scale: float = math.nan
     bad_file: str = ""
     cause: str = ""
-
-
-def _sky_position(image: MultibandImage, x: float, y: float) -> tuple[float, float]:
-    """A stamp needs no WCS, so one that is absent, stale or broken only costs the position."""
-    if image.plane and image.plane.wcs and not image.plane.stale_wcs:
-        with suppress(InputError), fits_errors(image.plane.science.path):
-            ra, dec = image.grid.to_sky(x, y)
-            return float(ra), float(dec)
-    return math.nan, math.nan
 
 
 def _unreadable(classifier: Classifier, row: _StampRow, error: InputError) -> _StampRow:
@@ -54,15 +43,17 @@ def _unreadable(classifier: Classifier, row: _StampRow, error: InputError) -> _S
     return row._replace(bad_file=error.source, cause=error.cause)
 
 
+def _add_image(classifier: Classifier, image: MultibandImage, row: _StampRow) -> _StampRow:
+    ra, dec = image.sky_position(*classifier.add(image))
+    return row._replace(ra=float(ra), dec=float(dec), pixel_scale=image.pixel_scale_arcsec or math.nan)
+
+
 def _add_fits(classifier: Classifier, tile: Tile, options: Options) -> _StampRow:
     row = _StampRow(min(plane.science.path for plane in tile.planes), tile.name)
     try:
-        image = load_tile(tile, options.bands)
-        found = classifier.add(image)
+        return _add_image(classifier, load_tile(tile, options.bands).with_overrides(options.overrides), row)
     except InputError as error:
         return _unreadable(classifier, row, error)
-    ra, dec = _sky_position(image, found.x, found.y)
-    return row._replace(ra=ra, dec=dec)
 
 
 def _add_group(classifier: Classifier, group: Group, options: Options) -> list[_StampRow]:
@@ -71,8 +62,8 @@ def _add_group(classifier: Classifier, group: Group, options: Options) -> list[_
     row = _StampRow(str(first.path), first.path.stem if first.is_picture else group.name)
     try:
         if first.is_picture:
-            classifier.add(load_file(first.path, stretch=options.stretch, colour=options.model.settings.input.colour))
-            return [row]
+            image = load_file(first.path, stretch=options.stretch, colour=options.model.settings.input.colour)
+            return [_add_image(classifier, image.with_overrides(options.overrides), row)]
         tiles = describe(group, options.survey)
     except InputError as error:
         return [_unreadable(classifier, row, error)]
@@ -81,7 +72,7 @@ def _add_group(classifier: Classifier, group: Group, options: Options) -> list[_
 
 def classify_files(groups: Sequence[Group], options: Options) -> Arrays:
     """Postage stamps in files. One that cannot be read gets a row, with the cause."""
-    classifier = Classifier(options.model, options.bands)
+    classifier = options.classifier()
     rows = [row for group in groups for row in _add_group(classifier, group, options)]
     fields = _StampRow.__annotations__.items()
     result = {name: np.array([getattr(row, name) for row in rows], kind) for name, kind in fields}
@@ -90,9 +81,9 @@ def classify_files(groups: Sequence[Group], options: Options) -> Arrays:
 
 def classify_arrays(cubes: Sequence[np.ndarray], options: Options) -> Arrays:
     """Postage stamps in memory, each shaped (band, y, x)."""
-    classifier = Classifier(options.model)
+    classifier = options.classifier()
     for cube in cubes:
-        classifier.add(MultibandImage(tuple(np.ma.filled(np.ma.asarray(cube, np.float32), np.nan))))
+        classifier.add(MultibandImage.of_array(cube).with_overrides(options.overrides))
     return {"predictions": classifier.predictions()}
 
 
@@ -137,6 +128,7 @@ class StampsMode(Mode):
             predictions=joined["predictions"],
             tile_names=joined["tile"].tolist(),
             tile_of=np.arange(count),
+            pixel_scales=joined["pixel_scale"].tolist(),
         )
 
 
@@ -173,4 +165,5 @@ class ArraysMode(Mode):
         predictions = join_results(results, classify_arrays([], self.options))[0]["predictions"]
         count = len(predictions)
         unknown = np.full(count, np.nan)
-        return CatalogueRows(running_number(count), unknown, unknown, predictions, [], np.full(count, NO_TILE))
+        scales = [self.options.overrides.pixel_scale_arcsec]
+        return CatalogueRows(running_number(count), unknown, unknown, predictions, [""], np.zeros(count, int), scales)

@@ -2,13 +2,24 @@
 
 from typing import Any
 
+import numpy as np
 from astropy.table import Table
 
+from faintmorph.measure.seeing import Origin
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.mode import Mode
 from faintmorph.pipeline.running import local_workers
 
 _START_UP_SECONDS = 1
+_PSF_ORIGINS = {
+    Origin.OPTION: "given by --psf",
+    Origin.COLUMN: "given by --psf-column",
+    Origin.PSF_IMAGE: "read from the images' PSF extensions or files",
+    Origin.SEEING_MAP: "read from the survey's seeing maps",
+    Origin.STARS: "measured from the images' stars",
+    Origin.HEADER: "read from a header card",
+    Origin.ASSUMED: "only assumed",
+}
 
 
 def _duration(seconds: float) -> str:
@@ -35,6 +46,17 @@ def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
         *(f"{name}: {problem}" for name, _, _, problem in rows if problem),
         f"{len(mode.units):,} tasks. Estimated time: {_duration(seconds)} with {count} worker(s). Nothing was written.",
     ]
+
+
+def psf_line(catalogue: Catalogue) -> list[str]:
+    """Where the PSFs came from, if any row has one."""
+    counts = np.bincount(catalogue.rows.predictions["psf_origin"], minlength=len(Origin) + 1)
+    used = [origin for origin in Origin if counts[origin]]
+    if not used:
+        return []
+    parts = [_PSF_ORIGINS[origin] + (f" for {counts[origin]:,} rows" if len(used) > 1 else "") for origin in used]
+    advice = " Too few stars were found; --psf gives the seeing." if Origin.ASSUMED in used else ""
+    return [f"The PSF was {'; '.join(parts)}.{advice}"]
 
 
 def counts_line(catalogue: Catalogue, header: dict[str, Any], seconds: float) -> str:

@@ -11,16 +11,20 @@ import pyarrow as pa
 
 from faintmorph.catalogs import columns
 from faintmorph.catalogs.arrow import arrow_field, field_metadata, is_number, to_floats
-from faintmorph.catalogs.coordinates import Positions
+from faintmorph.catalogs.coordinates import PixelPositions, Positions
 from faintmorph.catalogs.formats import TableLike, open_table
 from faintmorph.catalogs.reader import TableReader
-from faintmorph.catalogs.units import PIXELS, pixels_in
+from faintmorph.catalogs.units import ARCSEC_IN, PIXELS, pixels_in, unit_name
 from faintmorph.images.surveys import Survey, built_in
+from faintmorph.runtime.errors import InputError, SettingError
+
+SKY = "sky"
 
 _DES_ID = "COADD_OBJECT_ID"
 #: These names of Table 6 go to the output in upper case, whatever their case in the input.
 DES_NAMES = (_DES_ID, "MAG_AUTO_R", "FLUX_RADIUS_R")
 _TILE_NAME_COLUMNS = ("TILENAME", "brickname")
+_IMAGE_NAME_COLUMNS = ("TILE", "FILE", "filename", "image", *_TILE_NAME_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,16 @@ class ColumnChoices:
     radius: str | None = None
     radius_unit: str | None = None
     keep: Sequence[str] = ()
+    x: str | None = None
+    y: str | None = None
+    psf: str | None = None
+
+
+class Angles(NamedTuple):
+    """A column of angles, or of lengths in pixels."""
+
+    values: np.ndarray
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,10 @@ class TargetList:
     radius_unit: str
     radius_scale: float  #: multiplies the column's values to put them in `radius_unit`
     tile_hint: pa.ChunkedArray | None  #: the tile that the catalogue names for each galaxy
+    pixels: tuple[np.ndarray, np.ndarray] | None = (
+        None  #: x and y, for a table that gives those; RA and Dec are then NaN
+    )
+    seeing: Angles | None = None  #: the PSF's FWHM at each galaxy
 
     def __len__(self) -> int:
         return len(self.ra)
@@ -67,8 +85,8 @@ class TargetList:
 
     def digest(self) -> str:
         """A hash of everything here that the predictions depend on."""
-        digest = hashlib.sha256(f"{self.radius_scale} {self.radius_unit} {self.magnitude is None}".encode())
-        for values in (self.ra, self.dec, self.radii):
+        digest = hashlib.sha256(f"{self.radius_scale} {self.radius_unit} {self.seeing and self.seeing.unit}".encode())
+        for values in (self.ra, self.dec, self.radii, *(self.pixels or ()), self.seeing and self.seeing.values):
             digest.update(b"" if values is None else np.ascontiguousarray(values).data)
         return digest.hexdigest()[:16]
 
@@ -76,8 +94,7 @@ class TargetList:
 class _Rows(NamedTuple):
     """What is read from the catalogue. `TargetList` describes the fields."""
 
-    ra: np.ndarray
-    dec: np.ndarray
+    coordinates: tuple[np.ndarray, np.ndarray]
     copied: pa.Table
     tile_hint: pa.ChunkedArray | None
 
@@ -106,21 +123,25 @@ def _columns_to_copy(reader: TableReader, needed: Sequence[str | None], keep: Se
     return [name for name in dict.fromkeys([*needed, *kept]) if name and name not in ("RA", "DEC")]
 
 
-def _read_rows(reader: TableReader, positions: Positions, copied: list[str], id_name: str | None) -> _Rows:
+def _read_rows(
+    reader: TableReader, positions: Positions | PixelPositions, copied: list[str], id_name: str | None
+) -> _Rows:
     """Read in batches. Ids in a text file stay text, so that they lose no digits."""
-    tile_column = columns.find_column(reader, _TILE_NAME_COLUMNS)
+    tile_column = columns.find_column(
+        reader, _TILE_NAME_COLUMNS if isinstance(positions, Positions) else _IMAGE_NAME_COLUMNS
+    )
     wanted = [*positions.columns, *copied]
     if tile_column:
         wanted.append(tile_column)
     tables, coordinates, tile_names = [], [], []
-    for batch in reader.batches(wanted, verbatim=[id_name] if id_name else []):
+    for batch in reader.batches(wanted, verbatim=[name for name in (id_name, tile_column) if name]):
         coordinates.append(positions(batch))
         tables.append(batch.select(copied))
         if tile_column:
             tile_names += batch[tile_column].cast(pa.string()).dictionary_encode().chunks
-    ra, dec = (np.concatenate(parts) for parts in zip(*coordinates, strict=True))
+    first, second = (np.concatenate(parts) for parts in zip(*coordinates, strict=True))
     tile_hint = pa.chunked_array(tile_names, pa.dictionary(pa.int32(), pa.string())) if tile_column else None
-    return _Rows(ra, dec, pa.concat_tables(tables), tile_hint)
+    return _Rows((first, second), pa.concat_tables(tables), tile_hint)
 
 
 class _CopiedColumns:
@@ -158,10 +179,43 @@ class _CopiedColumns:
         return output_name
 
 
-def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> TargetList:
-    """Read the columns that are needed. `survey` is that of the images, and suggests column names."""
+def _find_positions(reader: TableReader, choices: ColumnChoices, frames: Sequence[str]) -> Positions | PixelPositions:
+    """The user's choice of columns, or else those of the first of the `frames` that the table has."""
+    if (choices.x or choices.y) and (choices.ra or choices.dec):
+        raise SettingError("name the columns of RA and Dec or those of x and y, not both")
+    pixels = PixelPositions.find(reader, choices.x, choices.y) if PIXELS in frames else None
+    if choices.x or choices.y:
+        if pixels is None:
+            raise SettingError("--x-column and --y-column go together")
+        return pixels
+    on_sky = choices.ra or choices.dec or (frames[0] == SKY and columns.has_positions(reader))
+    return Positions(reader, choices.ra, choices.dec) if on_sky or pixels is None else pixels
+
+
+def _read_seeing(reader: TableReader, chosen: str | None) -> Angles | None:
+    """The FWHM is in arcsec unless the table, or the column's name, says otherwise."""
+    name = columns.find_column(reader, [], chosen)
+    if name is None:
+        return None
+    by_name = (
+        PIXELS if name.upper().endswith(("_IMAGE", "PIX", "PX")) else "deg" if name.upper().endswith("_WORLD") else ""
+    )
+    unit = unit_name(field_metadata(reader.fields[name], "unit") or by_name or "arcsec")
+    if unit not in (PIXELS, *ARCSEC_IN):
+        raise InputError(reader.name, f"the FWHM {name} is in {unit}, which is not an angle or pixels")
+    values = [columns.as_numbers(batch[name], name, reader).astype(np.float32) for batch in reader.batches([name])]
+    return Angles(np.concatenate(values), unit)
+
+
+def read_targets(
+    catalog: TableLike, choices: ColumnChoices, survey: Survey, frames: Sequence[str] = (SKY,)
+) -> TargetList:
+    """Read the columns that are needed. `survey` is that of the images, and suggests column names.
+
+    `frames` are those in which positions can be used, `SKY` and `PIXELS`, with the preferred one first.
+    """
     reader = open_table(catalog)
-    positions = Positions(reader, choices.ra, choices.dec)
+    positions = _find_positions(reader, choices, frames)
     id_name, magnitude_name, radius = _find_columns(reader, choices, survey)
     radius_name, radius_unit = (radius.name, radius.unit) if radius else (None, PIXELS)
     names = _columns_to_copy(reader, [id_name, magnitude_name, radius_name], choices.keep)
@@ -172,6 +226,8 @@ def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> 
     magnitude_name = copied.as_quantity(magnitude_name, "mag", "Magnitude", chosen_by_user=bool(choices.magnitude))
     radius_name = copied.as_quantity(radius_name, radius_unit, "Half-light radius", chosen_by_user=bool(choices.radius))
 
+    on_sky = isinstance(positions, Positions)
+    ra, dec = rows.coordinates if on_sky else np.full((2, len(rows.coordinates[0])), np.nan)
     radius_scale = 1.0
     other_surveys = built_in().keys() - {"des", "generic"}
     if id_name == _DES_ID and radius_unit == PIXELS and survey.name in other_surveys:
@@ -179,8 +235,8 @@ def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> 
         radius_unit, radius_scale = "arcsec", built_in()["des"].pixel_scale_arcsec or 1.0
     return TargetList(
         name=reader.name,
-        ra=rows.ra,
-        dec=rows.dec,
+        ra=ra,
+        dec=dec,
         copied=copied.table,
         id=id_name,
         magnitude=magnitude_name,
@@ -188,4 +244,6 @@ def read_targets(catalog: TableLike, choices: ColumnChoices, survey: Survey) -> 
         radius_unit=radius_unit,
         radius_scale=radius_scale,
         tile_hint=rows.tile_hint,
+        pixels=None if on_sky else rows.coordinates,
+        seeing=_read_seeing(reader, choices.psf),
     )

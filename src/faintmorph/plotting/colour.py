@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from faintmorph.measure.background import border_sky
+from faintmorph.measure.background import measure_background
 
 _WHITE_BALANCE = np.array([1.9, 1.0, 0.72])  # blue, green, red: makes a galaxy of middling g, r, i colours white
 
@@ -34,7 +34,7 @@ def to_rgb(bands: np.ndarray, *, in_flux: bool = True) -> np.ndarray:
         return np.zeros((*shape, 3), np.uint8)
     blue_green_red = usable[[0, len(usable) // 2, -1]]
     balance = _WHITE_BALANCE if in_flux and len(usable) >= 3 else np.ones(3)
-    sky, noise = np.array([border_sky(band) for band in blue_green_red]).T
+    sky, noise, _ = np.array([measure_background(band) for band in blue_green_red]).T
 
     balanced = np.ma.masked_invalid((blue_green_red - sky[:, None, None]) * balance[:, None, None])
     intensity = balanced.mean(axis=0).filled(0)

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 from array_api_compat import array_namespace
 
-from faintmorph.measure.background import clipped_statistics
+from faintmorph.measure.background import measure_background
 from faintmorph.redshifting.spectra import Array, to_float32
 from faintmorph.runtime.errors import SettingError
 
 _MAX_CORRELATION = 0.8
+_SOURCE_SIGMA = 3.5  # a pixel is near a source if a smoothed one beside it is this far above the sky
 _MAX_LAG = 7  # pixels; farther apart, even the highest correlation has fallen below 1e-6
 
 
@@ -58,8 +59,9 @@ def measure_noise(image: np.ndarray) -> Noise:
     """
     image = np.asarray(image, np.float32)
     smooth = cv2.blur(np.nan_to_num(image), (5, 5))
-    middle, spread = clipped_statistics(smooth[::2, ::2].ravel())
-    sky = np.where(cv2.dilate(smooth, np.ones((5, 5), np.uint8)) <= middle + 4 * spread, image, np.float32("nan"))
+    background = measure_background(image, sky_fraction=1.0)
+    ceiling = background.sky + _SOURCE_SIGMA * background.unevenness
+    sky = np.where(cv2.dilate(smooth, np.ones((5, 5), np.uint8)) <= ceiling, image, np.float32("nan"))
 
     def variance(lag: int) -> float:
         steps = np.concatenate([(sky[lag:] - sky[:-lag]).ravel(), (sky[:, lag:] - sky[:, :-lag]).ravel()])
@@ -71,7 +73,7 @@ def measure_noise(image: np.ndarray) -> Noise:
 
 
 def wavelet_noise(image: np.ndarray) -> Noise:
-    """The paper's estimate: white noise, from scikit-image's `estimate_sigma`. It reads low on correlated noise."""
+    """White noise, as Vega-Ferrero et al. (2021) estimate it. That reads low where the noise is correlated."""
     from skimage.restoration import estimate_sigma
 
     return Noise(float(estimate_sigma(np.asarray(image, float))) if np.ptp(image) > 0 else 0.0)

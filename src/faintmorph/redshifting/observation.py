@@ -13,7 +13,7 @@ from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.surveys import Survey, built_in
 from faintmorph.images.tiles import band_order, reference_band
 from faintmorph.images.wcs import Grid
-from faintmorph.measure.petrosian import Measurement, measure_galaxy, total_flux
+from faintmorph.measure.sources import Source, measure_band, total_flux
 from faintmorph.redshifting.noise import Noise, measure_noise, wavelet_noise
 from faintmorph.runtime.errors import InputError
 
@@ -71,12 +71,12 @@ class Observation:
         return reference_band(self.bands)
 
     @cached_property
-    def measurement(self) -> Measurement:
+    def measurement(self) -> Source:
         """The galaxy's centre and half-light radius in the reference band."""
-        found = measure_galaxy(self.pixels[self.reference])
-        if not found.radius > 0:
+        source = measure_band(self.pixels[self.reference])
+        if not source.found:
             raise InputError(self.name, "shows no galaxy at its centre")
-        return found
+        return source
 
     @cached_property
     def fluxes(self) -> list[float]:

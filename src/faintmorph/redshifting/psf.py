@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from array_api_compat import array_namespace
 
+from faintmorph.measure.psf import MIN_BETA, moffat_gaussians
 from faintmorph.redshifting.spectra import Array, spectrum, to_float32, within_nyquist
 from faintmorph.runtime.errors import SettingError
 
@@ -17,10 +18,7 @@ from faintmorph.runtime.errors import SettingError
 SEEING_PER_RADIUS, SEEING_BETA = 0.2, 3.5
 
 _SAFE_FWHM_RATIO = 0.6  # a shrunken PSF this much narrower than the target's is sharper, even if their wings differ
-_MIN_BETA = 1.1  # the flux of a Moffat profile diverges as beta falls to 1
-_GAUSSIANS = 40  # in the sum that stands for a Moffat profile
-# These floors keep products clear of denormal numbers, which are very slow.
-_MIN_LOG_WEIGHT, _MIN_LOG_GAUSSIAN = -25, -28.0
+_MIN_LOG_GAUSSIAN = -28.0  # this floor keeps products clear of denormal numbers, which are very slow
 
 
 def widest_source_fwhm(target_fwhm: Any, shrink: Any) -> Any:
@@ -44,23 +42,13 @@ class Moffat:
     beta: Any = 2.0
 
     def __post_init__(self) -> None:
-        if not (np.all(np.asarray(self.fwhm_arcsec) > 0) and np.all(np.asarray(self.beta) > _MIN_BETA)):
-            raise SettingError(f"a Moffat PSF needs a FWHM above 0 and beta above {_MIN_BETA}, not {self}")
+        if not (np.all(np.asarray(self.fwhm_arcsec) > 0) and np.all(np.asarray(self.beta) > MIN_BETA)):
+            raise SettingError(f"a Moffat PSF needs a FWHM above 0 and beta above {MIN_BETA}, not {self}")
 
     def _as_gaussians(self) -> tuple[np.ndarray, np.ndarray]:
-        """Weights w and widths s, each (n, Gaussian), such that the transform is the sum of w exp(-s k^2).
-
-        The transform is exactly the mean of exp(-k^2 alpha^2 / (4 m t)), where m = beta - 1 and t has a Gamma
-        distribution of shape m and mean 1. That mean is taken over even steps in log t.
-        """
-        beta = np.reshape(self.beta, (-1, 1)).astype(float)
-        alpha = np.reshape(self.fwhm_arcsec, (-1, 1)) / (2 * np.sqrt(2 ** (1 / beta) - 1))
-        m = beta - 1
-        # Beyond these ends the density has fallen to less than exp(-8) of its peak.
-        lowest, highest = -8 / m - 4 / np.sqrt(m), np.log1p(6 / np.sqrt(m) + 15 / m)
-        log_t = lowest + (highest - lowest) * np.linspace(0, 1, _GAUSSIANS)
-        density = np.exp(np.maximum(m * (log_t - np.expm1(log_t)), _MIN_LOG_WEIGHT))
-        return density / density.sum(axis=1, keepdims=True), alpha**2 / (4 * m * np.exp(log_t))
+        """Weights w and widths s, each (n, Gaussian), such that the transform is the sum of w exp(-s k^2)."""
+        variances, weights = moffat_gaussians(self.beta)
+        return weights, np.reshape(self.fwhm_arcsec, (-1, 1)) ** 2 * variances / 2
 
     def transfer(self, ky: Array, kx: Array) -> Array:
         """The transform, (n, ky, kx), at frequencies (n, k) in radians an arcsecond."""

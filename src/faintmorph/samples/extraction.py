@@ -114,7 +114,7 @@ class _TileTask:
     def __call__(self) -> list[str]:
         """For each galaxy, why it has no stamp, or "". They are cut from the bottom up, to decode each row once."""
         causes = [""] * len(self.files)
-        with open_tile(self.tile) as image:
+        with open_tile(self.tile, square=False) as image:
             x, y = image.grid.to_pixels(self.ra, self.dec)
             for row in np.argsort(y):
                 causes[row] = self._write_stamp(image, row, x[row], y[row])

@@ -1,5 +1,6 @@
 """Label tables: a file and its labels for each galaxy."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -7,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.catalogs.formats import read_table
+from faintmorph.catalogs.columns import has_positions
+from faintmorph.catalogs.coordinates import PixelPositions, Positions
+from faintmorph.catalogs.formats import open_table, read_table
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Category, Output, label_numbers, reported
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
@@ -44,6 +47,11 @@ class Labels:
     z: np.ndarray
     ttype: np.ndarray
     p_edge_on: np.ndarray
+    ra: np.ndarray
+    dec: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    shares_file: np.ndarray  #: its file is a field that holds other rows' galaxies too
     targets: dict[str, np.ndarray]  #: the label for each of a model's outputs, by the output's name
 
     def __len__(self) -> int:
@@ -58,9 +66,16 @@ class Labels:
         return ", ".join(sorted(set(self.sample)))
 
     def fingerprints(self) -> np.ndarray:
-        """For each galaxy (n, 2), a hash of its id and one of its file, so that neither renaming hides it."""
-        pairs = zip(self.id, self.file, strict=True)
-        hashes = [(fingerprint(name.encode()), fingerprint(Path(file).read_bytes())) for name, file in pairs]
+        """For each galaxy (n, 2), a hash of its id and one of its file, so that neither renaming hides it.
+
+        The hash of a file that several galaxies share takes in the position too.
+        """
+        of_file = {file: fingerprint(Path(file).read_bytes()) for file in set(self.file)}
+        hashes = []
+        for row, (name, file) in enumerate(zip(self.id, self.file, strict=True)):
+            position = f"{self.ra[row]:.5f} {self.dec[row]:.5f} {self.x[row]:.0f} {self.y[row]:.0f}"
+            pixels = fingerprint(f"{of_file[file]} {position}".encode()) if self.shares_file[row] else of_file[file]
+            hashes.append((fingerprint(name.encode()), pixels))
         return np.array(hashes, np.uint64).reshape(-1, 2)
 
 
@@ -71,7 +86,8 @@ class _LabelTable:
     """One table's columns, found in any letter case. A column that it lacks reads as blank."""
 
     def __init__(self, path: Path, text_columns: Iterable[str]) -> None:
-        table = read_table(path, verbatim=tuple(name.lower() for name in text_columns))
+        self._reader = open_table(path)
+        table = read_table(self._reader, verbatim=tuple(name.lower() for name in text_columns))
         self.path, self._rows = path, len(table)
         self._columns = {name.lower(): np.ma.asarray(table[name]) for name in table.colnames}
 
@@ -91,6 +107,16 @@ class _LabelTable:
             return parse(self.text(name))
         except ValueError as error:
             raise InputError(self.path, f"column {name} {error}") from error
+
+    def positions(self) -> np.ndarray:
+        """RA, Dec, x and y, shaped (4, row), with NaN for those that it lacks."""
+        found = np.full((4, len(self)), np.nan)
+        if has_positions(self._reader):
+            on_sky = Positions(self._reader)
+            found[:2] = on_sky(self._reader.read(on_sky.columns))
+        if in_pixels := PixelPositions.find(self._reader):
+            found[2:] = in_pixels(self._reader.read(in_pixels.columns))
+        return found
 
 
 def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Output]) -> Labels:
@@ -118,7 +144,14 @@ def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Outp
     files = [path.parent / file.replace("\\", "/") for file in table.text("file")]
     if absent := [file for file in files if not file.is_file()]:
         raise InputError(path, f"{len(absent)} of its files do not exist, the first being {absent[0]}")
-    ids = [given or file.stem for given, file in zip(table.text("id"), files, strict=True)]
+    ra, dec, x, y = table.positions()
+    places = {(file, f"{place}") for file, *place in zip(files, ra, dec, x, y, strict=True)}
+    galaxies_in = Counter(file for file, _ in places)
+    shares_file = np.array([galaxies_in[file] > 1 for file in files])
+    ids = [
+        given or (f"{file.stem}:{row + 1}" if shares_file[row] else file.stem)
+        for row, (given, file) in enumerate(zip(table.text("id"), files, strict=True))
+    ]
     return Labels(
         sample=np.full(len(table), name, object),
         file=np.array(list(map(str, files)), object),
@@ -130,6 +163,11 @@ def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Outp
         z=table.numbers("z"),
         ttype=ttype,
         p_edge_on=p_edge_on,
+        ra=ra,
+        dec=dec,
+        x=x,
+        y=y,
+        shares_file=shares_file,
         targets=targets,
     )
 

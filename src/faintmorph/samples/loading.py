@@ -8,10 +8,10 @@ import numpy as np
 
 from faintmorph.images import headers
 from faintmorph.images.gaps import fill_gaps
-from faintmorph.images.multiband import load_file
+from faintmorph.images.multiband import MultibandImage, load_file
 from faintmorph.images.surveys import Survey, built_in, load_survey
 from faintmorph.images.tiles import MIN_SIDE, Plane, Tile
-from faintmorph.measure.background import border_sky
+from faintmorph.measure.background import measure_background
 from faintmorph.redshifting.observation import Observation
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
@@ -27,7 +27,7 @@ def _without_sky(image: np.ndarray, name: str, *, always: bool = False) -> np.nd
     image[np.isinf(image)] = np.nan
     if np.isnan(image).mean() > 0.5:
         raise InputError(name, "has NaN or masked values in more than half of its pixels")
-    sky, noise = border_sky(image)
+    sky, noise, _ = measure_background(image)
     if always or (abs(sky) > _PEDESTAL_SIGMAS * noise and abs(sky) > _PEDESTAL_FRACTION * float(np.nanmean(image))):
         image -= np.float32(sky)
     fill_gaps(image)
@@ -81,7 +81,7 @@ def _from_array(array: np.ndarray, survey: Survey | None) -> Observation:
         raise InputError(
             "the array", f"must be shaped (y, x) or (band, y, x), {MIN_SIDE} or more a side, not {array.shape}"
         )
-    cube = np.ma.filled(np.ma.asarray(array, np.float32), np.nan).reshape(-1, *array.shape[-2:])
+    cube = MultibandImage.of_array(array.reshape(-1, *array.shape[-2:])).arrays()
     pixels = np.stack([_without_sky(image, "the array") for image in cube])
     observation = Observation(pixels, bands=("",) * len(cube), flat=array.ndim == 2)
     if survey is None:

@@ -16,8 +16,8 @@ from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar
+from faintmorph.samples.labelled_images import load_labelled
 from faintmorph.samples.labels import Labels, read_labels
-from faintmorph.samples.loading import load_observation
 
 _STAMP_RADII = 11.4  # half-light radii across a stamp of Vega-Ferrero et al. (2021), section 3.1
 _MIN_REDSHIFT = 0.005  # below this a galaxy's own motion hides its distance
@@ -86,11 +86,6 @@ def paper_pair(
         track = Track(z0, "ltg" if ltg else "etg", source.survey.filters or "decam")
         return _pair_by_redshift(source, track, conditions, rng)
     return _pair_by_magnitude(source, conditions, rng)
-
-
-def load_labelled(labels: Labels, row: int) -> Observation:
-    """One row's stamp."""
-    return load_observation(labels.file[row], stretch=labels.stretch[row])
 
 
 def _write_pair(

@@ -13,7 +13,7 @@ import torch
 from faintmorph.images.resampling import cut_stamp
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.preprocessing import InputSettings, preprocess
-from faintmorph.measure.petrosian import half_light_radius
+from faintmorph.measure.sources import measure_band
 from faintmorph.redshifting.des_galaxies import counts
 from faintmorph.redshifting.fourier import Camera, noise_field, transform
 from faintmorph.redshifting.noise import Noise
@@ -70,11 +70,11 @@ def _noiseless_copies(images: np.ndarray, conditions: FaintConditions, side: int
     return copies if on_cpu else copies.cpu().numpy()
 
 
-def _catalogue_radius(image: np.ndarray, subject: Subject, sky_sigma: float, rng: np.random.Generator) -> float:
+def _catalogue_radius(image: np.ndarray, subject: Subject, rng: np.random.Generator) -> float:
     """The central source's half-light radius, measured after the simulation as a catalogue's would be."""
     centre = (len(image) - 1) / 2
     if subject == Subject.GALAXY or (subject == Subject.STAR and rng.random() < _MEASURED_STAR_FRACTION):
-        radius, _ = half_light_radius(image, centre, centre, sky_sigma)
+        radius = measure_band(image, (centre, centre)).radius
     else:
         radius = rng.uniform(*_IMPOSTOR_RADIUS_RANGE)
     if radius > _FAILED_BELOW_RADIUS:
@@ -97,7 +97,7 @@ def _scenes_on_canvas(
             image += copy * np.float32(counts(magnitude))
         radius_after_seeing = math.hypot(conditions.radius[row], _PSF_RADIUS_PER_FWHM * conditions.fwhm[row])
         image += draw_neighbours(side, neighbour_pool, radius_after_seeing, magnitude, rng)
-        scenes.append(Scene.centred(image, _catalogue_radius(image, subject, sky_sigma, rng)))
+        scenes.append(Scene.centred(image, _catalogue_radius(image, subject, rng)))
     return scenes
 
 

@@ -117,7 +117,7 @@ def _fit(ensemble: Ensemble, batches: StepBatches, run: TrainingRun, steps: int,
 
 
 def _load_templates(labels: Labels, _first_row: int) -> np.ndarray:
-    return np.stack(list(map(templates.load_template, labels.file, labels.stretch)))
+    return np.stack([templates.load_template(labels, row) for row in range(len(labels))])
 
 
 def train_default(labels: Labels, run: TrainingRun, outputs: Sequence[Output]) -> tuple[Ensemble, ModelSettings]:

@@ -26,8 +26,9 @@ from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError, SettingError
 from faintmorph.runtime.executors import split_into_tasks
 from faintmorph.runtime.progress import progress_bar
+from faintmorph.samples.labelled_images import load_labelled
 from faintmorph.samples.labels import Labels, paper_edge_on, paper_ltg
-from faintmorph.samples.paper_copies import load_labelled, paper_pair
+from faintmorph.samples.paper_copies import paper_pair
 from faintmorph.training.networks import Ensemble, PaperNetwork
 from faintmorph.training.workspace import TrainingRun
 
@@ -61,11 +62,11 @@ def paper_labels(labels: Labels) -> dict[str, np.ndarray]:
 
 def _network_input(galaxy: MultibandImage) -> np.ndarray:
     """The galaxy's three bands as the network takes them, or NaN if the image shows no galaxy."""
-    found = measure_source(galaxy)
-    if not found.radius > 0:
+    source = measure_source(galaxy)
+    if not source.found:
         return np.full(SETTINGS.shape, np.nan)
-    stamps = galaxy.cut(found.x, found.y, SETTINGS.field * found.radius, SETTINGS.size)
-    _, network_input = preprocess(StampBatch.of([stamps], [found.radius]), SETTINGS)
+    stamps = galaxy.cut(source.x, source.y, SETTINGS.field * source.radius, SETTINGS.size)
+    _, network_input = preprocess(StampBatch.of([stamps], [source.radius]), SETTINGS)
     return network_input[0]
 
 

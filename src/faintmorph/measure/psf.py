@@ -1,0 +1,132 @@
+"""The point-spread function (PSF) as a sum of Gaussians that share one ellipse. Lengths are in pixels.
+
+It is the PSF as seen in the image, with the pixel's own response. Such a sum fits Moffat, Kolmogorov and double
+Gaussian profiles alike, and can be drawn on any grid.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from faintmorph.measure.moments import Ellipse, fit_core
+
+DEFAULT_BETA = 3.0  #: of the Moffat profile that is assumed where only a FWHM is known
+MIN_BETA = 1.1  #: the flux of a Moffat profile diverges as beta falls to 1
+
+_MOFFAT_GAUSSIANS = 40
+_MIN_LOG_WEIGHT = -25  # keeps products clear of denormal numbers, which are very slow
+_FITTED_SIGMAS = 1.4 ** np.arange(-2, 8)  # in units of the core's sigma
+#: Edges of the rings in which a profile is measured, in the same units: out to about five FWHM.
+_RING_EDGES = np.concatenate([np.arange(0, 3, 0.2), np.geomspace(3, 11, 9)])
+#: A ring's error is the lesser of a fraction of the peak and one of its own brightness, down to a floor. The fit then
+#: follows the core closely, and the wings without being pulled by diffraction rings.
+_CORE_ERROR, _WING_ERROR, _FAINTEST_RING = 0.003, 0.3, 1e-3
+
+
+def moffat_gaussians(beta: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The variances and flux fractions, each (n, Gaussian), that make Moffat profiles of unit FWHM with these n betas.
+
+    A Moffat profile is a sum of Gaussians whose inverse variances have a Gamma distribution of order beta - 1. The sum
+    is taken over even steps in their logarithm.
+    """
+    beta = np.reshape(beta, (-1, 1)).astype(float)
+    order, core_squared = beta - 1, 1 / (4 * (2 ** (1 / beta) - 1))
+    # Beyond these ends the density has fallen to less than exp(-8) of its peak.
+    low, high = -8 / order - 4 / np.sqrt(order), np.log1p(6 / np.sqrt(order) + 15 / order)
+    log_t = low + (high - low) * np.linspace(0, 1, _MOFFAT_GAUSSIANS)
+    weights = np.exp(np.maximum(order * (log_t - np.expm1(log_t)), _MIN_LOG_WEIGHT))
+    return core_squared / (2 * order * np.exp(log_t)), weights / weights.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """A round profile of unit flux, in units of the sigma of the Gaussian that best fits its core."""
+
+    variances: np.ndarray
+    fractions: np.ndarray
+
+    def brightness(self, radius: np.ndarray) -> np.ndarray:
+        """The flux in unit area at these radii."""
+        return np.exp(-0.5 * radius[..., None] ** 2 / self.variances) @ (self.fractions / (2 * np.pi * self.variances))
+
+    @cached_property
+    def fwhm(self) -> float:
+        radii = np.linspace(0, 3, 301)
+        brightness = self.brightness(radii)
+        return 2 * float(np.interp(-0.5, -brightness / brightness[0], radii))
+
+    @cached_property
+    def half_light_radius(self) -> float:
+        radii = np.geomspace(0.3, 30, 200)
+        return float(np.interp(0.5, 1 - np.exp(-0.5 * radii[:, None] ** 2 / self.variances) @ self.fractions, radii))
+
+    @cached_property
+    def noise_equivalent_area(self) -> float:
+        """One over the integral of the squared profile."""
+        overlaps = 1 / (2 * np.pi * np.add.outer(self.variances, self.variances))
+        return float(1 / (self.fractions @ overlaps @ self.fractions))
+
+
+@lru_cache
+def moffat_profile(beta: float = DEFAULT_BETA) -> Profile:
+    """The Moffat profile of this beta."""
+    variances, fractions = (values[0] for values in moffat_gaussians(beta))
+    core = 0.2
+    for _ in range(40):  # the window that matches the core is the one under which its variance is halved
+        windowed = fractions * core / (variances + core)
+        core = 2 * np.average(variances * core / (variances + core), weights=windowed)
+    return Profile(variances / core, fractions)
+
+
+def fit_profile(radius: np.ndarray, brightness: np.ndarray) -> Profile:
+    """The profile that best fits pixels at these radii. Each ring's median is fitted, so neighbours do not count."""
+    from scipy.optimize import nnls  # slow to import, and most postage stamps have no stars
+
+    ring = np.digitize(radius, _RING_EDGES)
+    rings = [np.flatnonzero(ring == number) for number in np.unique(ring[ring < len(_RING_EDGES)])]
+    radii, levels = (np.array([np.median(values[rows]) for rows in rings]) for values in (radius, brightness))
+    envelope = np.maximum(np.maximum.accumulate(levels[::-1])[::-1] / levels.max(), _FAINTEST_RING)
+    error = levels.max() * np.minimum(_CORE_ERROR, _WING_ERROR * envelope)
+    variances = _FITTED_SIGMAS**2
+    design = np.exp(-0.5 * radii[:, None] ** 2 / variances) / variances
+    fractions = nnls(design / error[:, None], levels / error, maxiter=1000)[0]
+    return Profile(variances, fractions / fractions.sum())
+
+
+class Psf(NamedTuple):
+    """A PSF at one place: its profile, stretched to the ellipse of its core."""
+
+    core: Ellipse
+    profile: Profile
+
+    @property
+    def fwhm(self) -> float:
+        """The geometric mean of the full widths at half maximum along the two axes."""
+        return self.core.sigma * self.profile.fwhm
+
+    @property
+    def half_light_radius(self) -> float:
+        return self.core.sigma * self.profile.half_light_radius
+
+    def transformed(self, matrix: np.ndarray) -> "Psf":
+        """The PSF on a grid to which `matrix` takes a step on this one."""
+        return Psf(self.core.transformed(matrix), self.profile)
+
+    @classmethod
+    def moffat(cls, fwhm: float, beta: float = DEFAULT_BETA) -> "Psf":
+        """A round Moffat profile."""
+        profile = moffat_profile(beta)
+        return cls(Ellipse(fwhm / profile.fwhm, 0.0, 0.0), profile)
+
+    @classmethod
+    def from_image(cls, image: np.ndarray) -> "Psf | None":
+        """The PSF in an image of a star with no sky, of any normalisation and centre. None if it shows no star."""
+        image = np.nan_to_num(np.array(image, np.float32), posinf=0, neginf=0)
+        row, column = divmod(int(np.argmax(image)), image.shape[1])
+        star = fit_core(image, column, row)
+        if star is None:
+            return None
+        rows, columns = np.mgrid[: image.shape[0], : image.shape[1]]
+        return cls(star.core, fit_profile(star.core.radius(columns - star.x, rows - star.y).ravel(), image.ravel()))

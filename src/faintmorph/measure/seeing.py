@@ -1,0 +1,201 @@
+"""The PSF of each band at each place on an image, from the best source that there is."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.planes import read_layer
+from faintmorph.images.tiles import Plane
+from faintmorph.measure import stars
+from faintmorph.measure.psf import DEFAULT_BETA, MIN_BETA, Psf, moffat_profile
+from faintmorph.runtime.errors import InputError, SettingError
+
+#: Surveys choose their pixels so that the seeing spans about this many. It is assumed where no profile says better.
+_USUAL_FWHM_PIXELS, _FWHM_RANGE_PIXELS = 3.5, (2.0, 6.0)
+_WIDEST_FWHM_PIXELS = 100.0
+_MAX_BETA = 100  # by then a Moffat profile is a Gaussian
+_MAP_CELL = 32  # pixels; a seeing map is read at this spacing
+_GAUSSIAN_AREA = math.pi / (2 * math.log(2))  # the noise-equivalent area of a Gaussian of unit FWHM
+
+
+class Origin(IntEnum):
+    """Where a PSF came from, from the most trusted. Result files hold these numbers."""
+
+    OPTION = 1
+    COLUMN = 2
+    PSF_IMAGE = 3
+    SEEING_MAP = 4
+    STARS = 5
+    HEADER = 6
+    ASSUMED = 7
+
+
+class LocalPsf(NamedTuple):
+    """A PSF on the reference band's pixels. It is `exact` if its shape was seen, and not only a FWHM stated."""
+
+    psf: Psf
+    origin: Origin
+    exact: bool
+
+
+@dataclass(frozen=True, eq=False)
+class GivenPsf:
+    """What `--psf` says: a Moffat profile for all bands, or images of a star.
+
+    The FWHM is in arcsec, or in pixels for an image with no scale. An image of a star has the pixels of the image that
+    it is used for, unless it has a scale of its own.
+    """
+
+    name: str
+    fwhm: float | None = None
+    beta: float = DEFAULT_BETA
+    images: Sequence[Psf] = ()  #: one for all bands, or one for each
+    bands: Sequence[str] = ()  #: the names of those, if they have any
+    pixel_scale_arcsec: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.fwhm is not None and not (0 < self.fwhm < math.inf and MIN_BETA < self.beta <= _MAX_BETA):
+            raise SettingError(f"--psf needs a FWHM above 0 and a beta from {MIN_BETA} to {_MAX_BETA}, not {self.name}")
+
+    def summary(self) -> str:
+        """Text that changes when the PSF does."""
+        return " ".join([Path(self.name).name, *(f"{psf.fwhm:.4f}" for psf in self.images)])
+
+    def image_for(self, band: int, bands: Sequence[str]) -> Psf:
+        """The image for this one of an image's bands."""
+        if bands[band] and bands[band] in self.bands:
+            return self.images[list(self.bands).index(bands[band])]
+        if len(self.images) == 1:
+            return self.images[0]
+        if len(self.images) != len(bands) or (all(self.bands) and self.bands and all(bands)):
+            wanted = ", ".join(bands) if all(bands) else f"{len(bands)} bands"
+            raise InputError(self.name, f"has {len(self.images)} PSFs, which do not match the images' {wanted}")
+        return self.images[band]
+
+
+class _PsfMap(Protocol):
+    def at(self, x: float, y: float) -> Psf | None:
+        """The PSF at a position of its own band, in that band's pixels; None where it is not known."""
+
+
+@dataclass(frozen=True)
+class _Constant:
+    psf: Psf
+
+    def at(self, x: float, y: float) -> Psf:
+        return self.psf
+
+
+class _SeeingMap:
+    """A Legacy Surveys `psfsize` map: in arcsec, the FWHM of the Gaussian with the PSF's noise-equivalent area."""
+
+    def __init__(self, plane: Plane, pixel_scale_arcsec: float) -> None:
+        assert plane.seeing_map is not None
+        profile = moffat_profile()
+        to_fwhm = profile.fwhm * math.sqrt(_GAUSSIAN_AREA / profile.noise_equivalent_area)
+        self._fwhm = read_layer(plane.seeing_map)[::_MAP_CELL, ::_MAP_CELL] * (to_fwhm / pixel_scale_arcsec)
+
+    def at(self, x: float, y: float) -> Psf | None:
+        row, column = (
+            min(max(round(at / _MAP_CELL), 0), n - 1) for at, n in zip((y, x), self._fwhm.shape, strict=True)
+        )
+        return _moffat(float(self._fwhm[row, column]))
+
+
+def _moffat(fwhm: float, beta: float = DEFAULT_BETA) -> Psf | None:
+    return Psf.moffat(fwhm, beta) if 0 < fwhm < _WIDEST_FWHM_PIXELS else None
+
+
+def _rescaled(psf: Psf, own_scale: float | None, scale: float | None) -> Psf:
+    return psf.transformed(np.eye(2) * own_scale / scale) if own_scale and scale else psf
+
+
+@dataclass(eq=False)
+class Seeing:
+    """The PSFs of one image. Each source is consulted only when those before it have failed.
+
+    The order is: `given`, or a FWHM from the catalogue; a PSF image or seeing map that came with the band; the image's
+    own stars; a header card; the survey profile.
+    """
+
+    image: MultibandImage
+    given: GivenPsf | None = None
+    _maps: dict[tuple[int, Origin], _PsfMap | None] = field(default_factory=dict)
+
+    def at(self, x: float, y: float, fwhm: float = math.nan) -> list[LocalPsf]:
+        """Each band's PSF at a position of the reference band. `fwhm` is the catalogue's, in that band's pixels."""
+        if self.given is None and (stated := _moffat(fwhm)):
+            return [LocalPsf(stated, Origin.COLUMN, exact=False)] * len(self.image.bands)
+        return [self._band_at(band, x, y) for band in range(len(self.image.bands))]
+
+    def _band_at(self, band: int, x: float, y: float) -> LocalPsf:
+        position = self.image.locate(band, x, y)
+        for origin in Origin:
+            if (band, origin) not in self._maps:
+                self._maps[band, origin] = self._make_map(band, origin)
+            psf_map = self._maps[band, origin]
+            if psf_map and (psf := psf_map.at(position.x, position.y)):
+                break
+        assert psf is not None
+        exact = origin in (Origin.PSF_IMAGE, Origin.STARS) or bool(self.given and self.given.images)
+        return LocalPsf(
+            psf if position.steps is None else psf.transformed(np.linalg.inv(position.steps)), origin, exact
+        )
+
+    def _make_map(self, band: int, origin: Origin) -> _PsfMap | None:
+        image = self.image
+        plane, scale = image.tile.planes[band] if image.tile else None, image.band_pixel_scale(band)
+        psf = None
+        if origin == Origin.OPTION and self.given:
+            psf = self._given_psf(self.given, band, scale)
+        elif origin == Origin.PSF_IMAGE and plane and plane.psf:
+            psf = self._psf_image(plane, band, scale)
+        elif origin == Origin.SEEING_MAP and plane and plane.seeing_map and scale:
+            return _SeeingMap(plane, scale)
+        elif origin == Origin.STARS:
+            return self._stellar_psf(band)
+        elif origin == Origin.HEADER and plane and plane.stated_fwhm:
+            fwhm, unit = plane.stated_fwhm
+            psf = _moffat(fwhm if unit == "pix" else fwhm / (scale or math.nan), plane.stated_beta or DEFAULT_BETA)
+        elif origin == Origin.ASSUMED:
+            fwhm = plane.seeing_arcsec / scale if plane and scale else _USUAL_FWHM_PIXELS
+            psf = Psf.moffat(float(np.clip(fwhm, *_FWHM_RANGE_PIXELS)) if plane and plane.survey == "generic" else fwhm)
+        return _Constant(psf) if psf else None
+
+    def _given_psf(self, given: GivenPsf, band: int, scale: float | None) -> Psf:
+        if given.fwhm is not None:
+            return Psf.moffat(given.fwhm / (scale or 1), given.beta)
+        psf = _rescaled(given.image_for(band, self.image.band_names), given.pixel_scale_arcsec, scale)
+        return psf if given.pixel_scale_arcsec else self._on_square_pixels(psf, band)
+
+    def _psf_image(self, plane: Plane, band: int, scale: float | None) -> Psf | None:
+        """An empty plane, as where a survey has no PSF model, leaves it to the next source."""
+        assert plane.psf is not None
+        psf = Psf.from_image(read_layer(plane.psf))
+        return psf and self._on_square_pixels(
+            _rescaled(psf, plane.psf.pixel_scale_arcsec, plane.pixel_scale_arcsec), band
+        )
+
+    def _on_square_pixels(self, psf: Psf, band: int) -> Psf:
+        squaring = self.image.squarings[band]
+        return psf.transformed(squaring.matrix) if squaring else psf
+
+    @cached_property
+    def _stars(self) -> list[stars.Candidate]:
+        """The stars of the reference band. Those of a JPEG image are burnt out, and no guide to its seeing."""
+        image = self.image
+        return [] if image.from_picture else stars.stellar_locus(stars.find_candidates(image.bands[image.reference]))
+
+    def _stellar_psf(self, band: int) -> stars.StellarPsf | None:
+        if band == self.image.reference:
+            return stars.fit_psf(self._stars)
+        positions = (self.image.locate(band, star.x, star.y) for star in sorted(self._stars, key=lambda star: star.y))
+        measured = (stars.measure_candidate(self.image.bands[band], x, y) for x, y, _ in positions)
+        return stars.fit_psf([star for star in measured if star])

@@ -1,0 +1,223 @@
+"""Finding an image's stars, and from them its PSF and how that changes across the image.
+
+Stars are told from round galaxies by being alike: one size and one flattening, up to a high S/N, with next to
+nothing smaller. Where no such locus stands out, the image is taken to have no stars.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from faintmorph.images.resampling import Pixels, read_box
+from faintmorph.measure import segmentation
+from faintmorph.measure.background import measure_background
+from faintmorph.measure.moments import Ellipse, fit_core, matched_snr
+from faintmorph.measure.psf import Profile, Psf, fit_profile
+from faintmorph.measure.sources import Position
+
+_WHOLE_IMAGE = 6_000_000  # pixels; of a larger image only strips are searched, and always the same ones
+_STRIPS, _STRIP_ROWS = 6, 128
+_BOX = 48  # pixels about a star
+_NOISE_SAMPLE = 512  # pixels a side
+_CANDIDATES = 400  # the brightest peaks
+_PEAK_SIGMA = 12.0  # in the smoothed image, which a star of the least S/N always reaches
+_MIN_SNR = 25.0  # sizes are then good to 4%
+
+_FEWEST_STARS = 3
+#: How far real stars scatter about a smooth fit, in log size and in each component of distortion, beside their noise.
+_INTRINSIC_SCATTER = np.array([0.02, 0.03, 0.03])
+_NOISE_SCATTER = np.array([1.0, 2.0, 2.0])  # times the inverse of the S/N
+_CLIP = 3.2  # sigma, in the three together
+_SEED_TOLERANCE = 0.04  # added to that scatter at first, when the PSF's variation is not yet known
+_JUST_LARGER = 0.15  # in log size. Galaxies crowd this far above any false locus, but not above the stars
+_PURITY = 0.6  # stars must be this fraction of everything up to that size
+_SMALLER = 0.15  # at most this many sources for each star may be plainly smaller, as cosmic rays are
+_BRIGHT_SNR = 150.0  # two stars must reach this: faint galaxies are alike too, but they grow as they brighten
+_RELIABLE_SNR = 100.0  # above this no galaxy hides in the errors; fainter stars are fitted only if most are
+_WIDEST_WINGS = 0.95  # half-light radius over FWHM: 0.78 for a Moffat profile of beta = 2
+_FLATTEST = 0.4  # in distortion, which is an axis ratio of 0.65
+_STARS_PER_TERM = 6  # of the polynomial that follows the PSF across the image
+_PROFILE_STARS = 40
+
+
+class Candidate(NamedTuple):
+    """A compact source that is bright enough to measure the PSF by."""
+
+    x: float
+    y: float
+    flux: float
+    snr: float
+    core: Ellipse
+    pixels: np.ndarray  #: a sky-subtracted box about it
+    offset: Position  #: its centre in that box
+
+
+def measure_candidate(image: Pixels, x: float, y: float) -> Candidate | None:
+    """The source whose peak is at (x, y), unless it is faint, masked, or has no round core there."""
+    pixels, left, bottom = read_box(image, x, y, _BOX)
+    sky, noise, _ = measure_background(pixels)
+    pixels -= np.float32(sky)
+    found = fit_core(pixels, x - left, y - bottom)
+    if found is None or math.hypot(left + found.x - x, bottom + found.y - y) > max(found.core.sigma, 1.5):
+        return None
+    snr = matched_snr(found.flux / 2, found.core.sigma, max(noise, 1e-9 * found.flux))
+    centre = read_box(pixels, found.x, found.y, math.ceil(5 * found.core.sigma)).pixels
+    if snr < _MIN_SNR or not np.isfinite(centre).all():
+        return None
+    return Candidate(left + found.x, bottom + found.y, found.flux, snr, found.core, pixels, (found.x, found.y))
+
+
+def _regions(height: int, width: int) -> list[slice]:
+    if height * width <= _WHOLE_IMAGE or height <= 2 * _STRIPS * _STRIP_ROWS:
+        return [slice(0, height)]
+    starts = [round((number + 0.5) * height / _STRIPS - _STRIP_ROWS / 2) for number in range(_STRIPS)]
+    return [slice(start, start + _STRIP_ROWS) for start in starts]
+
+
+def _bright_peaks(pixels: np.ndarray, count: int) -> list[Position]:
+    """The highest peaks of a region above their surroundings."""
+    rows, columns = (max(1, length // _NOISE_SAMPLE) for length in pixels.shape)
+    sky, noise, _ = measure_background(pixels[::rows, ::columns], sky_fraction=1.0)
+    smoothed = segmentation.smooth(pixels - np.float32(sky))
+    smoothed -= cv2.blur(smoothed, (_BOX // 2 + 1,) * 2)
+    high = np.flatnonzero(smoothed > _PEAK_SIGMA * segmentation.SMOOTHED_NOISE * noise)
+    heights = smoothed.ravel()[high]
+    peaks = heights >= cv2.dilate(smoothed, np.ones((7, 7), np.uint8)).ravel()[high]
+    y, x = np.divmod(high[peaks][np.argsort(-heights[peaks])[:count]], pixels.shape[1])
+    return list(zip(x.tolist(), y.tolist(), strict=True))
+
+
+def find_candidates(image: Pixels) -> list[Candidate]:
+    """The bright compact sources of an image, or of a few strips of a large one."""
+    regions, candidates = _regions(*image.shape), []
+    for rows in regions:
+        pixels = np.asarray(image[rows, :], np.float32)
+        peaks = _bright_peaks(pixels, _CANDIDATES // len(regions))
+        if len(peaks) * len(regions) >= _FEWEST_STARS:
+            found = (measure_candidate(pixels, x, y) for x, y in peaks)
+            candidates += [each._replace(y=each.y + rows.start) for each in found if each]
+    return candidates
+
+
+def _terms(x: np.ndarray | float, y: np.ndarray | float) -> list:
+    return [x * 0 + 1, x, y, x * x, x * y, y * y]
+
+
+@dataclass(frozen=True, eq=False)
+class Trend:
+    """A polynomial, of degree 0 to 2, for the log size and the distortion of stars against position."""
+
+    coefficients: np.ndarray  #: (term, 3)
+    low: tuple[float, float]  #: the stars' extent, beyond which the polynomial is not followed
+    high: tuple[float, float]
+
+    def _scaled(self, x: np.ndarray | float, y: np.ndarray | float) -> list:
+        return [
+            (np.minimum(np.maximum(value, low), high) - low) / max(high - low, 1.0) - 0.5
+            for value, low, high in zip((x, y), self.low, self.high, strict=True)
+        ]
+
+    def __call__(self, x: np.ndarray | float, y: np.ndarray | float) -> np.ndarray:
+        """(..., 3) at these positions."""
+        if len(self.coefficients) == 1:
+            return self.coefficients[0]
+        return np.array(_terms(*self._scaled(x, y))[: len(self.coefficients)]).T @ self.coefficients
+
+    @classmethod
+    def fit(cls, x: np.ndarray, y: np.ndarray, shapes: np.ndarray, errors: np.ndarray) -> "Trend":
+        """The weighted least-squares fit of the highest degree that there are stars enough for."""
+        terms = max(count for count in (1, 3, 6) if count == 1 or count * _STARS_PER_TERM <= len(x))
+        trend = cls(np.zeros((terms, 3)), (x.min(), y.min()), (x.max(), y.max()))
+        design = np.array(_terms(*trend._scaled(x, y))[:terms]).T
+        weights = 1 / errors[:, :1]
+        trend.coefficients[:] = np.linalg.lstsq(design * weights, shapes * weights, rcond=0.02)[0]
+        return trend
+
+
+class _Sample:
+    """Candidates as arrays."""
+
+    def __init__(self, candidates: Sequence[Candidate]) -> None:
+        self.x, self.y, self.flux, self.snr = np.array([each[:4] for each in candidates]).T
+        self.shapes = np.array([(math.log(each.core.sigma), each.core.e1, each.core.e2) for each in candidates])
+        self.errors = np.hypot(_INTRINSIC_SCATTER, _NOISE_SCATTER / self.snr[:, None])
+
+    def near(self, shapes: np.ndarray, tolerance: float = 0.0) -> np.ndarray:
+        return np.linalg.norm((self.shapes - shapes) / np.hypot(self.errors, tolerance), axis=-1) < _CLIP
+
+    def clipped_fit(self, members: np.ndarray) -> tuple[Trend, np.ndarray]:
+        """The trend of these members, refitted to whatever lies near it, ever more strictly; and its last members."""
+        for tolerance in _SEED_TOLERANCE * np.array([0.7, 0.4, 0.2, 0, 0, 0]):
+            trend = Trend.fit(self.x[members], self.y[members], self.shapes[members], self.errors[members])
+            near = self.near(trend(self.x, self.y), tolerance)
+            if not near.any():
+                break
+            members = near
+        return trend, members
+
+
+def _is_locus(sample: _Sample, trend: Trend, stars: np.ndarray) -> bool:
+    """Whether these members are evidence of stars, and not the compact end of the galaxies."""
+    count, excess = stars.sum(), (sample.shapes - trend(sample.x, sample.y))[:, 0]
+    if count < max(_FEWEST_STARS, _PURITY * np.sum(excess < _JUST_LARGER)):
+        return False
+    if np.sum(excess < -_CLIP * sample.errors[:, 0]) > _SMALLER * count:
+        return False
+    round_enough = math.hypot(*np.median(sample.shapes[stars, 1:], axis=0)) < _FLATTEST
+    return round_enough and bool(np.count_nonzero(sample.snr[stars] > _BRIGHT_SNR) >= 2)
+
+
+def stellar_locus(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The candidates that are stars; none if there is no evidence of a locus."""
+    if len(candidates) < _FEWEST_STARS:
+        return []
+    sample = _Sample(candidates)
+    alike = sample.near(sample.shapes[:, None], _SEED_TOLERANCE / 2)
+    smaller = sample.shapes[:, 0] < sample.shapes[:, :1]
+    trend, stars = sample.clipped_fit(alike[np.argmax(alike.sum(axis=1) - (smaller & ~alike).sum(axis=1))])
+    if not _is_locus(sample, trend, stars):
+        return []
+    if stars.sum() >= 2 * _FEWEST_STARS:
+        stars &= sample.snr >= min(_RELIABLE_SNR, np.median(sample.snr[stars]))
+    return [each for each, star in zip(candidates, stars, strict=True) if star]
+
+
+@dataclass(frozen=True)
+class StellarPsf:
+    """The PSF that a band's stars give."""
+
+    trend: Trend
+    profile: Profile
+    stars: int
+
+    def at(self, x: float, y: float) -> Psf:
+        log_sigma, e1, e2 = self.trend(x, y).tolist()
+        return Psf(Ellipse(math.exp(log_sigma), e1, e2), self.profile)
+
+
+def fit_psf(stars: Sequence[Candidate]) -> StellarPsf | None:
+    """The PSF of these stars. None if they are too few, or have the wings of elliptical galaxies."""
+    if len(stars) < _FEWEST_STARS:
+        return None
+    sample = _Sample(stars)
+    trend, kept = sample.clipped_fit(sample.near(np.median(sample.shapes, axis=0), 2 * _SEED_TOLERANCE))
+    brightest = sorted((star for star, keep in zip(stars, kept, strict=True) if keep), key=lambda star: -star.snr)
+    rows, columns = np.indices((_BOX, _BOX))
+    radius, brightness = np.concatenate(
+        [
+            (
+                star.core.radius(columns - star.offset[0], rows - star.offset[1]).ravel(),
+                star.pixels.ravel() * star.core.sigma**2 / star.flux,
+            )
+            for star in brightest[:_PROFILE_STARS]
+        ],
+        axis=1,
+    )
+    profile = fit_profile(radius[np.isfinite(brightness)], brightness[np.isfinite(brightness)])
+    if profile.half_light_radius > _WIDEST_WINGS * profile.fwhm:
+        return None
+    return StellarPsf(trend, profile, int(kept.sum()))

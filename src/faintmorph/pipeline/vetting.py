@@ -1,0 +1,67 @@
+"""The status bits that a measured source earns before any network sees it.
+
+benchmarks/measuring.py gives the rates, on mock fields of several depths, seeings and crowdings, that these thresholds
+were set by.
+"""
+
+import math
+from typing import NamedTuple
+
+from faintmorph.inference.status import Status
+from faintmorph.measure import screening
+from faintmorph.measure.seeing import LocalPsf, Origin
+from faintmorph.measure.sources import Source, is_streak
+
+#: A position names a source if it is within this many half-light radii of the centre, or this many FWHM.
+_CENTRE_RADII, _CENTRE_FWHM = 0.75, 1.5
+#: A catalogue's radius is wrong if it is off by more than this factor. Kron and Petrosian radii differ by up to 1.4.
+_RADIUS_TOLERANCE = 1.7
+#: A neighbour outshines a source if its light there is above the source's own mean within the half-light radius.
+_OUTSHONE = 1.0
+#: With a brighter source within this many half-light radii, the light that was measured is not all its own.
+_NEAREST_NEIGHBOUR = 1.5
+
+# In resolution; see `screening.Resolution`.
+_STAR_SIGMA = 2.5  # a galaxy must be this many errors above
+_EXACT_PSF_ERROR = 0.04  # together with this, the error of a PSF that was seen: 2% in size
+_STATED_PSF_DOUBT = 0.35  # a FWHM alone may be 20% off, so below this the networks have a say too
+_COMPACT = 0.7  # the networks often take a galaxy below this for a star, and no artefact looks like it
+_UNTELLABLE = 0.4  # where the limit is this high, most galaxies would fail it: the source is too faint to tell
+_NUCLEUS_FLUX = 0.3  # a sharp core with less of the flux than this is a galaxy's nucleus; a star's has over 0.7
+
+
+class Vetting(NamedTuple):
+    """`status` has the bits that the source earned. If it is `resolved`, the PSF shows that it is no star."""
+
+    status: int
+    resolved: bool = False
+
+
+def is_off_centre(source: Source, x: float, y: float, psf: LocalPsf, slack: float = 0.0) -> bool:
+    """Whether (x, y) lies too far out on a source to mean it. `slack` is a distance that is always near enough."""
+    allowed = max(_CENTRE_RADII * source.radius, _CENTRE_FWHM * psf.psf.fwhm, slack)
+    return math.hypot(source.x - x, source.y - y) > allowed
+
+
+def radius_is_wrong(stated: float, measured: float) -> bool:
+    """Whether a catalogue's half-light radius is missing, or does not fit the light."""
+    return not 1 / _RADIUS_TOLERANCE < stated / measured < _RADIUS_TOLERANCE
+
+
+def _against_psf(source: Source, local: LocalPsf) -> Vetting:
+    resolution = screening.resolution(source, local.psf)
+    mostly_core = not resolution.flux < _NUCLEUS_FLUX * source.flux
+    limit = _STAR_SIGMA * math.hypot(resolution.error, _EXACT_PSF_ERROR * local.exact)
+    if mostly_core and not resolution.mean > limit:
+        return Vetting(Status.NOT_A_GALAXY if limit < _UNTELLABLE else Status.OUT_OF_RANGE)
+    return Vetting(0, resolved=(limit if local.exact else _STATED_PSF_DOUBT) < resolution.mean < _COMPACT)
+
+
+def vet(source: Source, psf: LocalPsf) -> Vetting:
+    """Whether a source that was found is a single galaxy. A PSF that is only assumed calls nothing a star."""
+    if screening.is_saturated(source, psf.psf) or is_streak(source):
+        return Vetting(Status.NOT_A_GALAXY)
+    if source.halo > _OUTSHONE or source.separation < _NEAREST_NEIGHBOUR * source.radius:
+        return Vetting(Status.CROWDED)
+    vetting = Vetting(0) if psf.origin == Origin.ASSUMED else _against_psf(source, psf)
+    return Vetting(Status.CROWDED) if not vetting.status and screening.in_star_cluster(source, psf.psf) else vetting
