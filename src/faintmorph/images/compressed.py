@@ -14,8 +14,11 @@ from astropy.io import fits
 from astropy.io.fits.hdu.compressed._compression import decompress_plio_1_c
 
 from faintmorph.images.headers import Hdu
+from faintmorph.runtime.compiled import kernel
 
 _RING_BYTES, _MIN_RING_ROWS = 24 * 2**20, 640
+_LARGEST_RING_BYTES = 96 * 2**20
+_HEADROOM = 1.25  # a ring that a box outgrows becomes this many times as tall as the box
 _RANDOMS, _LATEST_START = 10_000, 500
 _EXACT_ZERO, _LOWEST_INTEGER = -2147483646, -(2**31)
 _DITHERS = ("SUBTRACTIVE_DITHER_1", "SUBTRACTIVE_DITHER_2")
@@ -29,10 +32,21 @@ class RowCache:
 
     def __init__(self, shape: tuple[int, ...], dtype: Any, block: int = 1) -> None:
         self.shape, self._block = shape, block
-        blocks = min(-(-shape[0] // block), max(3, max(_MIN_RING_ROWS, _RING_BYTES // (4 * shape[1])) // block))
-        self._ring = np.empty((blocks * block, shape[1]), dtype)
-        self._held = [-1] * blocks
+        self._ring, self._held = np.empty((0, shape[1]), dtype), list[int]()
         self._run = (0, 0)  # rows known to be in the ring, which saves looking at each
+        self._grow(max(_MIN_RING_ROWS, _RING_BYTES // (4 * shape[1])))
+
+    def _grow(self, rows: int) -> None:
+        """Make room for about this many rows, and keep those that are held."""
+        block, old, held = self._block, self._ring, self._held
+        blocks = min(-(-self.shape[0] // block), max(3, rows // block))
+        if blocks <= len(held):
+            return
+        self._ring, self._held, self._run = np.empty((blocks * block, self.shape[1]), old.dtype), [-1] * blocks, (0, 0)
+        for slot, row in enumerate(held):
+            if row >= 0:
+                self._ring[row % len(self._ring) :][:block] = old[slot * block :][:block]
+                self._held[row // block % blocks] = row
 
     def _decode(self, top: int, out: np.ndarray) -> None:
         """Fill `out` with the rows from `top`."""
@@ -57,6 +71,8 @@ class RowCache:
     def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
         top, bottom, _ = box[0].indices(self.shape[0])
         left, right, _ = box[1].indices(self.shape[1])
+        if bottom - top > len(self._ring):
+            self._grow(min(int(_HEADROOM * (bottom - top)), _LARGEST_RING_BYTES // (4 * self.shape[1])))
         wrap = (top // len(self._ring) + 1) * len(self._ring)
         if bottom > wrap:
             return np.concatenate([self[top:wrap, box[1]].copy(), self[wrap:bottom, box[1]]])
@@ -115,25 +131,46 @@ def _dither_sequence() -> np.ndarray:
     return (np.array(seeds) / (2**31 - 1)).astype(np.float32)
 
 
+@kernel
+def _dequantise(
+    raw: np.ndarray, left: int, starts: np.ndarray, randoms: np.ndarray, scale: np.ndarray, zero: np.ndarray
+) -> np.ndarray:
+    """The floats that a box of integers stands for. The box begins at column `left`, and its rows at the arrays' first.
+
+    A row reads the random numbers from its own start, and goes on from the next row's start whenever they run out.
+    """
+    values = np.empty(raw.shape, np.float32)
+    for row in range(raw.shape[0]):
+        turn, index, done = row, starts[row] + left, 0
+        while done < raw.shape[1]:
+            while index >= _RANDOMS:
+                turn += 1
+                index += starts[turn] - _RANDOMS
+            run = min(raw.shape[1] - done, _RANDOMS - index)
+            integers, dither, out = raw[row, done:], randoms[index:], values[row, done:]
+            for column in range(run):
+                out[column] = (integers[column] - dither[column] + 0.5) * scale[row] + zero[row]
+            index, done = index + run, done + run
+    return values
+
+
 class RiceRows(_HeapRows):
     """Dithered floats. Only the pixels asked for are dequantised, and they equal astropy's bit for bit."""
 
     def __init__(self, path: str, hdu: Hdu, table: np.ndarray, general: Callable[[], SectionRows]) -> None:
         super().__init__(path, hdu, table, general)
-        self._scale, self._zero = table["ZSCALE"].astype(float)[:, None], table["ZZERO"].astype(float)[:, None]
+        self._scale, self._zero = table["ZSCALE"].astype(float), table["ZZERO"].astype(float)
         self._special = {_EXACT_ZERO: 0.0} if hdu.own("ZQUANTIZ") == _DITHERS[1] else {}
         self._special |= {} if hdu.own("ZBLANK") is None else {hdu.own("ZBLANK"): np.nan}
         self._highest_special = max(self._special, default=-(2**31) - 1)
         # CFITSIO stores a row's least value, zeros included, as one of the lowest integers. Any other choice of ZZERO
         # only makes this bound too low. A row with no quantised data, or a file that can hold NaN, is not vouched for.
-        least = self._zero[:, 0] + self._scale[:, 0] * _LOWEST_INTEGER
+        least = self._zero + self._scale * _LOWEST_INTEGER
         self._positive = (least > 0) & (np.array(self._lengths) > 0) & (hdu.own("ZBLANK") is None)
         self._pixels_a_block = _option(hdu, "BLOCKSIZE", 32)
         self._randoms = _dither_sequence().astype(float)
-        self._runs = np.lib.stride_tricks.sliding_window_view(self._randoms, _RANDOMS - _LATEST_START)
-        # A row reads the sequence from its own start, and goes on from the next row's start whenever it runs out.
         seeds = np.arange(len(table) + self.shape[1] // 9000 + 2) + hdu.own("ZDITHER0", 1) - 1
-        self._starts = (_dither_sequence() * np.float32(_LATEST_START)).astype(np.intp)[seeds % _RANDOMS, None]
+        self._starts = (_dither_sequence() * np.float32(_LATEST_START)).astype(np.intp)[seeds % _RANDOMS]
 
     def _decode(self, top: int, out: np.ndarray) -> None:
         if length := self._lengths[top]:
@@ -144,21 +181,10 @@ class RiceRows(_HeapRows):
         """Whether every pixel of these rows is above 0, as far as the table tells without decoding them."""
         return bool(self._positive[rows].all())
 
-    def _dither(self, top: int, bottom: int, left: int, right: int) -> np.ndarray:
-        if right <= _RANDOMS - _LATEST_START:
-            return self._runs[self._starts[top:bottom, 0], left:right]
-        index = self._starts[top:bottom] + np.arange(left, right)
-        for turn in range(1, (right + _LATEST_START - 1) // (_RANDOMS - _LATEST_START) + 1):
-            index += (index >= _RANDOMS) * (self._starts[top + turn : bottom + turn] - _RANDOMS)
-        return self._randoms.take(index)
-
     def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
         bottom, right = top + raw.shape[0], left + raw.shape[1]
-        exact = raw - self._dither(top, bottom, left, right)
-        exact += 0.5
-        exact *= self._scale[top:bottom]
-        exact += self._zero[top:bottom]
-        values = exact.astype(np.float32)
+        raw = np.ascontiguousarray(raw)  # one layout, so that one compiled kernel serves
+        values = _dequantise(raw, left, self._starts[top:], self._randoms, self._scale[top:], self._zero[top:])
         if raw.size and int(raw.min()) <= self._highest_special:
             for code, value in self._special.items():
                 values[raw == code] = value

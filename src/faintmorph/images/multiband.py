@@ -128,9 +128,10 @@ class MultibandImage:
 
     @property
     def same_grid(self) -> list[int]:
-        """The indices of the bands whose pixels are the reference band's."""
+        """The indices of the bands whose pixels are the reference band's, that band first."""
         bands = enumerate(self.bands)
-        return [band for band, pixels in bands if band not in self.other_grids and pixels.shape == self.shape]
+        same = [band for band, pixels in bands if band not in self.other_grids and pixels.shape == self.shape]
+        return sorted(same, key=lambda band: band != self.reference)
 
     def band_pixel_scale(self, band: int) -> float | None:
         """A band's pixel scale in arcsec, if it is known."""

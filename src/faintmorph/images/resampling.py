@@ -9,7 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import cv2
 import numpy as np
 
-_STRIP_ROWS = 512  # a giant is resampled in strips, so that memory does not grow with its area
+from faintmorph.runtime.compiled import kernel
+
+_STRIP_PIXELS = 2**22  # a giant is read in strips, so that memory does not grow with its area
 
 
 class Pixels(Protocol):
@@ -45,6 +47,39 @@ def read_box(image: Pixels, x: float, y: float, side: int) -> Box:
     box = np.full((side, side), np.nan, np.float32)
     box[row : row + part.shape[0], column : column + part.shape[1]] = part
     return Box(box, left, bottom)
+
+
+@kernel
+def _bin(pixels: np.ndarray, step: int, out: np.ndarray) -> None:
+    """Fill `out` with the means of blocks of `step` pixels a side, or with NaN where under half of a block is known."""
+    width = out.shape[1] * step
+    total, count = np.empty(width, np.float32), np.empty(width, np.float32)
+    for row in range(out.shape[0]):
+        for column in range(width):
+            total[column] = count[column] = 0
+        for down in range(row * step, (row + 1) * step):
+            for column in range(width):
+                known = abs(pixels[down, column]) < np.float32(math.inf)
+                total[column] += pixels[down, column] if known else np.float32(0)
+                count[column] += np.float32(known)
+        for column in range(out.shape[1]):
+            light = area = 0.0
+            for across in range(column * step, (column + 1) * step):
+                light, area = light + total[across], area + count[across]
+            out[row, column] = light / area if 2 * area > step * step else math.nan
+
+
+def read_binned(image: Pixels, rows: slice, columns: slice, step: int) -> np.ndarray:
+    """A part of an image as a new array, binned by `step`. Pixels left over at its far edges are dropped."""
+    if step == 1:
+        return np.array(image[rows, columns], np.float32, order="C")
+    height, width = (max(part.stop - part.start, 0) // step for part in (rows, columns))
+    binned = np.empty((height, width), np.float32)
+    strip = max(_STRIP_PIXELS // (step * step * max(width, 1)), 1)
+    for row in range(0, height, strip):
+        pixels = image[rows.start + row * step : rows.start + min(row + strip, height) * step, columns]
+        _bin(np.require(pixels, np.float32, ["C", "W"]), step, binned[row : row + strip])
+    return binned
 
 
 def _kernel_table(steps: int) -> np.ndarray:
@@ -95,8 +130,9 @@ class Resampler:
         across = slice(self._left, self._left + self._columns.shape[1])
         total = np.zeros((size, size), np.float32)
         unknown = None
-        for row in range(0, height if self._columns.size else 0, _STRIP_ROWS):
-            weights = self._rows[:, row : row + _STRIP_ROWS]
+        strip_rows = max(_STRIP_PIXELS // max(self._columns.shape[1], 1), 1)
+        for row in range(0, height if self._columns.size else 0, strip_rows):
+            weights = self._rows[:, row : row + strip_rows]
             down = slice(self._top + row, self._top + row + weights.shape[1])
             strip = np.asarray(image[down, across], np.float32)
             finite = np.isfinite(strip)

@@ -2,23 +2,28 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 import sep
 
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.planes import read_whole
 from faintmorph.measure.background import measure_background
-from faintmorph.measure.sources import Source
+from faintmorph.measure.sources import Source, measure_source
 from faintmorph.runtime.errors import InputError
 
 _THRESHOLD_SIGMA, _MIN_AREA = 1.5, 8  # SExtractor's usual settings
 _LISTED_SNR = 8.0  # within the outline; noise seldom reaches it
 _LOPSIDED_PIXELS = 5.0
+_MUCH_BLANK = 0.1  # of a band; less is the masks of stars and trails, which another band is not worth reading for
 _MESH = 256  # pixels. A small image gets one sky level, since a mesh would follow any galaxy that fills it
 _NOISE_ROWS, _NOISE_STRIPS = 64, 8
 _NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
 
 _SAME_SOURCE = 0.5  # half-light radii between two measured centres
 _CELL = 64  # pixels
+_SETTLED_PIXELS, _FOLLOWED = 2.0, 3  # a source is measured again from its centre until that moves less, so many times
 
 
 def _subtract_sky(image: np.ndarray) -> float:
@@ -37,8 +42,8 @@ def _subtract_sky(image: np.ndarray) -> float:
     return noise or _NOISE_FLOOR * float(image.max(initial=0))
 
 
-def detect_positions(image: np.ndarray, name: object) -> np.ndarray:
-    """The (x, y) of every place that may have a source, from the bottom up.
+def _detect_in_band(image: np.ndarray, name: object) -> np.ndarray:
+    """The (x, y) of every place that may have a source.
 
     The image is float32, with NaN where nothing is known. It is used as scratch space, and is changed.
     """
@@ -57,11 +62,31 @@ def detect_positions(image: np.ndarray, name: object) -> np.ndarray:
     found = found[found["flux"] > _LISTED_SNR * noise * np.sqrt(found["npix"])]
     peaks, centroids = np.column_stack([found["xcpeak"], found["ycpeak"]]), np.column_stack([found["x"], found["y"]])
     # The peak of a large galaxy's outline may be a star in front of it.
-    positions = np.concatenate([centroids[np.hypot(*(centroids - peaks).T) > _LOPSIDED_PIXELS], peaks])
+    return np.concatenate([centroids[np.hypot(*(centroids - peaks).T) > _LOPSIDED_PIXELS], peaks])
+
+
+def detect_positions(image: MultibandImage, name: object) -> np.ndarray:
+    """The (x, y) of every place that may have a source, from the bottom up. `name` is the image's, for messages.
+
+    They are sought in the reference band and, where much of that is blank, in the other bands on its grid.
+    """
+    found, unsearched = [], None
+    for band in image.same_grid:
+        pixels = read_whole(image.bands[band])
+        blank = ~np.isfinite(pixels)
+        if unsearched is not None:
+            pixels[~unsearched] = np.nan
+            blank &= unsearched
+        unsearched = blank if np.count_nonzero(blank) > _MUCH_BLANK * blank.size else None
+        del blank
+        found.append(_detect_in_band(pixels, name))
+        if unsearched is None:
+            break
+    positions = np.concatenate(found)
     return positions[np.argsort(positions[:, 1], kind="stable")]
 
 
-class SourceRegister:
+class _Register:
     """Tells whether a source has been measured before. A galaxy is found once from each of its knots."""
 
     def __init__(self) -> None:
@@ -77,3 +102,22 @@ class SourceRegister:
             for row in range(int((y - reach) // _CELL), int((y + reach) // _CELL) + 1):
                 self._cells[column, row].append((x, y, reach))
         return True
+
+
+def _measure_from_centre(image: MultibandImage, x: float, y: float) -> Source:
+    """The source at a position, as a catalogue that gave its centre would have it measured."""
+    for _ in range(_FOLLOWED):
+        source = measure_source(image, (x, y))
+        if not source.found or math.hypot(source.x - x, source.y - y) < _SETTLED_PIXELS:
+            break
+        x, y = source.x, source.y
+    return source
+
+
+def distinct_sources(image: MultibandImage, positions: np.ndarray) -> Iterator[Source]:
+    """The sources at these positions (x, y), each once."""
+    register = _Register()
+    for x, y in positions.tolist():
+        source = _measure_from_centre(image, x, y)
+        if source.found and register.is_new(source):
+            yield source

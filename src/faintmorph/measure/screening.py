@@ -1,6 +1,7 @@
 """Telling, against the PSF, the sources that are not single galaxies: stars, saturated stars, blends and clusters."""
 
 import math
+import statistics
 from typing import NamedTuple
 
 import cv2
@@ -10,7 +11,7 @@ from faintmorph.images.resampling import read_box
 from faintmorph.measure.moments import matched_snr, precision, windowed_moments
 from faintmorph.measure.psf import Psf
 from faintmorph.measure.segmentation import SKY, nearest_source, segment, smooth
-from faintmorph.measure.sources import Source
+from faintmorph.measure.sources import Box, Source, boxes_around
 
 _SMALLEST_WINDOW = 0.6  # binned pixels; a PSF sharper than this is lost in the binning, and the source far larger
 _RESOLUTION_NOISE = 2.0  # the resolution's error, times the S/N
@@ -87,9 +88,8 @@ def is_saturated(source: Source, psf: Psf) -> bool:
     return _plateau(source) > _PLATEAU or _crater(source) > _CRATER * source.brightness
 
 
-def _cluster_peaks(source: Source, psf: Psf) -> np.ndarray:
+def _cluster_peaks(source: Source, box: Box, psf: Psf) -> np.ndarray:
     """The (x, y) of the peaks in a large source; or, around a small one, of stars and peaks that share its glow."""
-    box = source.finest_box
     segments, noise = box.segments, box.background.noise
     if noise > _CONFUSED * box.pixel_noise:  # the stars are so dense that they were taken for noise
         noise = _CONFUSED * box.pixel_noise
@@ -125,9 +125,9 @@ def _point_fluxes(pixels: np.ndarray, peaks: np.ndarray, sigma: float) -> np.nda
     return np.maximum((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy), 0) / response
 
 
-def cluster_light(source: Source, psf: Psf) -> float:
-    """The fraction of the light around a source that is in stars, less the brightest; 0 if those are few."""
-    box, peaks = source.finest_box, _cluster_peaks(source, psf)
+def _cluster_light(source: Source, box: Box, psf: Psf) -> float:
+    """The fraction of a box's light that is in stars, less the brightest; 0 if those are few."""
+    peaks = _cluster_peaks(source, box, psf)
     if len(peaks) < _CLUSTER_STARS:
         return 0.0
     fluxes = _point_fluxes(box.pixels, peaks, psf.core.sigma)
@@ -136,5 +136,8 @@ def cluster_light(source: Source, psf: Psf) -> float:
 
 
 def in_star_cluster(source: Source, psf: Psf) -> bool:
-    """Whether a source lies among so many stars that it is more likely a blend of them than a galaxy."""
-    return cluster_light(source, psf) > _CLUSTER_LIGHT
+    """Whether a source lies among so many stars that it is more likely a blend of them than a galaxy.
+
+    A cluster's core is too confused to show its stars, so a large source is judged at its half-light radius.
+    """
+    return statistics.median_low(_cluster_light(source, box, psf) for box in boxes_around(source)) > _CLUSTER_LIGHT

@@ -15,7 +15,7 @@ import numpy as np
 from faintmorph.images.gaps import bridge_gaps, is_known_at
 from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Pixels, cut_stamp
+from faintmorph.images.resampling import Pixels, read_binned
 from faintmorph.measure import petrosian, segmentation
 from faintmorph.measure.background import BLOCK, Background, measure_background, pixel_noise
 from faintmorph.measure.deblending import isolate, pixel_distances, subtract_halo
@@ -25,7 +25,7 @@ from faintmorph.measure.segmentation import SKY, SMOOTHED_NOISE, Segmentation
 Position = tuple[float, float]  #: (x, y), in 0-based pixels
 
 _BOX = 96  # pixels a side
-_LARGEST = _BOX / 12  # a source of this half-light radius leaves the box's corners to the sky
+_LARGEST = _BOX / 15  # a half-light radius. An elliptical's wings then lift the box's sky enough to shrink it by 3%
 _OFF_MIDDLE = 6.0  # pixels of the box
 _SMALLEST_BINNED = 2.5  # a half-light radius of fewer binned pixels is better measured at the finer scale
 _SKY_FRACTION = 0.3
@@ -47,10 +47,11 @@ _TOTAL_RADII, _OWN_KNOTS = 10.0, 1.5  # half-light radii; within the second, lop
 
 # A source may be a knot in a larger galaxy if the sky around it is uneven,
 _UNEVEN_SIGMA, _UNEVEN_BRIGHTNESS = 3.0, 0.03  # against both the noise and the source's own mean brightness,
-_ISLAND_FLUX_RATIO = 2.0  # or if its outline is part of one with this many times its light.
+_ISLAND_FLUX_RATIO = 2.0  # or if its outline is part of one with this many times its light,
+_ISLAND_OF_HOST = 0.7  # and at least this fraction of the radius that a host needs.
 # It is one if a coarser look finds a galaxy that is
 _HOST_SIZE_RATIO = 1.5  # this many times as large,
-_SMALLEST_HOST = 0.45 * _LARGEST  # too large to have been measured well at the finer scale,
+_SMALLEST_HOST = 0.56 * _LARGEST  # too large to have been measured well at the finer scale,
 _HOST_BRIGHTNESS = 0.1  # at least this bright beside the knot, which an uneven sky is not,
 _HOST_EXTENT = 1.5  # and centred within this many of its own half-light radii.
 
@@ -69,6 +70,7 @@ class Box:
     background: Background
     segments: Segmentation
     centre_known: bool
+    image: Pixels  #: the band that it was cut from
 
     @cached_property
     def pixel_noise(self) -> float:
@@ -94,7 +96,7 @@ class Source:
     label: int = SKY  #: its number among the segments of `box`
     halo: float = 0.0  #: a bright neighbour's light at its centre, over its own mean brightness within `radius`
     separation: float = math.inf  #: from the peak of a brighter source whose outline touches its own
-    may_be_a_knot: bool = False
+    island_radius: float = 0.0  #: the half-light radius of all the sources that touch, unless it has most of the light
     band: int = 0  #: the index of the band that it was measured in
 
     @property
@@ -116,14 +118,9 @@ def _read_box(image: Pixels, x: float, y: float, step: int) -> tuple[np.ndarray,
     """The box's pixels, and the position of the first. Boxes lie on a lattice, so near positions share blocks."""
     lattice = BLOCK * step
     left, bottom = (lattice * round(at / lattice) - step * _BOX // 2 for at in (x, y))
-    if step == 1:
-        pixels = image[max(bottom, 0) : max(bottom + _BOX, 0), max(left, 0) : max(left + _BOX, 0)]
-        return np.array(pixels, np.float32, order="C"), max(left, 0), max(bottom, 0)
-    middle = (step * _BOX - 1) / 2
-    pixels = cut_stamp(image, left + middle, bottom + middle, step * _BOX, _BOX).pixels
-    row, column = max(-bottom // step, 0), max(-left // step, 0)
-    pixels = pixels[row : (image.shape[0] - bottom) // step, column : (image.shape[1] - left) // step]
-    return np.array(pixels, order="C"), left + column * step + (step - 1) / 2, bottom + row * step + (step - 1) / 2
+    rows = slice(max(bottom, 0), min(max(bottom + step * _BOX, 0), image.shape[0]))
+    columns = slice(max(left, 0), min(max(left + step * _BOX, 0), image.shape[1]))
+    return read_binned(image, rows, columns, step), columns.start + (step - 1) / 2, rows.start + (step - 1) / 2
 
 
 def _sky_between_sources(pixels: np.ndarray, smoothed: np.ndarray, noise: float) -> np.float32:
@@ -150,7 +147,17 @@ def _look(image: Pixels, x: float, y: float, step: int) -> tuple[Box, np.ndarray
         pixels, smoothed = pixels - excess, smoothed - excess
         background = background._replace(sky=background.sky + float(excess))
     segments = segmentation.segment(smoothed, noise)
-    return Box(pixels, left, bottom, step, background._replace(noise=noise), segments, centre_known), smoothed
+    return Box(pixels, left, bottom, step, background._replace(noise=noise), segments, centre_known, image), smoothed
+
+
+def boxes_around(source: Source) -> list[Box]:
+    """Boxes at the image's own resolution that sample a source: one, or for a large one several at its radius."""
+    if source.radius < _BOX / 2:
+        return [source.finest_box]
+    image, radius = source.box.image, source.radius
+    positions = [(source.x + dx * radius, source.y + dy * radius) for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    inside = [(x, y) for x, y in positions if 0 <= x < image.shape[1] and 0 <= y < image.shape[0]]
+    return [_look(image, x, y, 1)[0] for x, y in inside] or [source.finest_box]
 
 
 class _Photometry(NamedTuple):
@@ -194,6 +201,14 @@ class _Segment:
         return found
 
 
+def _island_radius(smoothed: np.ndarray, segments: Segmentation, label: int) -> float:
+    """The half-light radius of a source and all those that it touches, taken as one."""
+    on_island = np.append(segments.island == segments.island[label], False)[segments.labels]  # `SKY` reads the last
+    centre = segmentation.centroid(smoothed, np.where(on_island, label, SKY), label, 1)
+    growth = petrosian.curve_of_growth(smoothed * on_island, *centre)
+    return petrosian.radius_holding(growth, growth[-1] / 2)
+
+
 def _measure_in_box(box: Box, smoothed: np.ndarray, x: float, y: float, search_radius: float) -> Source:
     step = box.step
     segments, noise = box.segments, box.background.noise
@@ -222,7 +237,6 @@ def _measure_in_box(box: Box, smoothed: np.ndarray, x: float, y: float, search_r
         return Source(x, y, math.nan, math.nan, box, box.pixels, box)
 
     brightness = flux / 2 / (math.pi * radius**2)
-    uneven = box.background.unevenness > max(_UNEVEN_SIGMA * noise / BLOCK, _UNEVEN_BRIGHTNESS * brightness)
     return Source(
         x=box.left + step * centre[0],
         y=box.bottom + step * centre[1],
@@ -234,7 +248,7 @@ def _measure_in_box(box: Box, smoothed: np.ndarray, x: float, y: float, search_r
         label=label,
         halo=halo / brightness,
         separation=math.inf if brightest == label else step * math.dist(centre, segments.peak[brightest]),
-        may_be_a_knot=uneven or not dominant,
+        island_radius=0.0 if dominant else step * _island_radius(smoothed, segments, label),
     )
 
 
@@ -261,6 +275,19 @@ def _is_too_large(source: Source) -> bool:
     return source.radius > _LARGEST * source.box.step
 
 
+def _needs_a_coarser_look(latest: Source, best: Source) -> bool:
+    """Whether, after the `latest` measurement, a wider box might show a larger source than the `best` one so far."""
+    box = latest.box
+    if not latest.found:
+        return box.step < _FAINT_BINNING
+    noise_of_blocks = box.background.noise / BLOCK
+    return (
+        (_is_too_large(latest) and latest.brightness > _HOST_BRIGHTNESS * best.brightness)
+        or box.background.unevenness > max(_UNEVEN_SIGMA * noise_of_blocks, _UNEVEN_BRIGHTNESS * best.brightness)
+        or latest.island_radius > _ISLAND_OF_HOST * _SMALLEST_HOST * 2 * box.step
+    )
+
+
 def _is_host(coarse: Source, fine: Source) -> bool:
     large = coarse.radius > max(_HOST_SIZE_RATIO * fine.radius, _SMALLEST_HOST * coarse.box.step)
     near = math.hypot(coarse.x - fine.x, coarse.y - fine.y) < _HOST_EXTENT * coarse.radius
@@ -281,7 +308,7 @@ def measure_band(image: Pixels, position: Position | None = None, band: int = 0)
     while (
         (finest.found or finest.box.centre_known) and step * _BOX / 2 < farthest_edge and step * _LARGEST < MAX_RADIUS
     ):
-        if not (_is_too_large(latest) or latest.may_be_a_knot or (not latest.found and step < _FAINT_BINNING)):
+        if not _needs_a_coarser_look(latest, best):
             break
         step *= 2
         latest = _measure_at_scale(image, x, y, step, search_radius)
@@ -311,9 +338,8 @@ def measure_source(image: MultibandImage, position: Position | None = None) -> S
 
     It is measured in the reference band or, where that is unknown, in the first band on the same grid that is known.
     """
-    first = measure_band(image.bands[image.reference], position, image.reference)
+    measured = (measure_band(image.bands[band], position, band) for band in image.same_grid)
+    first = next(measured)
     if first.finest_box.centre_known:
         return first
-    others = (band for band in image.same_grid if band != image.reference)
-    measured = (measure_band(image.bands[band], position, band) for band in others)
     return next((source for source in measured if source.finest_box.centre_known), first)

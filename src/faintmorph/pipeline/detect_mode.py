@@ -7,11 +7,9 @@ import numpy as np
 
 from faintmorph.images.limits import MAX_DETECTED_PIXELS
 from faintmorph.images.multiband import open_tile
-from faintmorph.images.planes import read_whole
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.prediction import empty_predictions
-from faintmorph.measure.detection import SourceRegister, detect_positions
-from faintmorph.measure.sources import measure_source
+from faintmorph.measure.detection import detect_positions, distinct_sources
 from faintmorph.pipeline.assignment import assign_tiles
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.footprints import TileIndex
@@ -29,13 +27,11 @@ def detect_and_classify(tile: Tile, options: Options) -> Arrays:
     plane = tile.reference
     if math.prod(plane.shape) > MAX_DETECTED_PIXELS:
         raise InputError(plane.science.path, f"has over {MAX_DETECTED_PIXELS:,} pixels, the limit for --detect")
-    classifier, register, centres = options.classifier(), SourceRegister(), []
+    classifier = options.classifier()
     with open_tile(tile) as opened:
         image = opened.with_overrides(options.overrides)
-        for x, y in detect_positions(read_whole(image.bands[image.reference]), plane.science.path).tolist():
-            source = measure_source(image, (x, y))
-            if source.found and register.is_new(source):
-                centres.append(classifier.add(image, (source.x, source.y), source=source))
+        positions = detect_positions(image, plane.science.path)
+        centres = [classifier.add(image, (each.x, each.y), source=each) for each in distinct_sources(image, positions)]
         ra, dec = image.sky_position(*np.reshape(centres, (-1, 2)).T)
     return {"predictions": classifier.predictions(), "ra": ra, "dec": dec}
 
