@@ -16,7 +16,7 @@ COMMAND = [sys.executable, "-m", "faintmorph"]
 ANSWERS = ["MP_LTG", "MP_EdgeOn", "P3_LTG", "FLAG_LTG", "FLAG_EdgeOn", "SNR", "STATUS"]
 COLUMNS = (
     "COADD_OBJECT_ID RA DEC MAG_AUTO_R FLUX_RADIUS_R P1_LTG P2_LTG P3_LTG P4_LTG P5_LTG MP_LTG P1_EdgeOn P2_EdgeOn "
-    "P3_EdgeOn P4_EdgeOn P5_EdgeOn MP_EdgeOn FLAG_LTG FLAG_EdgeOn SNR TILE STATUS"
+    "P3_EdgeOn P4_EdgeOn P5_EdgeOn MP_EdgeOn FLAG_LTG FLAG_EdgeOn SNR TILE STATUS X Y PSF_FWHM"
 )
 
 #: One real spiral, in images/one-spiral-three-surveys: each survey's files, with a mode that suits them.

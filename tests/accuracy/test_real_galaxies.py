@@ -28,11 +28,20 @@ def test_the_first_stamp_of_each_folder_gets_a_class(real, folder):
 
 
 @pytest.mark.parametrize(
-    ("folder", "fewest", "most"),
-    [("hsc-field", 1, 1), ("cfhtls-field", 11, 17), ("des-cutout-service", 3, 4), ("legacy-brick", 0, 2)],
+    ("folder", "fewest", "most", "most_of_all"),
+    [
+        ("hsc-field", 1, 1, 12),
+        ("cfhtls-field", 11, 17, 36),
+        ("des-cutout-service", 3, 4, 12),
+        ("legacy-brick", 0, 2, 2),
+    ],
 )
-def test_detection_in_real_fields(real, folder, fewest, most):
-    assert fewest <= np.sum(faintmorph.classify(real / "images" / folder, detect=True)["FLAG_LTG"] >= 0) <= most
+def test_detection_in_real_fields(real, folder, fewest, most, most_of_all):
+    """The counts are of galaxies above S/N 40. `most_of_all` includes the fainter ones."""
+    result = faintmorph.classify(real / "images" / folder, detect=True)
+    snr = result["SNR"][result["FLAG_LTG"] >= 0]
+    assert fewest <= np.sum(snr > 40) <= most
+    assert len(snr) <= most_of_all
 
 
 def test_nothing_in_the_globular_cluster_gets_a_class(real):

@@ -27,19 +27,19 @@ def test_each_bad_galaxy_keeps_its_row(tmp_path):
         (at[5], 6.5, Status.CENTRE_MASKED),
         (330.0, 6.5, Status.OFF_IMAGE),
         (np.nan, 6.5, Status.BAD_POSITION),
-        *((at[0], radius, Status.BAD_RADIUS) for radius in (np.nan, -1.0, 0.0, 1e9, np.inf)),
-        (at[0], 60.0, Status.BAD_RADIUS | Status.BLANK_SKY),
+        *((at[0], radius, Status.BAD_RADIUS) for radius in (np.nan, -1.0, 0.0, 1e9, np.inf, 60.0)),
     ]
     ra, radius, expected = zip(*cases, strict=True)
     result = faintmorph.classify(
         tmp_path, catalog={"ra": ra, "dec": [2.0] * len(ra), "FLUX_RADIUS": radius, "mag": [20.0] * len(ra)}
     )
-    assert result["STATUS"][0] == 0
+    assert result["STATUS"][0] == Status.PSF_ASSUMED
     assert result["FLAG_LTG"][0] != flags.UNCLASSIFIED
     for row, wanted in zip(result[1:], expected[1:], strict=True):
         assert row["STATUS"] & wanted, wanted
         assert row["FLAG_LTG"] == row["FLAG_EdgeOn"] == -1
-    assert np.isnan(result["MP_LTG"][[1, 2, 5, 6, 7]]).all()
+    assert np.isnan(result["MP_LTG"][[1, 2, 4, 5, 6]]).all()
+    assert (result["MP_LTG"][7:] == result["MP_LTG"][0]).all()  # a stated radius is only checked, and never used
 
 
 def test_results_do_not_depend_on_order_company_or_hints(survey, truth, classified):

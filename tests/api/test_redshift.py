@@ -10,7 +10,7 @@ from redshifting_helpers import galaxy, write_gri_stamp
 
 import faintmorph
 from faintmorph import FaintmorphError
-from faintmorph.measure.petrosian import measure_galaxy
+from faintmorph.measure.sources import measure_band
 from faintmorph.redshifting import Moffat, Noise
 
 
@@ -62,7 +62,7 @@ def test_by_magnitude_and_size_with_no_calibration():
     kept = image.copy()
     copy = faintmorph.redshift(image, mag=19, radius_arcsec=2.0, noise=False, target_psf=Moffat(0.6, 4))
     assert 30 - 2.5 * np.log10(copy.data.sum()) == pytest.approx(19, abs=0.03)
-    assert measure_galaxy(copy.data).radius * 0.263 == pytest.approx(2.0, rel=0.05)
+    assert measure_band(copy.data).radius * 0.263 == pytest.approx(2.0, rel=0.05)
     np.testing.assert_array_equal(image, kept)
 
 

@@ -41,7 +41,7 @@ def test_one_unreadable_stamp_among_many(tmp_path):
     good, bad = read_table(tmp_path / "out.csv")
     assert (good["FILE"][-6:], good["STATUS"], good["RA"], good["MAG_AUTO_R"]) == (
         "a.fits",
-        0,
+        Status.PSF_ASSUMED,
         pytest.approx(150, abs=1e-4),
         pytest.approx(16.75, abs=0.06),
     )

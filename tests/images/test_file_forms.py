@@ -11,7 +11,7 @@ from helpers import BANDS, CARDS, ROW, same_answers, write, write_bands
 from PIL import Image
 
 import faintmorph
-from faintmorph import InputError
+from faintmorph import InputError, Status
 
 
 def _packed(folder, module, ending):
@@ -61,7 +61,7 @@ def test_every_form_gives_the_clean_answer(tmp_path, form, mode):
     (tmp_path / "other").mkdir()
     FORMS[form](tmp_path / "other")
     clean = faintmorph.classify(tmp_path / "clean", **mode)
-    assert (len(clean), clean["STATUS"][0]) == (1, 0)
+    assert (len(clean), clean["STATUS"][0]) == (1, Status.PSF_ASSUMED)
     other = faintmorph.classify(tmp_path / "other", **mode)
     same_answers(other, clean)
     if "stamps" in mode:

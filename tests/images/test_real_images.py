@@ -33,7 +33,6 @@ def test_folders_of_stamps(real, folder, rows):
 @pytest.mark.parametrize(
     ("path", "message"),
     [
-        ("des-stale-headers", "WCS of the tile"),
         ("des-headers", "no FITS"),
         ("legacy-cubes/example_incomplete.fits", "cut short"),
     ],
@@ -41,3 +40,13 @@ def test_folders_of_stamps(real, folder, rows):
 def test_real_defects_of_images_are_named(real, path, message):
     with pytest.raises(InputError, match=message):
         faintmorph.classify(real / "images" / path, detect=True)
+
+
+def test_a_stale_wcs_is_never_used(real):
+    folder = real / "images" / "des-stale-headers"
+    with pytest.raises(InputError, match="WCS of the tile"):
+        faintmorph.classify(folder, catalog={"ra": [44.440647], "dec": [-28.792948]})
+    result = faintmorph.classify(folder, detect=True)
+    assert len(set(result["TILE"])) == 2
+    assert np.isnan([result["RA"], result["DEC"]]).all()
+    assert np.isfinite([result["X"], result["Y"]]).all()

@@ -19,7 +19,6 @@ TABLES = {
     "asu.tsv": "holds 2 tables",
     "dr2_tiles.csv": "no RA and DEC",
     "ellipticals1000.csv": "lost digits",
-    "out_sex_small.cat": "only pixel positions",
 }
 
 
@@ -32,3 +31,10 @@ def test_real_tables(real, name):
     else:
         result = faintmorph.classify(**options)
         assert (len(result), result["RA"][0]) == pytest.approx(TABLES[name], abs=2e-4)
+
+
+def test_a_sextractor_table_of_pixel_positions(real):
+    """SExtractor counts pixels from 1, and the catalogue from 0."""
+    result = faintmorph.classify(real / "images" / "des-cutout-service", catalog=real / "tables" / "out_sex_small.cat")
+    assert (len(result), result["X"][0], result["Y"][0]) == pytest.approx((32, 192.2154, 15.5663), abs=2e-4)
+    assert (result["RA"][0], result["DEC"][0]) == pytest.approx((59.08039, -52.81819), abs=2e-5)

@@ -7,7 +7,7 @@ import torch
 from astropy.io import fits
 from redshifting_helpers import DES, galaxy
 
-from faintmorph.measure.petrosian import half_light_radius
+from faintmorph.measure.petrosian import curve_of_growth, half_light
 from faintmorph.redshifting import Camera, ImagePsf, Moffat, Noise, transform
 from faintmorph.redshifting.fourier import noise_field
 
@@ -34,7 +34,8 @@ def agrees_with_galsim(image, shrink, source=DES, target=DES):
     assert ours.sum() == pytest.approx(theirs.sum(), rel=0.005)
     assert np.abs(ours - theirs).max() < 0.01 * theirs.max()
     centre = [(length - 1) / 2 for length in ours.shape[::-1]]
-    assert half_light_radius(ours, *centre, 0)[0] == pytest.approx(half_light_radius(theirs, *centre, 0)[0], rel=0.01)
+    radii = [half_light(curve_of_growth(image, *centre), 0.0, np.inf)[1] for image in (ours, theirs)]
+    assert radii[0] == pytest.approx(radii[1], rel=0.01)
 
 
 @pytest.mark.parametrize(("n", "side", "shrink"), [(1, 201, 0.8), (4, 200, 0.45), (4, 121, 0.3), (1, 300, 0.15)])

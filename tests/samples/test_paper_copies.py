@@ -6,7 +6,7 @@ from astropy.io import fits
 from astropy.table import Table
 from redshifting_helpers import write_gri_stamp
 
-from faintmorph.measure.petrosian import measure_galaxy
+from faintmorph.measure.sources import measure_band
 from faintmorph.redshifting import copy_sample
 
 
@@ -26,6 +26,6 @@ def test_rnd_and_max_copies_of_a_sample(tmp_path):
     assert 0.05 < copies["z"][0] < copies["z"][1] < 1
     assert copies["mag_r"][2] < copies["mag_r"][3] < 22.5
     farthest = fits.getheader(tmp_path / "copies" / copies["file"][1])
-    assert farthest["SHRINK"] * 11.4 * measure_galaxy(fits.getdata(stamp)[1].astype("f4")).radius == pytest.approx(
+    assert farthest["SHRINK"] * 11.4 * measure_band(fits.getdata(stamp)[1].astype("f4")).radius == pytest.approx(
         32, rel=0.01
     )
