@@ -181,6 +181,12 @@ class RiceRows(_HeapRows):
         """Whether every pixel of these rows is above 0, as far as the table tells without decoding them."""
         return bool(self._positive[rows].all())
 
+    def largest_zero(self, rows: slice) -> np.ndarray | float:
+        """The most that a pixel of 0 can read as, in each of these rows. Only the second dither keeps zeros exact."""
+        if _EXACT_ZERO in self._special:
+            return 0.0
+        return np.where(self._lengths[rows], self._scale[rows] / 2, 0).reshape(-1, 1)
+
     def _finish(self, raw: np.ndarray, top: int, left: int) -> np.ndarray:
         bottom, right = top + raw.shape[0], left + raw.shape[1]
         raw = np.ascontiguousarray(raw)  # one layout, so that one compiled kernel serves

@@ -10,6 +10,8 @@ from faintmorph.runtime.compiled import kernel
 
 _MARKERS = np.array([-99, -99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768], np.float32)
 _HIGHEST_MARKER, _HUGE = -90.0, 1e30
+_AT_MARKER, _BESIDE_MARKER = 0.5, 4.5  # lossy compression moves a marker by up to the first
+_PILE_RATIO, _SMALLEST_PILE = 2.0, 10  # pixels at a marker, against those that the values beside it would put there
 _FAR_BELOW = 20.0  # sigma
 _SAMPLE_ROWS = 16
 _MOSTLY = 0.7
@@ -20,6 +22,21 @@ _PATCH = np.ones((3, 3), np.uint8)
 def blank_patches(values: np.ndarray) -> np.ndarray:
     """Where exact zeros form patches, which is how most surveys mark a lack of data. A lone zero is a measurement."""
     return cv2.morphologyEx((values == 0).view(np.uint8), cv2.MORPH_OPEN, _PATCH).view(bool)
+
+
+def _mark_usual_numbers(values: np.ndarray) -> None:
+    """Set to NaN the pixels at a usual marker, unless they are only noise that passes through its value."""
+    low = np.sort(values[values <= _HIGHEST_MARKER])
+    exact, at, around = (
+        np.searchsorted(low, _MARKERS + reach, "right") - np.searchsorted(low, _MARKERS - reach)
+        for reach in (0, _AT_MARKER, _BESIDE_MARKER)
+    )
+    by_chance = (around - at) * _AT_MARKER / (_BESIDE_MARKER - _AT_MARKER)
+    for marker in _MARKERS[at > _PILE_RATIO * by_chance + _SMALLEST_PILE]:
+        values[np.abs(values - marker) <= _AT_MARKER] = np.nan
+    whole_numbers = np.array_equal(low, np.round(low))  # only their noise ever hits a marker exactly
+    for marker in _MARKERS[(exact > 0) & ~(whole_numbers & (by_chance > 0))]:
+        values[values == marker] = np.nan
 
 
 def mark_fill_values(values: np.ndarray) -> None:
@@ -33,7 +50,8 @@ def mark_fill_values(values: np.ndarray) -> None:
         or np.fmax.reduce(values, axis=None, initial=0) >= _HUGE
     ):
         return
-    values[np.isin(values, _MARKERS) | (np.abs(values) >= _HUGE)] = np.nan
+    values[np.abs(values) >= _HUGE] = np.nan
+    _mark_usual_numbers(values)
     sample = np.unique(values[:: max(1, values.shape[0] // _SAMPLE_ROWS)])  # so a marker counts once, however common
     sample = sample[np.isfinite(sample)]
     if len(sample) > _SAMPLE_ROWS:

@@ -38,7 +38,9 @@ class PlanePixels:
         if not values.size:
             return values
         if not (plane.zeros_are_data or values.all()):
-            values[values == 0 if plane.zeros_mark_gaps else blank_patches(values)] = np.nan
+            # Quantised sky has lone zeros too, so where there are weights, they say which of those are gaps.
+            every_zero = plane.zeros_mark_gaps and self._weight is None
+            values[values == 0 if every_zero else blank_patches(values)] = np.nan
         mark_fill_values(values)
         if plane.asinh:
             values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
@@ -49,7 +51,7 @@ class PlanePixels:
                 values[bad != 0] = np.nan
         if self._weight is not None and not _surely_positive(self._weight, box[0]):
             weight = self._weight[box]
-            values[~(np.isfinite(weight) & (weight > 0))] = np.nan
+            values[~(np.isfinite(weight) & (weight > _largest_zero(self._weight, box[0])))] = np.nan
         return values
 
 
@@ -57,6 +59,12 @@ def _surely_positive(weight: Pixels, rows: slice) -> bool:
     """Whether these rows of a compressed weight map are known to be above 0 without being decoded."""
     quick = getattr(weight, "surely_positive", None)
     return bool(quick and quick(rows))
+
+
+def _largest_zero(weight: Pixels, rows: slice) -> np.ndarray | float:
+    """The most that a weight of 0 can read as in these rows, since lossy compression may have moved it."""
+    of_rows = getattr(weight, "largest_zero", None)
+    return of_rows(rows) if of_rows else 0.0
 
 
 class _Files:
