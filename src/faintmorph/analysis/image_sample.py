@@ -71,9 +71,9 @@ class ImageSample:
         rows = _rows_of_a_few_tiles(results, {tile.name for tile in index.tiles}, rng)
         tile_of_row = assign_tiles(index.footprints, results.ra[rows], results.dec[rows])
         if "X" in results.catalogue.fields:  # rows on images with no WCS are found by their tile's name
-            numbers = {tile.name: number for number, tile in enumerate(index.tiles)}
+            numbers = {each.tile.name: number for number, each in enumerate(index.footprints) if each.problem}
             by_name = np.array([numbers.get(name, NO_TILE) for name in results.tile_names], int)
-            tile_of_row = np.where(np.isnan(results.ra[rows]), by_name[results.tile[rows]], tile_of_row)
+            tile_of_row = np.where(tile_of_row == NO_TILE, by_name[results.tile[rows]], tile_of_row)
         for number, on_tile in rows_by_tile(tile_of_row).items():
             self.tiles.append(index.tiles[number])
             self._rows_on_tiles.append(rows[on_tile])

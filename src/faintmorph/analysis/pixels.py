@@ -13,7 +13,7 @@ from faintmorph.analysis.image_sample import TILE_COUNT, ImageSample
 from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.analysis.results import Results
 from faintmorph.images.multiband import MultibandImage, open_tile
-from faintmorph.images.tiles import Tile
+from faintmorph.images.tiles import Plane, Tile
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
 from faintmorph.inference.outputs import LATE_TYPE, SCHEMES
@@ -101,7 +101,8 @@ def _injected_stamps(
     tile: Tile, templates: np.ndarray, magnitudes: np.ndarray, rng: np.random.Generator
 ) -> Iterator[MultibandImage]:
     """For each template and r magnitude, a random stamp of the tile with that galaxy added at its centre."""
-    scale = tile.reference.pixel_scale_arcsec or 1.0
+    scale = tile.reference.pixel_scale_arcsec
+    assert scale is not None
     radii_arcsec = np.minimum(draw_radii(magnitudes, rng), _STAMP_SIDE / _FEWEST_RADII_PER_STAMP * scale)
     galaxies = {}
     for plane in tile.planes:
@@ -119,6 +120,10 @@ def _injected_stamps(
             yield MultibandImage(tuple(pixels + galaxies[band][number] for band, pixels in bands))
 
 
+def _is_calibrated(plane: Plane) -> bool:
+    return plane.zero_point is not None and plane.pixel_scale_arcsec is not None
+
+
 def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Generator) -> Table:
     """Put mock galaxies of known class, one at a time, at random places on the images, and classify them.
 
@@ -127,7 +132,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
     Parameters
     ----------
     tiles : list of Tile
-        The images. The first four that have a zero point in every band are used.
+        The images. The first four that have a pixel scale and a zero point in every band are used.
     model : Model
         The model that classifies them.
     etg_share : float
@@ -140,7 +145,7 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
     astropy.table.Table
         For each galaxy, its r `magnitude`, its true `ltg` and `edge_on`, and its `FLAG_LTG` and `FLAG_EdgeOn`.
     """
-    calibrated = [tile for tile in tiles if all(plane.zero_point is not None for plane in tile.planes)][:TILE_COUNT]
+    calibrated = [tile for tile in tiles if all(map(_is_calibrated, tile.planes))][:TILE_COUNT]
     library, classifier = mock_templates(), Classifier(model)
     all_templates, all_magnitudes = [], []
     for tile in calibrated:

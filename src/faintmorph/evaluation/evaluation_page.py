@@ -14,6 +14,7 @@ from faintmorph.evaluation.predictions import AT_21, FAINTEST, OBSERVED, galaxy_
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, YesNo, reported
+from faintmorph.measure.sources import measure_source
 from faintmorph.plotting.page import Gallery, Item, Page, Section, Thumbnail
 from faintmorph.plotting.table_text import rows_table
 from faintmorph.plotting.thumbnails import thumbnail_image
@@ -49,11 +50,12 @@ def _worst_mistakes(answers: LabelledAnswers, labels: Labels, seed: int) -> Gall
             wrong = answers[(answers.truth == label) & (answers.predicted == opposite) & (answers.version == version)]
             worst = wrong[np.argsort(-np.abs(wrong.median - label))[:_MISTAKES_PER_LINE]]
             for row, probability in zip(worst.column("row").tolist(), worst.median, strict=True):
-                image = galaxy_versions(labels, row, seed, faint=version != OBSERVED, colour=True)[version].image
-                assert image is not None  # it was classified
+                seen = galaxy_versions(labels, row, seed, faint=version != OBSERVED, colour=True)[version]
+                assert seen.image is not None  # it was classified
+                picture = thumbnail_image(seen.image, measure_source(seen.image, seen.position))
                 caption = [labels.id[row], f"P({class_names[YES]}) = {probability:.2f}"]
                 heading = f"Labelled {class_names[label]}, {version}"
-                lines.setdefault(heading, []).append(Thumbnail(thumbnail_image(image), caption))
+                lines.setdefault(heading, []).append(Thumbnail(picture, caption))
     return Gallery(lines)
 
 

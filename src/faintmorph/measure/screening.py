@@ -20,7 +20,9 @@ _RESOLUTION_NOISE = 2.0  # the resolution's error, times the S/N
 _SATURATED_SNR = 300.0
 _SATURATED_FWHM = 15.0  # the largest half-light radius of a saturated star
 _PLATEAU = 0.4  # of the flux, in pixels above half the peak: about that of a star, and more than a bright galaxy's
-_CRATER, _VALLEY_WIDTH = 0.3, 2  # of the mean brightness, within so many pixels. The seeing smooths a dust lane more
+#: The light above the first fraction of the peak, over that above the second: 0.21 for a Gaussian, 0.5 for a flat top.
+_FLAT, _FLAT_LEVELS = 0.25, (0.7, 0.4)
+_CRATER, _VALLEY_WIDTH = 0.2, 2  # of the peak, within so many pixels. The seeing smooths a dust lane more
 
 _CONFUSED = 2.5  # correlated noise makes blocks scatter up to this much more than their pixels suggest
 _CLUSTER_STARS = 8  # in the box, apart from the source itself
@@ -61,10 +63,11 @@ def resolution(source: Source, psf: Psf) -> Resolution:
     return _resolution(source.light, *box.from_image(source.x, source.y), psf, box.step, box.background.noise)
 
 
-def _plateau(source: Source) -> float:
-    """The fraction of the flux that lies in pixels above half the peak."""
-    light = source.light[source.box.segments.labels == source.label]
-    return float(light[light > np.nanmax(light) / 2].sum()) * source.box.step**2 / source.flux
+def _has_plateau(light: np.ndarray, flux: float) -> bool:
+    """Whether a source's own pixels, which hold `flux` in all, rise steeply to a flat top."""
+    peak = light.max()
+    top, shoulders = (np.maximum(light - level * peak, 0).sum() for level in _FLAT_LEVELS)
+    return bool(light[light > peak / 2].sum() > _PLATEAU * flux and top > _FLAT * shoulders)
 
 
 def _crater(source: Source) -> float:
@@ -85,7 +88,8 @@ def is_saturated(source: Source, psf: Psf) -> bool:
     box = source.box
     if source.radius > _SATURATED_FWHM * psf.fwhm or source.brightness < _SATURATED_SNR * box.pixel_noise * box.step:
         return False
-    return _plateau(source) > _PLATEAU or _crater(source) > _CRATER * source.brightness
+    light = source.light[(box.segments.labels == source.label) & np.isfinite(source.light)]
+    return _has_plateau(light, source.flux / box.step**2) or _crater(source) > _CRATER * float(light.max())
 
 
 def _cluster_peaks(source: Source, box: Box, psf: Psf) -> np.ndarray:

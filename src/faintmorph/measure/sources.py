@@ -265,10 +265,12 @@ def _measure_at_scale(image: Pixels, x: float, y: float, step: int, search_radiu
 def is_streak(source: Source) -> bool:
     """Whether a source runs on far beyond its radius, as a trail or a seam does. An edge-on disc fades to a tenth."""
     box = source.box
-    inner, outer = (radii * source.radius / box.step for radii in _STREAK_RADII)
-    level = ridge_brightness(source.light, *box.from_image(source.x, source.y), inner, outer)
-    error = box.background.noise / math.sqrt(outer - inner)
-    return level > max(_STREAK_BRIGHTNESS * source.brightness, _STREAK_SIGMA * error)
+    centre, radius = box.from_image(source.x, source.y), source.radius / box.step
+    inner, outer = (radii * radius for radii in _STREAK_RADII)
+    far = ridge_brightness(source.light, *centre, inner, outer)
+    if not far > _STREAK_SIGMA * box.background.noise / math.sqrt(outer - inner):
+        return False
+    return far > _STREAK_BRIGHTNESS * max(ridge_brightness(source.light, *centre, 0.0, radius), source.brightness)
 
 
 def _is_too_large(source: Source) -> bool:

@@ -103,7 +103,7 @@ class Classifier:
         queue.stamps.append(image.cut(source.x, source.y, settings.field * source.radius, settings.size))
         queue.radii.append(source.radius)
         queue.psfs.append(psfs)
-        queue.vettings.append(vetting.vet(source, psfs[source.band]))
+        queue.vettings.append(vetting.vet(source, psfs[source.band], from_picture=image.from_picture))
         self._rows.append((status, *image.to_file_pixels(x, y), magnitude, origin))
         if len(queue.rows) == _BATCH:
             self._predict(self._queues.pop(len(image.bands)))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from faintmorph.inference.status import Status
 from faintmorph.measure import screening
+from faintmorph.measure.psf import Psf
 from faintmorph.measure.seeing import LocalPsf, Origin
 from faintmorph.measure.sources import Source, is_streak
 
@@ -28,6 +29,8 @@ _STATED_PSF_DOUBT = 0.35  # a FWHM alone may be 20% off, so below this the netwo
 _COMPACT = 0.7  # the networks often take a galaxy below this for a star, and no artefact looks like it
 _UNTELLABLE = 0.4  # where the limit is this high, most galaxies would fail it: the source is too faint to tell
 _NUCLEUS_FLUX = 0.3  # a sharp core with less of the flux than this is a galaxy's nucleus; a star's has over 0.7
+#: Too wide a PSF makes every knot a bright star, so where the PSF is not known a cluster's stars are weighed with this.
+_SHARP_PSF = Psf.moffat(2.0)
 
 
 class Vetting(NamedTuple):
@@ -57,11 +60,19 @@ def _against_psf(source: Source, local: LocalPsf) -> Vetting:
     return Vetting(0, resolved=(limit if local.exact else _STATED_PSF_DOUBT) < resolution.mean < _COMPACT)
 
 
-def vet(source: Source, psf: LocalPsf) -> Vetting:
-    """Whether a source that was found is a single galaxy. A PSF that is only assumed calls nothing a star."""
-    if screening.is_saturated(source, psf.psf) or is_streak(source):
+def vet(source: Source, local: LocalPsf, *, from_picture: bool = False) -> Vetting:
+    """Whether a source that was found is a single galaxy. A PSF that is only assumed calls nothing a star.
+
+    A picture burns out the cores of galaxies and stars alike, so its brightest pixels are no evidence of anything.
+    """
+    assumed = local.origin == Origin.ASSUMED
+    if (not from_picture and screening.is_saturated(source, local.psf)) or is_streak(source):
         return Vetting(Status.NOT_A_GALAXY)
     if source.halo > _OUTSHONE or source.separation < _NEAREST_NEIGHBOUR * source.radius:
         return Vetting(Status.CROWDED)
-    vetting = Vetting(0) if psf.origin == Origin.ASSUMED else _against_psf(source, psf)
-    return Vetting(Status.CROWDED) if not vetting.status and screening.in_star_cluster(source, psf.psf) else vetting
+    vetting = Vetting(0) if assumed else _against_psf(source, local)
+    if vetting.status or from_picture:
+        return vetting
+    return (
+        Vetting(Status.CROWDED) if screening.in_star_cluster(source, _SHARP_PSF if assumed else local.psf) else vetting
+    )
