@@ -89,7 +89,12 @@ def test_a_missing_band_is_listed_and_sets_a_bit(copy):
     arguments, files = copy
     files[2].unlink()
     assert faintmorph.classify(**arguments, dry_run=True)["PROBLEM"].tolist().count("lacks band r") == 1
-    assert np.count_nonzero(faintmorph.classify(**arguments)["STATUS"] & Status.MISSING_BAND) >= 70
+    result = faintmorph.classify(**arguments)
+    on_tile = result[np.char.startswith(np.asarray(result["TILE"], str), files[2].name.split("_")[0])]
+    measured = on_tile[on_tile["STATUS"] & Status.OFF_CENTRE == 0]
+    assert len(on_tile) >= 70
+    assert len(measured) > 0.9 * len(on_tile)
+    assert np.all(measured["STATUS"] & Status.MISSING_BAND)
 
 
 def test_changes_are_noticed_and_named(copy, truth, tiles_read, capsys):
