@@ -13,6 +13,7 @@ import pyarrow as pa
 from astropy.table import Table
 
 from faintmorph._version import __version__
+from faintmorph.api.array_field import as_tile
 from faintmorph.api.psf_option import PsfLike, read_psf
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.formats import TableLike
@@ -22,8 +23,10 @@ from faintmorph.images.headers import band_list
 from faintmorph.images.multiband import Overrides
 from faintmorph.images.stretches import STRETCHES
 from faintmorph.images.surveys import Survey, load_survey
+from faintmorph.images.tiles import Tile
 from faintmorph.inference.model import load_model
 from faintmorph.inference.priors import require_share
+from faintmorph.measure.seeing import GivenPsf
 from faintmorph.pipeline import summary
 from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
@@ -45,6 +48,13 @@ def _is_arrays(images: Any) -> bool:
     return isinstance(first, np.ndarray) and first.dtype.kind not in "USO"
 
 
+def _require_suitable_psf(psf: GivenPsf, tiles: Sequence[Tile], options: Options) -> None:
+    """Report once, and before any work, what would otherwise fail on every tile."""
+    for bands, scale in dict.fromkeys((tuple(tile.bands), options.pixel_scale(tile)) for tile in tiles):
+        for band in range(len(bands)):
+            psf.for_band(band, bands, scale)
+
+
 def _choose_mode(
     images: Any, catalog: TableLike | None, detect: bool, choices: ColumnChoices, options: Options, workers: int | None
 ) -> Mode:
@@ -55,6 +65,8 @@ def _choose_mode(
         return StampsMode(as_list(images), options)
     index = build_index(as_list(images), options.survey, options.bands, workers)
     options = replace(options, bands=tuple(index.bands))
+    if options.psf:
+        _require_suitable_psf(options.psf, index.tiles, options)
     if detect:
         from faintmorph.pipeline.detect_mode import DetectMode  # the other modes do without sep and SciPy
 
@@ -138,7 +150,8 @@ def classify(
     ----------
     images : path, list of paths, or arrays
         Files and folders. Or postage stamps in linear flux, shaped (y, x), (n, y, x) or (n, band, y, x), or a list of
-        stamps of any sizes. Arrays are not changed.
+        stamps of any sizes. With `detect`, or a `catalog` of x and y, an array is one field: (y, x) or (band, y, x).
+        Arrays are not changed.
     output : path, optional
         The catalogue to write. Its ending picks the format.
     catalog : path or table, optional
@@ -154,9 +167,10 @@ def classify(
         By default g, r and i, or else the optical bands that there are.
     stretch : {"sdss", "legacy", "efigi", "linear"}, optional
         How JPEG or PNG images were stretched for display.
-    psf : float, (float, float), path or array, optional
-        A FWHM in arcsec (in pixels for images with no scale), a FWHM and a Moffat beta, or an image of a star: (y, x),
-        or (band, y, x). By default it comes from the files or from the images' own stars.
+    psf : float, (float, float), dict, path or array, optional
+        A FWHM in arcsec (in pixels for images with no scale), a FWHM and a Moffat beta, a FWHM for each band, as in
+        ``{"g": 1.1, "r": 0.9}``, or an image of a star: (y, x), or (band, y, x). By default it comes from the files or
+        from the images' own stars.
     psf_column : str, optional
         The catalogue's column of the FWHM at each galaxy.
     zero_point, pixel_scale_arcsec : float, optional
@@ -198,13 +212,19 @@ def classify(
     IncompleteRunError
         If tiles fail, once the others are done.
     """
+    arguments = dict(locals())
     started = time.perf_counter()
     arrays = _is_arrays(images)
-    if (catalog is not None) + (stamps or arrays) + detect != 1:
-        raise SettingError("give exactly one of --catalog, --stamps and --detect; arrays are always stamps")
+    modes = (catalog is not None) + stamps + detect
+    if modes > 1 or not (modes or arrays):
+        raise SettingError("give exactly one of --catalog, --stamps and --detect")
     part = Shard.parse(shard)
     if part.count > 1 and (output is None or arrays):
         raise SettingError("shards need image files, and the same output for all of them")
+    if arrays and (detect or catalog is not None):
+        with as_tile(images, band_list(bands)) as tile:
+            arguments.update(images=tile, scheduler=None)  # no other machine could read the file
+            return classify(**arguments)
     if stretch:
         require_choice("stretch", stretch, STRETCHES)
     require_share(etg_share)

@@ -129,7 +129,8 @@ def cutouts(
     folder = check_output(output, overwrite=overwrite or resuming, folder=True)
     profile = load_survey(survey) if survey else None
     band_names = band_list(bands)
-    index = build_index(as_list(images), profile, band_names, workers).on_sky() if images else None
+    index = build_index(as_list(images), profile, band_names, workers) if images else None
+    index = index and index.on_sky("cutouts finds galaxies only by RA and Dec")
 
     reader = open_table(catalog)
     label_columns = _label_columns(reader)

@@ -9,7 +9,7 @@ from astropy.table import Table
 from faintmorph.catalogs.arrow import arrow_field, to_astropy
 from faintmorph.catalogs.columns import as_numbers, find_column, unused_name
 from faintmorph.catalogs.formats import TableLike, open_table
-from faintmorph.catalogs.matching import Pairs, read_positions, redshifts_agree, take_rows, unique_pairs
+from faintmorph.catalogs.matching import Pairs, RaDec, read_positions, redshifts_agree, take_rows, unique_pairs
 from faintmorph.catalogs.reader import InMemory, TableReader
 from faintmorph.catalogs.writing import check_table_output, write_table
 from faintmorph.runtime.errors import InputError, SettingError
@@ -67,7 +67,7 @@ def match(
         raise SettingError("--z-photo and --z-spec go together")
     target = check_table_output(output, overwrite=overwrite) if output is not None else None
     left, right = open_table(first), open_table(second)
-    pairs = unique_pairs(read_positions(left), read_positions(right), radius_arcsec)
+    pairs = unique_pairs(_positions(left), _positions(right), radius_arcsec)
     table, name = _joined(left, right, pairs), f"{left.name} and {right.name}"
     meta: dict[str, Any] = {"RADIUS": radius_arcsec, "NPAIRS": len(table), "NMULTI": pairs.ambiguous}
     lines = [f'{len(table):,} pairs within {radius_arcsec:g}"; {pairs.ambiguous:,} dropped as multiple identifications']
@@ -86,6 +86,13 @@ def match(
         write_table(InMemory(name, table).batches, target, meta)
     say(progress, *lines, f"{len(table):,} kept" + (f", in {target}" if target else ""))
     return to_astropy(table if load else pa.table({}), meta)
+
+
+def _positions(reader: TableReader) -> RaDec:
+    ra, dec = read_positions(reader)
+    if len(ra) and np.isnan(ra).all():
+        raise InputError(reader.name, "has no row with an RA and a Dec, which matching needs")
+    return ra, dec
 
 
 def _joined(left: TableReader, right: TableReader, pairs: Pairs) -> pa.Table:

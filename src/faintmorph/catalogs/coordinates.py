@@ -79,7 +79,7 @@ class Positions:
     def __init__(self, reader: TableReader, ra: str | None = None, dec: str | None = None) -> None:
         pair = position_columns(reader, ra, dec)
         if pair is None:
-            remark = " (only pixel positions)" if PixelPositions.find(reader) else ""
+            remark = " (only pixel positions)" if _pixel_columns(reader) else ""
             raise InputError(
                 reader.name,
                 f"has no RA and DEC columns{remark}; name them with --ra-column and --dec-column. "
@@ -137,20 +137,30 @@ def _sexagesimal_degrees(parts: pa.ChunkedArray, *, may_be_hours: bool) -> np.nd
     return np.where(_is_minus(pc.struct_field(parts, "sign")), -degrees, degrees)
 
 
+def _pixel_columns(reader: TableReader, x: str | None = None, y: str | None = None) -> tuple[str, str] | None:
+    for x_alias, y_alias in _PIXEL_COLUMNS:
+        x_name, y_name = find_column(reader, [x_alias], x), find_column(reader, [y_alias], y)
+        if x_name and y_name:
+            return x_name, y_name
+    return None
+
+
 class PixelPositions:
     """Converts a table's columns of x and y to 0-based pixels. SExtractor's, which end in _IMAGE, count from 1."""
 
     def __init__(self, reader: TableReader, x: str, y: str) -> None:
+        if x == y:
+            raise InputError(reader.name, f"column {x} cannot be both x and y")
+        for name in (x, y):
+            if (unit := unit_name(field_metadata(reader.fields[name], "unit"))) in ARCSEC_IN:
+                raise InputError(reader.name, f"column {name} is in {unit}, and x and y must be in pixels")
         self._reader, self.columns = reader, [x, y]
 
     @classmethod
     def find(cls, reader: TableReader, x: str | None = None, y: str | None = None) -> "PixelPositions | None":
         """By the columns that the user chose, or else by their usual names. None if the table has no such pair."""
-        for x_name, y_name in _PIXEL_COLUMNS:
-            pair = find_column(reader, [x_name], x), find_column(reader, [y_name], y)
-            if pair[0] and pair[1]:
-                return cls(reader, pair[0], pair[1])
-        return None
+        pair = _pixel_columns(reader, x, y)
+        return cls(reader, *pair) if pair else None
 
     def __call__(self, batch: pa.Table) -> tuple[np.ndarray, np.ndarray]:
         """The batch's x and y."""

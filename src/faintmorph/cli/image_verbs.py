@@ -31,7 +31,9 @@ def classify(
     psf: Annotated[
         str | None,
         o.option(
-            "The seeing in arcsec, or a FITS image of a star. Default: from the files.", metavar="FWHM[,BETA]|FILE"
+            "The seeing in arcsec (pixels with no scale), also by band as g=1.1,r=0.9, or a FITS image of a star. "
+            "Default: from the files.",
+            metavar="FWHM[,BETA]|FILE",
         ),
     ] = None,
     psf_column: Annotated[str | None, o.option("The catalogue's column of the seeing's FWHM.", metavar="NAME")] = None,
@@ -43,8 +45,10 @@ def classify(
     etg_share: Annotated[float, o.option("Reweight the probabilities for this share of early types.")] = 0.5,
     ra_column: o.RaColumn = None,
     dec_column: o.DecColumn = None,
-    x_column: Annotated[str | None, o.option("Its column of 0-based x, to use in place of RA.")] = None,
-    y_column: Annotated[str | None, o.option("Its column of 0-based y.")] = None,
+    x_column: Annotated[
+        str | None, o.option("Its column of x, in place of RA: from 0, or from 1 if named *_IMAGE.")
+    ] = None,
+    y_column: Annotated[str | None, o.option("Its column of y, counted likewise.")] = None,
     id_column: o.IdColumn = None,
     mag_column: Annotated[str | None, o.option("Its magnitude column, or none to have it measured.")] = None,
     radius_column: o.RadiusColumn = None,

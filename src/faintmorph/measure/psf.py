@@ -23,6 +23,8 @@ _RING_EDGES = np.concatenate([np.arange(0, 3, 0.2), np.geomspace(3, 11, 9)])
 #: A ring's error is the lesser of a fraction of the peak and one of its own brightness, down to a floor. The fit then
 #: follows the core closely, and the wings without being pulled by diffraction rings.
 _CORE_ERROR, _WING_ERROR, _FAINTEST_RING = 0.003, 0.3, 1e-3
+_SECOND_SOURCE = 0.2  # of the peak. An image with anything this bright beyond the rings is a field, and not a PSF
+_FEWEST_SKY_PIXELS = 20
 
 
 def moffat_gaussians(beta: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -122,11 +124,26 @@ class Psf(NamedTuple):
 
     @classmethod
     def from_image(cls, image: np.ndarray) -> "Psf | None":
-        """The PSF in an image of a star with no sky, of any normalisation and centre. None if it shows no star."""
-        image = np.nan_to_num(np.array(image, np.float32), posinf=0, neginf=0)
-        row, column = divmod(int(np.argmax(image)), image.shape[1])
+        """The PSF in an image of one star, of any normalisation and centre. None if it shows no star, or several.
+
+        The sky is subtracted if the image is wide enough to show it, and is otherwise taken to be 0.
+        """
+        image = np.array(image, np.float32)
+        known = np.isfinite(image)
+        if not known.any():
+            return None
+        row, column = divmod(int(np.argmax(np.where(known, image, -np.inf))), image.shape[1])
+        rows, columns = np.indices(image.shape)
+        rough = fit_core(image - np.median(image[known]), column, row)
+        if rough is None:
+            return None
+        beyond = known & (rough.core.radius(columns - rough.x, rows - rough.y) > _RING_EDGES[-1])
+        if beyond.sum() >= _FEWEST_SKY_PIXELS:
+            image -= np.median(image[beyond])
+            if image[beyond].max() > _SECOND_SOURCE * image[row, column]:
+                return None
         star = fit_core(image, column, row)
         if star is None:
             return None
-        rows, columns = np.mgrid[: image.shape[0], : image.shape[1]]
-        return cls(star.core, fit_profile(star.core.radius(columns - star.x, rows - star.y).ravel(), image.ravel()))
+        radius = star.core.radius(columns - star.x, rows - star.y)
+        return cls(star.core, fit_profile(radius[known], image[known]))

@@ -19,7 +19,8 @@ from faintmorph.runtime.errors import InputError, SettingError
 
 #: Surveys choose their pixels so that the seeing spans about this many. It is assumed where no profile says better.
 _USUAL_FWHM_PIXELS, _FWHM_RANGE_PIXELS = 3.5, (2.0, 6.0)
-_WIDEST_FWHM_PIXELS = 100.0
+_NARROWEST_FWHM_PIXELS, _WIDEST_FWHM_PIXELS = 0.5, 100.0
+_LIKELY_ARCSEC = 1.5  # a smaller FWHM for an image with no scale was surely not meant in pixels
 _MAX_BETA = 100  # by then a Moffat profile is a Gaussian
 _MAP_CELL = 32  # pixels; a seeing map is read at this spacing
 _GAUSSIAN_AREA = math.pi / (2 * math.log(2))  # the noise-equivalent area of a Gaussian of unit FWHM
@@ -47,37 +48,64 @@ class LocalPsf(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GivenPsf:
-    """What `--psf` says: a Moffat profile for all bands, or images of a star.
+    """What `--psf` says: Moffat profiles, or images of a star. There is one for all bands, or one for each.
 
     The FWHM is in arcsec, or in pixels for an image with no scale. An image of a star has the pixels of the image that
     it is used for, unless it has a scale of its own.
     """
 
     name: str
-    fwhm: float | None = None
+    fwhms: Sequence[float] = ()
     beta: float = DEFAULT_BETA
-    images: Sequence[Psf] = ()  #: one for all bands, or one for each
-    bands: Sequence[str] = ()  #: the names of those, if they have any
+    images: Sequence[Psf] = ()
+    bands: Sequence[str] = ()  #: the names of the FWHMs or the images, if they have any
     pixel_scale_arcsec: float | None = None
 
     def __post_init__(self) -> None:
-        if self.fwhm is not None and not (0 < self.fwhm < math.inf and MIN_BETA < self.beta <= _MAX_BETA):
-            raise SettingError(f"--psf needs a FWHM above 0 and a beta from {MIN_BETA} to {_MAX_BETA}, not {self.name}")
+        if not all(0 < fwhm < math.inf for fwhm in self.fwhms):
+            raise SettingError(f"--psf needs a FWHM above 0, not {self.name}")
+        if not MIN_BETA <= self.beta <= _MAX_BETA:
+            raise SettingError(
+                f"--psf {self.name} is a FWHM and a Moffat beta, which must be from {MIN_BETA} to {_MAX_BETA}; "
+                "give a FWHM for each band as in g=1.1,r=0.9"
+            )
+
+    @property
+    def _label(self) -> str:
+        return self.name if self.images else f"--psf {self.name}"
 
     def summary(self) -> str:
         """Text that changes when the PSF does."""
-        return " ".join([Path(self.name).name, *(f"{psf.fwhm:.4f}" for psf in self.images)])
+        shapes = [f"{number:.4f}" for psf in self.images for number in (*psf.core, psf.half_light_radius)]
+        scale = [f"{self.pixel_scale_arcsec:g}"] if self.pixel_scale_arcsec else []
+        return " ".join([Path(self.name).name, *self.bands, *shapes, *scale])
 
-    def image_for(self, band: int, bands: Sequence[str]) -> Psf:
-        """The image for this one of an image's bands."""
+    def for_band(self, band: int, bands: Sequence[str], scale: float | None) -> Psf:
+        """The PSF of this one of an image's bands, whose pixels have this scale. Raises if it does not suit them."""
+        index = self._index(band, bands)
+        if self.images:
+            return _rescaled(self.images[index], self.pixel_scale_arcsec, scale)
+        fwhm = self.fwhms[index]
+        if scale is None and fwhm < _LIKELY_ARCSEC:
+            cause = f"the image has no pixel scale, so this would be {fwhm:g} pixels; pass --pixel-scale"
+        elif psf := _moffat(fwhm / (scale or 1), self.beta):
+            return psf
+        else:
+            cause = (
+                f"is {fwhm / (scale or 1):.3g} pixels, and a FWHM must be from {_NARROWEST_FWHM_PIXELS:g} to "
+                f"{_WIDEST_FWHM_PIXELS:g}"
+            )
+        raise InputError(self._label, cause)
+
+    def _index(self, band: int, bands: Sequence[str]) -> int:
+        count, named = len(self.images or self.fwhms), bool(self.bands) and all(self.bands)
         if bands[band] and bands[band] in self.bands:
-            return self.images[list(self.bands).index(bands[band])]
-        if len(self.images) == 1:
-            return self.images[0]
-        if len(self.images) != len(bands) or (all(self.bands) and self.bands and all(bands)):
-            wanted = ", ".join(bands) if all(bands) else f"{len(bands)} bands"
-            raise InputError(self.name, f"has {len(self.images)} PSFs, which do not match the images' {wanted}")
-        return self.images[band]
+            return list(self.bands).index(bands[band])
+        if named and bands[band] and (count > 1 or self.fwhms):
+            raise InputError(self._label, f"has no band {bands[band]}, only {', '.join(self.bands)}")
+        if count not in (1, len(bands)):
+            raise InputError(self._label, f"has {count} PSFs, and the image has {len(bands)} band(s)")
+        return band if count > 1 else 0
 
 
 class _PsfMap(Protocol):
@@ -110,7 +138,7 @@ class _SeeingMap:
 
 
 def _moffat(fwhm: float, beta: float = DEFAULT_BETA) -> Psf | None:
-    return Psf.moffat(fwhm, beta) if 0 < fwhm < _WIDEST_FWHM_PIXELS else None
+    return Psf.moffat(fwhm, beta) if _NARROWEST_FWHM_PIXELS <= fwhm <= _WIDEST_FWHM_PIXELS else None
 
 
 def _rescaled(psf: Psf, own_scale: float | None, scale: float | None) -> Psf:
@@ -163,17 +191,16 @@ class Seeing:
             return self._stellar_psf(band)
         elif origin == Origin.HEADER and plane and plane.stated_fwhm:
             fwhm, unit = plane.stated_fwhm
-            psf = _moffat(fwhm if unit == "pix" else fwhm / (scale or math.nan), plane.stated_beta or DEFAULT_BETA)
+            beta = min(plane.stated_beta, _MAX_BETA) if plane.stated_beta and plane.stated_beta >= MIN_BETA else None
+            psf = _moffat(fwhm if unit == "pix" else fwhm / (scale or math.nan), beta or DEFAULT_BETA)
         elif origin == Origin.ASSUMED:
             fwhm = plane.seeing_arcsec / scale if plane and scale else _USUAL_FWHM_PIXELS
             psf = Psf.moffat(float(np.clip(fwhm, *_FWHM_RANGE_PIXELS)) if plane and plane.survey == "generic" else fwhm)
         return _Constant(psf) if psf else None
 
     def _given_psf(self, given: GivenPsf, band: int, scale: float | None) -> Psf:
-        if given.fwhm is not None:
-            return Psf.moffat(given.fwhm / (scale or 1), given.beta)
-        psf = _rescaled(given.image_for(band, self.image.band_names), given.pixel_scale_arcsec, scale)
-        return psf if given.pixel_scale_arcsec else self._on_square_pixels(psf, band)
+        psf = given.for_band(band, self.image.band_names, scale)
+        return self._on_square_pixels(psf, band) if given.images and not given.pixel_scale_arcsec else psf
 
     def _psf_image(self, plane: Plane, band: int, scale: float | None) -> Psf | None:
         """An empty plane, as where a survey has no PSF model, leaves it to the next source."""

@@ -5,7 +5,7 @@ nothing smaller. Where no such locus stands out, the image is taken to have no s
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from faintmorph.measure.sources import Position
 _WHOLE_IMAGE = 6_000_000  # pixels; of a larger image only strips are searched, and always the same ones
 _STRIPS, _STRIP_ROWS = 6, 128
 _BOX = 48  # pixels about a star
+_STAR_RADIUS = 16  # pixels; within it the light of a wide PSF would pass for noise
 _NOISE_SAMPLE = 512  # pixels a side
 _CANDIDATES = 400  # the brightest peaks
 _PEAK_SIGMA = 12.0  # in the smoothed image, which a star of the least S/N always reaches
@@ -36,11 +37,15 @@ _SEED_TOLERANCE = 0.04  # added to that scatter at first, when the PSF's variati
 _JUST_LARGER = 0.15  # in log size. Galaxies crowd this far above any false locus, but not above the stars
 _PURITY = 0.6  # stars must be this fraction of everything up to that size
 _SMALLER = 0.15  # at most this many sources for each star may be plainly smaller, as cosmic rays are
+#: The reduced chi-squared of a locus's sizes. That of stars is 1 or less, and galaxies fill the clipping range evenly.
+_WIDEST_SPREAD = 1.8
+_FEWEST_FOR_GRADIENT = 5
 _BRIGHT_SNR = 150.0  # two stars must reach this: faint galaxies are alike too, but they grow as they brighten
 _RELIABLE_SNR = 100.0  # above this no galaxy hides in the errors; fainter stars are fitted only if most are
 _WIDEST_WINGS = 0.95  # half-light radius over FWHM: 0.78 for a Moffat profile of beta = 2
 _FLATTEST = 0.4  # in distortion, which is an axis ratio of 0.65
 _STARS_PER_TERM = 6  # of the polynomial that follows the PSF across the image
+_STARS_FOR_A_PLANE = 9  # fewer suffice once they are known to be stars, and no galaxy can be bent into line
 _PROFILE_STARS = 40
 
 
@@ -59,7 +64,7 @@ class Candidate(NamedTuple):
 def measure_candidate(image: Pixels, x: float, y: float) -> Candidate | None:
     """The source whose peak is at (x, y), unless it is faint, masked, or has no round core there."""
     pixels, left, bottom = read_box(image, x, y, _BOX)
-    sky, noise, _ = measure_background(pixels)
+    sky, noise, _ = measure_background(pixels, source_radius=_STAR_RADIUS)
     pixels -= np.float32(sky)
     found = fit_core(pixels, x - left, y - bottom)
     if found is None or math.hypot(left + found.x - x, bottom + found.y - y) > max(found.core.sigma, 1.5):
@@ -91,6 +96,14 @@ def _bright_peaks(pixels: np.ndarray, count: int) -> list[Position]:
     return list(zip(x.tolist(), y.tolist(), strict=True))
 
 
+def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+    """Each source once. The flat top of a saturated star has several peaks, whose copies would agree like a locus."""
+    found = list(candidates)
+    centres = np.array([complex(each.x, each.y) for each in found])
+    repeats = np.tril(np.abs(centres[:, None] - centres) < 1, -1).any(axis=1)
+    return [each for each, repeat in zip(found, repeats, strict=True) if not repeat]
+
+
 def find_candidates(image: Pixels) -> list[Candidate]:
     """The bright compact sources of an image, or of a few strips of a large one."""
     regions, candidates = _regions(*image.shape), []
@@ -99,7 +112,7 @@ def find_candidates(image: Pixels) -> list[Candidate]:
         peaks = _bright_peaks(pixels, _CANDIDATES // len(regions))
         if len(peaks) * len(regions) >= _FEWEST_STARS:
             found = (measure_candidate(pixels, x, y) for x, y in peaks)
-            candidates += [each._replace(y=each.y + rows.start) for each in found if each]
+            candidates += [each._replace(y=each.y + rows.start) for each in _distinct(filter(None, found))]
     return candidates
 
 
@@ -128,9 +141,11 @@ class Trend:
         return np.array(_terms(*self._scaled(x, y))[: len(self.coefficients)]).T @ self.coefficients
 
     @classmethod
-    def fit(cls, x: np.ndarray, y: np.ndarray, shapes: np.ndarray, errors: np.ndarray) -> "Trend":
+    def fit(
+        cls, x: np.ndarray, y: np.ndarray, shapes: np.ndarray, errors: np.ndarray, fewest_terms: int = 1
+    ) -> "Trend":
         """The weighted least-squares fit of the highest degree that there are stars enough for."""
-        terms = max(count for count in (1, 3, 6) if count == 1 or count * _STARS_PER_TERM <= len(x))
+        terms = max(count for count in (1, 3, 6) if count <= fewest_terms or count * _STARS_PER_TERM <= len(x))
         trend = cls(np.zeros((terms, 3)), (x.min(), y.min()), (x.max(), y.max()))
         design = np.array(_terms(*trend._scaled(x, y))[:terms]).T
         weights = 1 / errors[:, :1]
@@ -160,12 +175,30 @@ class _Sample:
         return trend, members
 
 
+def _reliable(sample: _Sample, stars: np.ndarray) -> np.ndarray:
+    """These members, without the faint ones if there are enough to spare them."""
+    if stars.sum() < 2 * _FEWEST_STARS:
+        return stars
+    return stars & (sample.snr >= min(_RELIABLE_SNR, np.median(sample.snr[stars])))
+
+
+def _size_spread(sample: _Sample, excess: np.ndarray, stars: np.ndarray) -> float:
+    """The reduced chi-squared of these members' sizes, less any gradient that the trend had too few to follow."""
+    x, y, errors = sample.x[stars], sample.y[stars], sample.errors[stars, 0]
+    design = np.array(_terms(x - x.mean(), y - y.mean())[: 3 if len(x) >= _FEWEST_FOR_GRADIENT else 1]).T
+    design, sizes = design / errors[:, None], excess[stars] / errors
+    residuals = sizes - design @ np.linalg.lstsq(design, sizes)[0]
+    return float(residuals @ residuals) / (len(x) - design.shape[1])
+
+
 def _is_locus(sample: _Sample, trend: Trend, stars: np.ndarray) -> bool:
     """Whether these members are evidence of stars, and not the compact end of the galaxies."""
     count, excess = stars.sum(), (sample.shapes - trend(sample.x, sample.y))[:, 0]
     if count < max(_FEWEST_STARS, _PURITY * np.sum(excess < _JUST_LARGER)):
         return False
     if np.sum(excess < -_CLIP * sample.errors[:, 0]) > _SMALLER * count:
+        return False
+    if _size_spread(sample, excess, _reliable(sample, stars)) > _WIDEST_SPREAD:
         return False
     round_enough = math.hypot(*np.median(sample.shapes[stars, 1:], axis=0)) < _FLATTEST
     return round_enough and bool(np.count_nonzero(sample.snr[stars] > _BRIGHT_SNR) >= 2)
@@ -181,9 +214,7 @@ def stellar_locus(candidates: Sequence[Candidate]) -> list[Candidate]:
     trend, stars = sample.clipped_fit(alike[np.argmax(alike.sum(axis=1) - (smaller & ~alike).sum(axis=1))])
     if not _is_locus(sample, trend, stars):
         return []
-    if stars.sum() >= 2 * _FEWEST_STARS:
-        stars &= sample.snr >= min(_RELIABLE_SNR, np.median(sample.snr[stars]))
-    return [each for each, star in zip(candidates, stars, strict=True) if star]
+    return [each for each, star in zip(candidates, _reliable(sample, stars), strict=True) if star]
 
 
 @dataclass(frozen=True)
@@ -205,6 +236,8 @@ def fit_psf(stars: Sequence[Candidate]) -> StellarPsf | None:
         return None
     sample = _Sample(stars)
     trend, kept = sample.clipped_fit(sample.near(np.median(sample.shapes, axis=0), 2 * _SEED_TOLERANCE))
+    if kept.sum() >= _STARS_FOR_A_PLANE:
+        trend = Trend.fit(sample.x[kept], sample.y[kept], sample.shapes[kept], sample.errors[kept], fewest_terms=3)
     brightest = sorted((star for star, keep in zip(stars, kept, strict=True) if keep), key=lambda star: -star.snr)
     rows, columns = np.indices((_BOX, _BOX))
     radius, brightness = np.concatenate(

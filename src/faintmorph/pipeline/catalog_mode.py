@@ -59,12 +59,13 @@ class CatalogMode(Mode):
 
     def __init__(self, targets: TargetList, index: TileIndex, options: Options) -> None:
         if targets.pixels is None:
-            index = index.on_sky()
+            index = index.on_sky("use a table of x and y, --detect, or --stamps if it shows one centred galaxy")
             self._tile_of = assign_tiles(index.footprints, targets.ra, targets.dec)
+            missing, self._waiting = _missing_tiles(targets, self._tile_of, index)
         else:
-            self._tile_of = assign_by_name(index.tiles, targets)
+            self._tile_of, unknown = assign_by_name(index.tiles, targets)
+            missing, self._waiting = _missing_images(targets, unknown, index)
         self.options, self.targets, self._index = options, targets, index
-        missing, self._waiting = _missing_tiles(targets, self._tile_of, index)
         self.problems = index.broken | missing
         self.units = [self._unit(number, rows) for number, rows in rows_by_tile(self._tile_of).items()]
         self._radius_check = RadiusCheck(targets)
@@ -75,7 +76,7 @@ class CatalogMode(Mode):
         ]
         if not self.units and targets.pixels is not None and len(targets):
             self.notes.append(f"No x and y of {targets.name} lie on the images.")
-        if not self.units and np.isfinite(targets.ra).any():
+        elif not self.units and np.isfinite(targets.ra).any():
             first, near = int(np.argmax(np.isfinite(targets.ra))), index.footprints[0]
             self.notes.append(
                 f"No row of {targets.name} lies on the images: it starts at RA {targets.ra[first]:.4f}, Dec "
@@ -126,6 +127,11 @@ class CatalogMode(Mode):
         first, second = targets.pixels or (targets.ra, targets.dec)
         predictions["status"][np.isnan(first) | np.isnan(second)] = Status.BAD_POSITION
         predictions["status"][self._waiting] = Status.NOT_RUN
+        ra, dec = targets.ra, targets.dec
+        if targets.pixels is not None:
+            ra, dec = ra.copy(), dec.copy()
+            with np.errstate(over="ignore"):
+                predictions["x"], predictions["y"] = targets.pixels
         for unit, result in results:
             assert unit.rows is not None
             if result is None:
@@ -133,14 +139,14 @@ class CatalogMode(Mode):
                 continue
             own = np.searchsorted(result["rows"], unit.rows)
             predictions[unit.rows] = result["predictions"][own]
-            if targets.pixels is not None:
-                targets.ra[unit.rows], targets.dec[unit.rows] = result["ra"][own], result["dec"][own]
+            if targets.pixels is not None and np.isfinite(result["ra"]).any():
+                ra[unit.rows], dec[unit.rows] = result["ra"][own], result["dec"][own]
 
         copied: dict[str | None, Column] = {column.name: column for column in as_columns(targets.copied)}
         return CatalogueRows(
             identifier=copied.pop(targets.id) if targets.id else running_number(len(targets)),
-            ra=targets.ra,
-            dec=targets.dec,
+            ra=ra,
+            dec=dec,
             predictions=predictions,
             tile_names=[tile.name for tile in self._index.tiles],
             tile_of=self._tile_of,
@@ -153,6 +159,19 @@ class CatalogMode(Mode):
 
 def _count_by_name(names: pa.ChunkedArray) -> dict[str, int]:
     return {each["values"]: each["counts"] for each in pc.value_counts(names).to_pylist() if each["values"]}
+
+
+def _missing_images(targets: TargetList, unknown: list[str], index: TileIndex) -> tuple[dict[str, str], np.ndarray]:
+    """Of the `unknown` images that a table of x and y names, those that are not just broken; and the rows of all."""
+    if targets.tile_hint is None or not unknown:
+        return {}, np.zeros(len(targets), bool)
+    counts, broken = _count_by_name(targets.tile_hint), "\n".join([*index.broken, *index.broken.values()])
+    missing = {
+        name: f"is not among the images, and {counts[name]:,} galaxies of {targets.name} lie on it"
+        for name in unknown
+        if name not in index.broken and f"{name}: " not in broken
+    }
+    return missing, pc.is_in(targets.tile_hint, pa.array(unknown, pa.string())).to_numpy(zero_copy_only=False)
 
 
 def _missing_tiles(targets: TargetList, tile_of: np.ndarray, index: TileIndex) -> tuple[dict[str, str], np.ndarray]:

@@ -104,8 +104,8 @@ class Catalogue:
                 Column("SNR", part["snr"], None, "Signal-to-noise ratio within the half-light radius, all bands"),
                 Column("TILE", tile_names.take(rows.tile_of[span] + 1), None, "The image that the galaxy was cut from"),
                 Column("STATUS", part["status"], None, "Bits; 0 = clean"),
-                Column("X", part["x"], "pix", "Column of RA and DEC on TILE's reference band, from 0"),
-                Column("Y", part["y"], "pix", "Row of RA and DEC on TILE's reference band, from 0"),
+                Column("X", part["x"], "pix", "The position's column on TILE's reference band, from 0"),
+                Column("Y", part["y"], "pix", "The position's row on TILE's reference band, from 0"),
                 Column(
                     "PSF_FWHM",
                     part["psf_fwhm"] * scales[rows.tile_of[span]],

@@ -26,7 +26,6 @@ from faintmorph.runtime.paths import PathLike, cache_folder, files_digest
 
 _CACHE_FROM = 100  # groups of files; the headers of fewer are quick to read again
 _GROUPS_PER_TASK = 200
-_WITHOUT_WCS = "use a table of x and y, --detect, or --stamps if it shows one centred galaxy"
 
 # Two tiles show the same field if their centres and their radii agree this well.
 _SAME_FIELD_OFFSET = 0.1  # of the radius
@@ -71,10 +70,10 @@ class TileIndex:
         """Whether any tile can be placed on the sky."""
         return any(not footprint.problem for footprint in self.footprints)
 
-    def on_sky(self) -> "TileIndex":
-        """The index for finding sky positions, in which a tile with no usable WCS is broken."""
+    def on_sky(self, advice: str) -> "TileIndex":
+        """The index for finding sky positions, in which a tile with no usable WCS is broken, with this advice."""
         errors = {
-            each.tile.name: InputError(each.tile.reference.science.path, each.problem)
+            each.tile.name: InputError(each.tile.reference.science.path, f"{each.problem}; {advice}")
             for each in self.footprints
             if each.problem
         }
@@ -92,9 +91,9 @@ def footprint_of(tile: Tile) -> Footprint:
             unmatched[0].science.path, "has another shape than the other bands, and no WCS to match them by"
         )
     if not plane.wcs:
-        return Footprint(tile, problem=f"has no celestial WCS; {_WITHOUT_WCS}")
+        return Footprint(tile, problem="has no celestial WCS")
     if plane.stale_wcs:
-        return Footprint(tile, problem=f"still has the WCS of the tile that it was cut from; {_WITHOUT_WCS}")
+        return Footprint(tile, problem="still has the WCS of the tile that it was cut from")
     # The centre comes first, then the corners and the middles of the edges.
     height, width = plane.shape
     x, y = np.meshgrid(np.array([width / 2, 0, width]) - 0.5, np.array([height / 2, 0, height]) - 0.5)

@@ -30,6 +30,10 @@ def _duration(seconds: float) -> str:
     return f"{seconds / 3600:.1f} h"
 
 
+def _rows(count: int) -> str:
+    return "1 row" if count == 1 else f"{count:,} rows"
+
+
 def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
     """A table of the tasks and their problems, and the lines that describe it."""
     rows = [(name, 0, "", cause) for name, cause in mode.problems.items()]
@@ -54,7 +58,7 @@ def psf_line(catalogue: Catalogue) -> list[str]:
     used = [origin for origin in Origin if counts[origin]]
     if not used:
         return []
-    parts = [_PSF_ORIGINS[origin] + (f" for {counts[origin]:,} rows" if len(used) > 1 else "") for origin in used]
+    parts = [_PSF_ORIGINS[origin] + (f" for {_rows(counts[origin])}" if len(used) > 1 else "") for origin in used]
     advice = " Too few stars were found; --psf gives the seeing." if Origin.ASSUMED in used else ""
     return [f"The PSF was {'; '.join(parts)}.{advice}"]
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -64,9 +65,8 @@ class TargetList:
     radius_unit: str
     radius_scale: float  #: multiplies the column's values to put them in `radius_unit`
     tile_hint: pa.ChunkedArray | None  #: the tile that the catalogue names for each galaxy
-    pixels: tuple[np.ndarray, np.ndarray] | None = (
-        None  #: x and y, for a table that gives those; RA and Dec are then NaN
-    )
+    #: x and y, if those are what locates the galaxies. RA and Dec are then only copied, and may be NaN.
+    pixels: tuple[np.ndarray, np.ndarray] | None = None
     seeing: Angles | None = None  #: the PSF's FWHM at each galaxy
 
     def __len__(self) -> int:
@@ -183,13 +183,29 @@ def _find_positions(reader: TableReader, choices: ColumnChoices, frames: Sequenc
     """The user's choice of columns, or else those of the first of the `frames` that the table has."""
     if (choices.x or choices.y) and (choices.ra or choices.dec):
         raise SettingError("name the columns of RA and Dec or those of x and y, not both")
-    pixels = PixelPositions.find(reader, choices.x, choices.y) if PIXELS in frames else None
-    if choices.x or choices.y:
-        if pixels is None:
-            raise SettingError("--x-column and --y-column go together")
-        return pixels
+    named_pixels = choices.x or choices.y
     on_sky = choices.ra or choices.dec or (frames[0] == SKY and columns.has_positions(reader))
-    return Positions(reader, choices.ra, choices.dec) if on_sky or pixels is None else pixels
+    if PIXELS in frames and (named_pixels or not on_sky):
+        if pixels := PixelPositions.find(reader, choices.x, choices.y):
+            return pixels
+        if named_pixels:
+            raise SettingError("--x-column and --y-column go together, and each names a column")
+        if frames[0] == PIXELS and not columns.has_positions(reader):
+            raise InputError(
+                reader.name,
+                "has no x and y columns, which images with no WCS need; name them with --x-column and --y-column. "
+                f"Its columns are {columns.list_columns(reader)}",
+            )
+    return Positions(reader, choices.ra, choices.dec)
+
+
+def _stated_sky_positions(reader: TableReader, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The RA and Dec that a table has beside its x and y; NaN if it has none that can be read."""
+    with suppress(InputError):
+        positions = Positions(reader)
+        ras, decs = zip(*map(positions, reader.batches(positions.columns)), strict=True)
+        return np.concatenate(ras), np.concatenate(decs)
+    return np.full(count, np.nan), np.full(count, np.nan)
 
 
 def _read_seeing(reader: TableReader, chosen: str | None) -> Angles | None:
@@ -203,8 +219,11 @@ def _read_seeing(reader: TableReader, chosen: str | None) -> Angles | None:
     unit = unit_name(field_metadata(reader.fields[name], "unit") or by_name or "arcsec")
     if unit not in (PIXELS, *ARCSEC_IN):
         raise InputError(reader.name, f"the FWHM {name} is in {unit}, which is not an angle or pixels")
-    values = [columns.as_numbers(batch[name], name, reader).astype(np.float32) for batch in reader.batches([name])]
-    return Angles(np.concatenate(values), unit)
+    parts = [columns.as_numbers(batch[name], name, reader).astype(np.float32) for batch in reader.batches([name])]
+    values = np.concatenate(parts)
+    if values.size and not np.any(np.isfinite(values) & (values > 0)):
+        raise InputError(reader.name, f"column {name} has no FWHM above 0")
+    return Angles(values, unit)
 
 
 def read_targets(
@@ -227,7 +246,7 @@ def read_targets(
     radius_name = copied.as_quantity(radius_name, radius_unit, "Half-light radius", chosen_by_user=bool(choices.radius))
 
     on_sky = isinstance(positions, Positions)
-    ra, dec = rows.coordinates if on_sky else np.full((2, len(rows.coordinates[0])), np.nan)
+    ra, dec = rows.coordinates if on_sky else _stated_sky_positions(reader, len(rows.coordinates[0]))
     radius_scale = 1.0
     other_surveys = built_in().keys() - {"des", "generic"}
     if id_name == _DES_ID and radius_unit == PIXELS and survey.name in other_surveys:
