@@ -133,7 +133,7 @@ class Psf(NamedTuple):
         if not known.any():
             return None
         row, column = divmod(int(np.argmax(np.where(known, image, -np.inf))), image.shape[1])
-        rows, columns = np.indices(image.shape)
+        rows, columns = np.mgrid[: image.shape[0], : image.shape[1]]
         rough = fit_core(image - np.median(image[known]), column, row)
         if rough is None:
             return None

@@ -92,7 +92,8 @@ def rows_by_tile(tile_of: np.ndarray) -> dict[int, np.ndarray]:
 
 def _tiles_by_name(tiles: Sequence[Tile]) -> dict[tuple[str, ...], set[int]]:
     """The tiles that each name could mean: a tile's own name, or the last parts of the path of one of its files."""
-    by_path, by_name = defaultdict(set), defaultdict(set)
+    by_path: dict[tuple[str, ...], set[int]] = defaultdict(set)
+    by_name: dict[tuple[str, ...], set[int]] = defaultdict(set)
     for number, tile in enumerate(tiles):
         by_name[(tile.name,)].add(number)
         for plane in tile.planes:
