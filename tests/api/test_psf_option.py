@@ -77,6 +77,8 @@ def test_with_no_scale_the_fwhm_is_in_pixels_unless_it_looks_like_arcsec(tmp_pat
     np.testing.assert_allclose(fwhm_of(path, psf=0.9, pixel_scale_arcsec=SCALE), 0.9, rtol=1e-4)
     with pytest.raises(FaintmorphError, match=r"^--psf 0\.9: .* pass --pixel-scale$"):
         fwhm_of(path, psf=0.9)
+    with pytest.raises(FaintmorphError, match=r"^--psf 0\.9: .* pass --pixel-scale$"):
+        faintmorph.classify(IMAGE, psf=0.9)
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,10 @@ class ArraysMode(Mode):
             if np.ndim(cube) != 3 or min(cube.shape[1:]) < MIN_SIDE or cube.dtype.kind not in "fiu":
                 cause = f"each stamp must be numbers shaped (y, x) or (band, y, x), not {np.shape(cube)}"
                 raise InputError("the array", cause)
+        if options.psf:  # one that does not suit the stamps is reported now, and not by every task
+            for count in {len(cube) for cube in cubes}:
+                for band in range(count):
+                    options.psf.for_band(band, [""] * count, options.overrides.pixel_scale_arcsec)
         self._cubes = [cubes[span] for span in split_into_tasks(len(cubes), _STAMPS_PER_TASK)]
         self.units = [
             WorkUnit(number, f"stamps from {number * _STAMPS_PER_TASK}", [], _SECONDS_PER_ARRAY * len(some), len(some))
