@@ -59,9 +59,7 @@ def _injection_section(results: Results, images: ImageSample, model: Model | Non
     title = "Injected galaxies"
     injected = pixels.inject(images.tiles, model, results.etg_share, rng) if model else []
     if not len(injected):
-        return Section(
-            title, ["Not done: it needs images with a WCS and a zero point, and the catalogue's own model."]
-        )
+        return Section(title, ["Not done: it needs images with a WCS and a zero point, and the catalogue's own model."])
     text = (
         f"{len(injected):,} mock galaxies of known class were shrunk, dimmed, given the survey profile's seeing, "
         "added to these images at random places, and classified. This tests the images' noise, masks and "

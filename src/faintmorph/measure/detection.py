@@ -10,11 +10,13 @@ import sep
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.planes import read_whole
 from faintmorph.measure.background import measure_background
-from faintmorph.measure.sources import Source, measure_source
+from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
+from faintmorph.measure.sources import Source, has_same_box, measure_source
 from faintmorph.runtime.errors import InputError
 
-_THRESHOLD_SIGMA, _MIN_AREA = 1.5, 8  # SExtractor's usual settings
-_LISTED_SNR = 8.0  # within the outline; noise seldom reaches it
+#: In the smoothed image, and of its own noise. This reaches diffuse galaxies down to the model's least S/N.
+_THRESHOLD_SIGMA, _MIN_AREA = 3.0, 8
+_LISTED_SNR = 4.5  # within the outline, in the one band; the other bands may bring it to the model's least
 _LOPSIDED_PIXELS = 5.0
 _MUCH_BLANK = 0.1  # of a band; less is the masks of stars and trails, which another band is not worth reading for
 _MESH = 256  # pixels. A small image gets one sky level, since a mesh would follow any galaxy that fills it
@@ -23,7 +25,7 @@ _NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
 
 _SAME_SOURCE = 0.5  # half-light radii between two measured centres
 _CELL = 64  # pixels
-_SETTLED_PIXELS, _FOLLOWED = 2.0, 3  # a source is measured again from its centre until that moves less, so many times
+_FOLLOWED = 3  # a source is measured again from its centre at most so many times
 
 
 def _subtract_sky(image: np.ndarray) -> float:
@@ -52,15 +54,15 @@ def _detect_in_band(image: np.ndarray, name: object) -> np.ndarray:
         return np.empty((0, 2))
     sep.set_extract_pixstack(max(300_000, min(image.size, 5_000_000)))
     sep.set_sub_object_limit(16_384)
+    smoothed, threshold = smooth(image, in_place=True), _THRESHOLD_SIGMA * SMOOTHED_NOISE * noise
     try:
         found = sep.extract(
-            image, _THRESHOLD_SIGMA, err=noise, minarea=_MIN_AREA, filter_type="conv", deblend_cont=0.001,
-            deblend_nthresh=24,
-        )  # fmt: skip
+            smoothed, threshold, minarea=_MIN_AREA, filter_kernel=None, deblend_cont=0.001, deblend_nthresh=24
+        )
     except Exception as error:  # sep raises nothing narrower
         raise InputError(name, f"is too crowded to detect sources in ({error}); use --catalog") from error
     found = found[found["flux"] > _LISTED_SNR * noise * np.sqrt(found["npix"])]
-    peaks, centroids = np.column_stack([found["xcpeak"], found["ycpeak"]]), np.column_stack([found["x"], found["y"]])
+    peaks, centroids = np.column_stack([found["xpeak"], found["ypeak"]]), np.column_stack([found["x"], found["y"]])
     # The peak of a large galaxy's outline may be a star in front of it.
     return np.concatenate([centroids[np.hypot(*(centroids - peaks).T) > _LOPSIDED_PIXELS], peaks])
 
@@ -108,7 +110,7 @@ def _measure_from_centre(image: MultibandImage, x: float, y: float) -> Source:
     """The source at a position, as a catalogue that gave its centre would have it measured."""
     for _ in range(_FOLLOWED):
         source = measure_source(image, (x, y))
-        if not source.found or math.hypot(source.x - x, source.y - y) < _SETTLED_PIXELS:
+        if not source.found or has_same_box(source, x, y):
             break
         x, y = source.x, source.y
     return source

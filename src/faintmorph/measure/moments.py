@@ -139,7 +139,7 @@ def fit_core(image: np.ndarray, x: float, y: float) -> Core | None:
 
 @kernel
 def ridge_brightness(image: np.ndarray, x: float, y: float, inner: float, outer: float) -> float:
-    """The mean brightness from `inner` to `outer` along the brightest line through (x, y), on its fainter side."""
+    """The mean brightness from `inner` to `outer` along the brightest line through (x, y), on its fainter known side."""
     brightest, directions = 0.0, min(int(2 * outer) + 1, 90)
     for direction in range(directions):
         dx, dy = math.cos(math.pi * direction / directions), math.sin(math.pi * direction / directions)
@@ -150,6 +150,8 @@ def ridge_brightness(image: np.ndarray, x: float, y: float, inner: float, outer:
                 row, column = round(y + side * distance * dy), round(x + side * distance * dx)
                 if 0 <= row < image.shape[0] and 0 <= column < image.shape[1] and math.isfinite(image[row, column]):
                     total, count = total + image[row, column], count + 1
-            fainter = min(fainter, total / count if 2 * count > outer - inner else 0.0)
-        brightest = max(brightest, fainter)
+            if 2 * count > outer - inner:
+                fainter = min(fainter, total / count)
+        if math.isfinite(fainter):
+            brightest = max(brightest, fainter)
     return brightest

@@ -22,7 +22,7 @@ _SATURATED_FWHM = 15.0  # the largest half-light radius of a saturated star
 _PLATEAU = 0.4  # of the flux, in pixels above half the peak: about that of a star, and more than a bright galaxy's
 #: The light above the first fraction of the peak, over that above the second: 0.21 for a Gaussian, 0.5 for a flat top.
 _FLAT, _FLAT_LEVELS = 0.25, (0.7, 0.4)
-_CRATER, _VALLEY_WIDTH = 0.2, 2  # of the peak, within so many pixels. The seeing smooths a dust lane more
+_CRATER, _VALLEY_WIDTH = 0.12, 2  # of the peak, within so many pixels. The seeing smooths a dust lane more
 
 _CONFUSED = 2.5  # correlated noise makes blocks scatter up to this much more than their pixels suggest
 _CLUSTER_STARS = 8  # in the box, apart from the source itself
@@ -103,6 +103,8 @@ def _cluster_peaks(source: Source, box: Box, psf: Psf) -> np.ndarray:
     x, y = box.from_image(source.x, source.y)
     distance, heights = np.hypot(*(segments.peaks[:, :2] - (x, y)).T), segments.peaks[:, 2]
     candidates = (distance > psf.fwhm) & (heights > _CLUSTER_STAR_HEIGHT * source.brightness)
+    to_far_edge = np.array(box.pixels.shape[::-1]) - 1 - segments.peaks[:, :2]
+    candidates &= np.minimum(segments.peaks[:, :2], to_far_edge).min(axis=1) > psf.fwhm  # a cut galaxy looks sharp
     if source.box is not box:
         return segments.peaks[candidates & (distance < _CLUSTER_RADII * source.radius), :2].astype(int)
     peaks, own = segments.peaks[candidates, :2].astype(int), nearest_source(segments.labels, x, y, psf.fwhm)

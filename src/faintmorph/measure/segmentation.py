@@ -37,9 +37,10 @@ class Segmentation(NamedTuple):
     peaks: np.ndarray  #: (x, y, height above its saddle) of every distinct peak, pieces included
 
 
-def smooth(image: np.ndarray) -> np.ndarray:
-    """A smoothed copy of a sky-subtracted image, in which unknown pixels count as sky."""
-    return cv2.sepFilter2D(cv2.patchNaNs(image.copy(), 0), -1, _SMOOTHING, _SMOOTHING)
+def smooth(image: np.ndarray, *, in_place: bool = False) -> np.ndarray:
+    """A sky-subtracted image, smoothed. Unknown pixels count as sky."""
+    known = cv2.patchNaNs(image if in_place else image.copy(), 0)
+    return cv2.sepFilter2D(known, -1, _SMOOTHING, _SMOOTHING, dst=known)
 
 
 @kernel

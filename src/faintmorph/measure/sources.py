@@ -26,6 +26,8 @@ Position = tuple[float, float]  #: (x, y), in 0-based pixels
 
 _BOX = 96  # pixels a side
 _LARGEST = _BOX / 15  # a half-light radius. An elliptical's wings then lift the box's sky enough to shrink it by 3%
+_CUT_SHORT = _BOX / 10  # a source of this radius may overflow the box, so a wider one can give any other size
+_SAME_PLACE, _SAME_SIZE = 0.4, 1.3  # in half-light radii. A smaller one that changes more has taken in a neighbour
 _OFF_MIDDLE = 6.0  # pixels of the box
 _SMALLEST_BINNED = 2.5  # a half-light radius of fewer binned pixels is better measured at the finer scale
 _SKY_FRACTION = 0.3
@@ -49,14 +51,18 @@ _TOTAL_RADII, _OWN_KNOTS = 10.0, 1.5  # half-light radii; within the second, lop
 _UNEVEN_SIGMA, _UNEVEN_BRIGHTNESS = 3.0, 0.03  # against both the noise and the source's own mean brightness,
 _ISLAND_FLUX_RATIO = 2.0  # or if its outline is part of one with this many times its light,
 _ISLAND_OF_HOST = 0.7  # and at least this fraction of the radius that a host needs.
+_GROUPS_MERGE = 8  # What still stands apart at this binning is a neighbour, and no knot.
 # It is one if a coarser look finds a galaxy that is
 _HOST_SIZE_RATIO = 1.5  # this many times as large,
+_HOST_FLUX_RATIO = 3.0  # this many times as bright,
 _SMALLEST_HOST = 0.56 * _LARGEST  # too large to have been measured well at the finer scale,
 _HOST_BRIGHTNESS = 0.1  # at least this bright beside the knot, which an uneven sky is not,
 _HOST_EXTENT = 1.5  # and centred within this many of its own half-light radii.
 
 # A streak keeps this fraction of its brightness, at this many sigma, in both directions between these radii.
-_STREAK_BRIGHTNESS, _STREAK_SIGMA, _STREAK_RADII = 0.3, 4.0, (3.0, 5.0)
+_STREAK_BRIGHTNESS, _STREAK_SIGMA, _STREAK_RADII = 0.5, 4.0, (3.0, 5.0)
+_STREAK_RIDGE = 0.15  # and this fraction of its ridge within the half-light radius; a thin disc keeps a twentieth
+_EVEN_STREAK = 0.65  # with this much of that ridge all along, it is one even if it seems to be several sources
 
 
 @dataclass(frozen=True)
@@ -108,16 +114,35 @@ class Source:
         """The mean value of a pixel within the half-light radius."""
         return self.flux / 2 / (math.pi * self.radius**2)
 
+    @property
+    def snr(self) -> float:
+        """The signal-to-noise ratio of the flux within the half-light radius, in this one band."""
+        return self.brightness * math.sqrt(math.pi) * self.radius / (self.box.step * self.box.background.noise)
+
     def radius_holding(self, fraction: float) -> float:
         """The radius of the circle that holds this fraction of the flux."""
-        growth = petrosian.curve_of_growth(self.light, *self.box.from_image(self.x, self.y))
-        return self.box.step * petrosian.radius_holding(growth, fraction * self.flux / self.box.step**2)
+        box, light = self.box, self.light
+        if fraction < 0.5 and box.step > 1 and self.radius < _BOX / 2:  # binning would blur so small a circle
+            box = self.finest_box
+            light = box.pixels + np.float32(box.background.sky - self.box.background.sky)
+        growth = petrosian.curve_of_growth(light, *box.from_image(self.x, self.y))
+        return box.step * petrosian.radius_holding(growth, fraction * self.flux / box.step**2)
+
+
+def _corner(x: float, y: float, step: int) -> tuple[int, int]:
+    """Where the box about a position begins. Boxes lie on a lattice, so near positions share theirs."""
+    lattice, half = BLOCK * step, step * _BOX // 2
+    return lattice * round(x / lattice) - half, lattice * round(y / lattice) - half
+
+
+def has_same_box(source: Source, x: float, y: float) -> bool:
+    """Whether a measurement from (x, y) looks at the same pixels as one from the source's centre."""
+    return _corner(x, y, 1) == _corner(source.x, source.y, 1)
 
 
 def _read_box(image: Pixels, x: float, y: float, step: int) -> tuple[np.ndarray, float, float]:
-    """The box's pixels, and the position of the first. Boxes lie on a lattice, so near positions share blocks."""
-    lattice = BLOCK * step
-    left, bottom = (lattice * round(at / lattice) - step * _BOX // 2 for at in (x, y))
+    """The box's pixels, and the position of the first."""
+    left, bottom = _corner(x, y, step)
     rows = slice(max(bottom, 0), min(max(bottom + step * _BOX, 0), image.shape[0]))
     columns = slice(max(left, 0), min(max(left + step * _BOX, 0), image.shape[1]))
     return read_binned(image, rows, columns, step), columns.start + (step - 1) / 2, rows.start + (step - 1) / 2
@@ -263,14 +288,18 @@ def _measure_at_scale(image: Pixels, x: float, y: float, step: int, search_radiu
 
 
 def is_streak(source: Source) -> bool:
-    """Whether a source runs on far beyond its radius, as a trail or a seam does. An edge-on disc fades to a tenth."""
+    """Whether a source runs on far beyond its radius, as a trail or a seam does."""
     box = source.box
     centre, radius = box.from_image(source.x, source.y), source.radius / box.step
     inner, outer = (radii * radius for radii in _STREAK_RADII)
-    far = ridge_brightness(source.light, *centre, inner, outer)
+    far = ridge_brightness(box.pixels, *centre, inner, outer)
     if not far > _STREAK_SIGMA * box.background.noise / math.sqrt(outer - inner):
         return False
-    return far > _STREAK_BRIGHTNESS * max(ridge_brightness(source.light, *centre, 0.0, radius), source.brightness)
+    near = ridge_brightness(source.light, *centre, 0.0, radius)
+    if min(far, ridge_brightness(box.pixels, *centre, radius, inner)) > _EVEN_STREAK * near:
+        return True  # its other stretches may have been taken for neighbours
+    own_far = ridge_brightness(source.light, *centre, inner, outer)
+    return min(far, own_far) > max(_STREAK_BRIGHTNESS * source.brightness, _STREAK_RIDGE * near)
 
 
 def _is_too_large(source: Source) -> bool:
@@ -286,12 +315,23 @@ def _needs_a_coarser_look(latest: Source, best: Source) -> bool:
     return (
         (_is_too_large(latest) and latest.brightness > _HOST_BRIGHTNESS * best.brightness)
         or box.background.unevenness > max(_UNEVEN_SIGMA * noise_of_blocks, _UNEVEN_BRIGHTNESS * best.brightness)
-        or latest.island_radius > _ISLAND_OF_HOST * _SMALLEST_HOST * 2 * box.step
+        or (box.step < _GROUPS_MERGE and latest.island_radius > _ISLAND_OF_HOST * _SMALLEST_HOST * 2 * box.step)
     )
+
+
+def _is_better(coarse: Source, fine: Source) -> bool:
+    """Whether a coarser look gives more of the same source's wings, and not its blend with a neighbour."""
+    if not (_is_too_large(fine) and coarse.radius > _SMALLEST_BINNED * coarse.box.step):
+        return False
+    if fine.radius > _CUT_SHORT * fine.box.step:
+        return coarse.brightness > _HOST_BRIGHTNESS * fine.brightness
+    near = math.hypot(coarse.x - fine.x, coarse.y - fine.y) < _SAME_PLACE * fine.radius
+    return near and fine.radius < coarse.radius < _SAME_SIZE * fine.radius
 
 
 def _is_host(coarse: Source, fine: Source) -> bool:
     large = coarse.radius > max(_HOST_SIZE_RATIO * fine.radius, _SMALLEST_HOST * coarse.box.step)
+    large = large and coarse.flux > _HOST_FLUX_RATIO * fine.flux
     near = math.hypot(coarse.x - fine.x, coarse.y - fine.y) < _HOST_EXTENT * coarse.radius
     return large and near and coarse.brightness > _HOST_BRIGHTNESS * fine.brightness and not is_streak(coarse)
 
@@ -314,9 +354,7 @@ def measure_band(image: Pixels, position: Position | None = None, band: int = 0)
             break
         step *= 2
         latest = _measure_at_scale(image, x, y, step, search_radius)
-        outgrown = _is_too_large(best) and latest.radius > _SMALLEST_BINNED * step
-        outgrown = outgrown and latest.brightness > _HOST_BRIGHTNESS * best.brightness
-        if latest.found and (not best.found or outgrown or _is_host(latest, best)):
+        if latest.found and (not best.found or _is_better(latest, best) or _is_host(latest, best)):
             best = latest
     return replace(best, finest_box=finest.box, band=band)
 

@@ -93,7 +93,7 @@ class Classifier:
         status = Status.PSF_ASSUMED if origin == Origin.ASSUMED else 0
         if image.lacks_any(self._bands):
             status |= Status.MISSING_BAND
-        if radius is not None and vetting.radius_is_wrong(radius, source.radius):
+        if radius is not None and vetting.radius_is_wrong(radius, source):
             status |= Status.BAD_RADIUS
         magnitude = image.magnitude(source.flux) if source.band == image.reference else math.nan
 

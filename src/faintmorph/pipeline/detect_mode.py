@@ -44,6 +44,9 @@ class DetectMode(Mode):
     def __init__(self, index: TileIndex, options: Options) -> None:
         self.options, self._index = options, index
         self.problems, self.notes = dict(index.broken), []
+        if unplaced := [footprint for footprint in index.footprints if footprint.problem]:
+            first, others = unplaced[0], f", nor do those of {len(unplaced) - 1:,} more" if unplaced[1:] else ""
+            self.notes.append(f"{first.tile.name} {first.problem}, so its rows have no RA and DEC{others}.")
         pixels = [math.prod(tile.reference.shape) for tile in index.tiles]
         self.units = [
             WorkUnit(number, tile.name, tile.paths, pixels[number] * _SECONDS_PER_PIXEL, bands=tile.bands)

@@ -17,6 +17,7 @@ from faintmorph.measure.sources import Source, is_streak
 _CENTRE_RADII, _CENTRE_FWHM = 0.75, 1.5
 #: A catalogue's radius is wrong if it is off by more than this factor. Kron and Petrosian radii differ by up to 1.4.
 _RADIUS_TOLERANCE = 1.7
+_UNSURE_RADIUS_SNR = 15.0  # the factor doubles at this S/N, where a galaxy's outskirts are lost in the noise
 #: A neighbour outshines a source if its light there is above the source's own mean within the half-light radius.
 _OUTSHONE = 1.0
 #: With a brighter source within this many half-light radii, the light that was measured is not all its own.
@@ -46,9 +47,10 @@ def is_off_centre(source: Source, x: float, y: float, psf: LocalPsf, slack: floa
     return math.hypot(source.x - x, source.y - y) > allowed
 
 
-def radius_is_wrong(stated: float, measured: float) -> bool:
+def radius_is_wrong(stated: float, source: Source) -> bool:
     """Whether a catalogue's half-light radius is missing, or does not fit the light."""
-    return not 1 / _RADIUS_TOLERANCE < stated / measured < _RADIUS_TOLERANCE
+    tolerance = _RADIUS_TOLERANCE * (1 + (_UNSURE_RADIUS_SNR / source.snr) ** 2)
+    return not 1 / tolerance < stated / source.radius < tolerance
 
 
 def _against_psf(source: Source, local: LocalPsf) -> Vetting:
