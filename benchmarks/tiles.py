@@ -16,6 +16,8 @@ from common import COMMAND, PER_TILE, TILES, first_rows, python, scratch, show, 
 from faintmorph.images import compressed, planes
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.inference.model import Model
+from faintmorph.measure.seeing import Seeing
+from faintmorph.pipeline import classifier, vetting
 from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.classifier import Classifier
 from faintmorph.pipeline.footprints import build_index
@@ -60,9 +62,9 @@ def _clock(spent, owner, name, label):
     """Patch a method so that its seconds, less those of the clocked methods that it calls, add to `spent[label]`."""
     original = getattr(owner, name)
 
-    def clocked(*arguments):
+    def clocked(*arguments, **options):
         start, before = time.perf_counter(), spent.total()
-        result = original(*arguments)
+        result = original(*arguments, **options)
         spent[label] += time.perf_counter() - start - (spent.total() - before)
         return result
 
@@ -73,10 +75,14 @@ def stages():
     """One tile on one core. Each stage's time excludes that of the stages that it calls."""
     index, (task, *_) = _tile_tasks()
     spent = Counter()
+    task()  # loads the compiled kernels and the model
     with (
         one_thread(),
         _clock(spent, compressed.RiceRows, "_decode", "Rice decoding"),
         _clock(spent, planes.PlanePixels, "_read", "Dequantising and masks"),
+        _clock(spent, classifier, "measure_source", "Measuring"),
+        _clock(spent, Seeing, "at", "The PSF"),
+        _clock(spent, vetting, "vet", "Star or galaxy"),
         _clock(spent, MultibandImage, "cut", "Resampling"),
         _clock(spent, Classifier, "_predict", "Sky, bands and alignment"),
         _clock(spent, Model, "logits", "Five networks"),

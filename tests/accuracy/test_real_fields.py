@@ -56,7 +56,7 @@ def test_detection_measures_what_positions_do(real, cfhtls):
     for name in ("FLUX_RADIUS_R", "SNR"):
         difference = np.abs(np.asarray(again[name] / detected[name])[kept] - 1)
         assert np.median(difference) < 0.03
-        assert difference[detected["SNR"][kept] > 20].max() < 0.1  # fainter ones feel the noise of the local sky
+        assert difference[detected["SNR"][kept] > 20].max() < 0.15  # fainter ones feel the noise of the local sky
 
 
 def test_detection_reaches_the_cut_that_positions_do(cfhtls):

@@ -39,16 +39,21 @@ def _mark_usual_numbers(values: np.ndarray) -> None:
         values[values == marker] = np.nan
 
 
+@kernel
+def _has_extremes(values: np.ndarray) -> bool:
+    found = False
+    for index in range(len(values)):
+        found |= (values[index] <= np.float32(_HIGHEST_MARKER)) | (values[index] >= np.float32(_HUGE))
+    return found
+
+
 def mark_fill_values(values: np.ndarray) -> None:
     """Set to NaN, in place, the pixels that hold a marker for bad data, such as -9999, in place of a flux.
 
     A marker is one of the usual numbers, or any value that is low enough and far below the rest: lossy compression
     and rescaling change the numbers.
     """
-    if not (
-        np.fmin.reduce(values, axis=None, initial=0) <= _HIGHEST_MARKER
-        or np.fmax.reduce(values, axis=None, initial=0) >= _HUGE
-    ):
+    if not _has_extremes(values.ravel(order="K")):
         return
     values[np.abs(values) >= _HUGE] = np.nan
     _mark_usual_numbers(values)

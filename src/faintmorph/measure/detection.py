@@ -11,13 +11,13 @@ from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.planes import read_whole
 from faintmorph.measure.background import measure_background
 from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
-from faintmorph.measure.sources import Source, has_same_box, measure_source
+from faintmorph.measure.sources import Position, Source, has_same_box, measure_source
 from faintmorph.runtime.errors import InputError
 
 #: In the smoothed image, and of its own noise. This reaches diffuse galaxies down to the model's least S/N.
 _THRESHOLD_SIGMA, _MIN_AREA = 3.0, 8
 _LISTED_SNR = 4.5  # within the outline, in the one band; the other bands may bring it to the model's least
-_LOPSIDED_PIXELS = 5.0
+_LOPSIDED_PIXELS = 2.5  # between an outline's peak and its centroid; beyond this both are measured
 _MUCH_BLANK = 0.1  # of a band; less is the masks of stars and trails, which another band is not worth reading for
 _MESH = 256  # pixels. A small image gets one sky level, since a mesh would follow any galaxy that fills it
 _NOISE_ROWS, _NOISE_STRIPS = 64, 8
@@ -25,7 +25,7 @@ _NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
 
 _SAME_SOURCE = 0.5  # half-light radii between two measured centres
 _CELL = 64  # pixels
-_FOLLOWED = 3  # a source is measured again from its centre at most so many times
+_FOLLOWED = 2  # a source is measured again from its centre at most so many times
 
 
 def _subtract_sky(image: np.ndarray) -> float:
@@ -63,8 +63,8 @@ def _detect_in_band(image: np.ndarray, name: object) -> np.ndarray:
         raise InputError(name, f"is too crowded to detect sources in ({error}); use --catalog") from error
     found = found[found["flux"] > _LISTED_SNR * noise * np.sqrt(found["npix"])]
     peaks, centroids = np.column_stack([found["xpeak"], found["ypeak"]]), np.column_stack([found["x"], found["y"]])
-    # The peak of a large galaxy's outline may be a star in front of it.
-    return np.concatenate([centroids[np.hypot(*(centroids - peaks).T) > _LOPSIDED_PIXELS], peaks])
+    # The peak of a large galaxy's outline may be a star in front of it, and a blend's centroid may lie on neither.
+    return np.concatenate([centroids, peaks[np.hypot(*(centroids - peaks).T) > _LOPSIDED_PIXELS]])
 
 
 def detect_positions(image: MultibandImage, name: object) -> np.ndarray:
@@ -106,20 +106,21 @@ class _Register:
         return True
 
 
-def _measure_from_centre(image: MultibandImage, x: float, y: float) -> Source:
-    """The source at a position, as a catalogue that gave its centre would have it measured."""
+def _measure_from_centre(image: MultibandImage, position: Position) -> tuple[Position, Source]:
+    """The centre of the source at a position, and the measurement that a catalogue with that centre would get."""
+    source = measure_source(image, position)
     for _ in range(_FOLLOWED):
-        source = measure_source(image, (x, y))
-        if not source.found or has_same_box(source, x, y):
-            break
-        x, y = source.x, source.y
-    return source
+        if not source.found or has_same_box(source, *position):
+            return (source.x, source.y), source
+        position = source.x, source.y
+        source = measure_source(image, position)
+    return position, source
 
 
-def distinct_sources(image: MultibandImage, positions: np.ndarray) -> Iterator[Source]:
-    """The sources at these positions (x, y), each once."""
+def distinct_sources(image: MultibandImage, positions: np.ndarray) -> Iterator[tuple[Position, Source]]:
+    """The centre and the measurement of each source at these positions (x, y), once."""
     register = _Register()
     for x, y in positions.tolist():
-        source = _measure_from_centre(image, x, y)
+        centre, source = _measure_from_centre(image, (x, y))
         if source.found and register.is_new(source):
-            yield source
+            yield centre, source

@@ -139,7 +139,7 @@ def fit_core(image: np.ndarray, x: float, y: float) -> Core | None:
 
 @kernel
 def ridge_brightness(image: np.ndarray, x: float, y: float, inner: float, outer: float) -> float:
-    """The mean brightness from `inner` to `outer` along the brightest line through (x, y), on its fainter known side."""
+    """The mean brightness from `inner` to `outer` along the brightest line through (x, y): its fainter known side."""
     brightest, directions = 0.0, min(int(2 * outer) + 1, 90)
     for direction in range(directions):
         dx, dy = math.cos(math.pi * direction / directions), math.sin(math.pi * direction / directions)

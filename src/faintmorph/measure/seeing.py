@@ -38,6 +38,9 @@ class Origin(IntEnum):
     ASSUMED = 7
 
 
+_ORDER = tuple(Origin)  # far quicker to go through than the enum
+
+
 class LocalPsf(NamedTuple):
     """A PSF on the reference band's pixels. It is `exact` if its shape was seen, and not only a FWHM stated."""
 
@@ -165,7 +168,7 @@ class Seeing:
 
     def _band_at(self, band: int, x: float, y: float) -> LocalPsf:
         position = self.image.locate(band, x, y)
-        for origin in Origin:
+        for origin in _ORDER:
             if (band, origin) not in self._maps:
                 self._maps[band, origin] = self._make_map(band, origin)
             psf_map = self._maps[band, origin]

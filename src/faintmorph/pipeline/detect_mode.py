@@ -18,7 +18,7 @@ from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
 
-_SECONDS_PER_PIXEL = 1.2e-7
+_SECONDS_PER_PIXEL = 3e-7
 _BYTES_AT_REST, _BYTES_PER_PIXEL = 2**29, 16
 
 
@@ -31,7 +31,7 @@ def detect_and_classify(tile: Tile, options: Options) -> Arrays:
     with open_tile(tile) as opened:
         image = opened.with_overrides(options.overrides)
         positions = detect_positions(image, plane.science.path)
-        centres = [classifier.add(image, (each.x, each.y), source=each) for each in distinct_sources(image, positions)]
+        centres = [classifier.add(image, at, source=source) for at, source in distinct_sources(image, positions)]
         ra, dec = image.sky_position(*np.reshape(centres, (-1, 2)).T)
     return {"predictions": classifier.predictions(), "ra": ra, "dec": dec}
 
