@@ -17,7 +17,7 @@ from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.outputs import LATE_TYPE, Category, reported
 from faintmorph.inference.prediction import answer_columns
 from faintmorph.inference.status import Status
-from faintmorph.measure.sources import Position
+from faintmorph.measure.boxes import Position
 from faintmorph.pipeline.catalogue import as_table
 from faintmorph.pipeline.classifier import Classifier
 from faintmorph.redshifting.simulation import Conditions

@@ -10,8 +10,9 @@ import sep
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.planes import read_whole
 from faintmorph.measure.background import measure_background
+from faintmorph.measure.boxes import Position, same_box
 from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
-from faintmorph.measure.sources import Position, Source, has_same_box, measure_source
+from faintmorph.measure.sources import Source, measure_source
 from faintmorph.runtime.errors import InputError
 
 #: In the smoothed image, and of its own noise. This reaches diffuse galaxies down to the model's least S/N.
@@ -110,7 +111,7 @@ def _measure_from_centre(image: MultibandImage, position: Position) -> tuple[Pos
     """The centre of the source at a position, and the measurement that a catalogue with that centre would get."""
     source = measure_source(image, position)
     for _ in range(_FOLLOWED):
-        if not source.found or has_same_box(source, *position):
+        if not source.found or same_box((source.x, source.y), position):
             return (source.x, source.y), source
         position = source.x, source.y
         source = measure_source(image, position)

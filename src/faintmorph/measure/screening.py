@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 
 from faintmorph.images.resampling import read_box
+from faintmorph.measure.boxes import Box
 from faintmorph.measure.moments import matched_snr, precision, windowed_moments
 from faintmorph.measure.psf import Psf
 from faintmorph.measure.segmentation import SKY, nearest_source, segment, smooth
-from faintmorph.measure.sources import Box, Source, boxes_around
+from faintmorph.measure.sources import Source, boxes_around
 
 _SMALLEST_WINDOW = 0.6  # binned pixels; a PSF sharper than this is lost in the binning, and the source far larger
 _RESOLUTION_NOISE = 2.0  # the resolution's error, times the S/N

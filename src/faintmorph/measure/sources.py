@@ -7,32 +7,25 @@ until the box holds the source and some sky. Binning also blends a large galaxy'
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from faintmorph.images.gaps import bridge_gaps, is_known_at
 from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Pixels, read_binned
+from faintmorph.images.resampling import Pixels
 from faintmorph.measure import petrosian, segmentation
-from faintmorph.measure.background import BLOCK, Background, measure_background, pixel_noise
+from faintmorph.measure.background import measure_background
+from faintmorph.measure.boxes import BOX, Box, Position, is_uneven, look
 from faintmorph.measure.deblending import isolate, pixel_distances, subtract_halo
 from faintmorph.measure.moments import ridge_brightness, windowed_moments
 from faintmorph.measure.segmentation import SKY, SMOOTHED_NOISE, Segmentation
 
-Position = tuple[float, float]  #: (x, y), in 0-based pixels
-
-_BOX = 96  # pixels a side
-_LARGEST = _BOX / 15  # a half-light radius. An elliptical's wings then lift the box's sky enough to shrink it by 3%
-_CUT_SHORT = _BOX / 10  # a source of this radius may overflow the box, so a wider one can give any other size
+_LARGEST = BOX / 15  # a half-light radius. An elliptical's wings then lift the box's sky enough to shrink it by 3%
+_CUT_SHORT = BOX / 10  # a source of this radius may overflow the box, so a wider one can give any other size
 _SAME_PLACE, _SAME_SIZE = 0.4, 1.3  # in half-light radii. A smaller one that changes more has taken in a neighbour
 _OFF_MIDDLE = 6.0  # pixels of the box
 _SMALLEST_BINNED = 2.5  # a half-light radius of fewer binned pixels is better measured at the finer scale
-_SKY_FRACTION = 0.3
-_SKY_CLIP, _SKY_PASSES = 3.0, 2  # smoothed pixels this many sigma above an uneven sky are left out, this many times
-_NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
 _FAINT_BINNING = 4  # where nothing is found, the search for diffuse light stops at this binning
 
 _SEARCH_PIXELS = 4.0  # about one FWHM
@@ -48,7 +41,7 @@ _CENTRING_PASSES, _FARTHEST_MOVE = 4, 2.0
 _TOTAL_RADII, _OWN_KNOTS = 10.0, 1.5  # half-light radii; within the second, lopsided light is the galaxy's own
 
 # A source may be a knot in a larger galaxy if the sky around it is uneven,
-_UNEVEN_SIGMA, _UNEVEN_BRIGHTNESS = 3.0, 0.03  # against both the noise and the source's own mean brightness,
+_UNEVEN_BRIGHTNESS = 0.03  # by this fraction of the source's own mean brightness,
 _ISLAND_FLUX_RATIO = 2.0  # or if its outline is part of one with this many times its light,
 _ISLAND_OF_HOST = 0.7  # and at least this fraction of the radius that a host needs.
 _GROUPS_MERGE = 8  # What still stands apart at this binning is a neighbour, and no knot.
@@ -63,29 +56,6 @@ _HOST_EXTENT = 1.5  # and centred within this many of its own half-light radii.
 _STREAK_BRIGHTNESS, _STREAK_SIGMA, _STREAK_RADII = 0.5, 4.0, (3.0, 5.0)
 _STREAK_RIDGE = 0.15  # and this fraction of its ridge within the half-light radius; a thin disc keeps a twentieth
 _EVEN_STREAK = 0.65  # with this much of that ridge all along, it is one even if it seems to be several sources
-
-
-@dataclass(frozen=True)
-class Box:
-    """The sky-subtracted pixels around a position, `step` image pixels to each, and the sources in them."""
-
-    pixels: np.ndarray
-    left: float  #: where the centre of the first pixel lies on the image
-    bottom: float
-    step: int
-    background: Background
-    segments: Segmentation
-    centre_known: bool
-    image: Pixels  #: the band that it was cut from
-
-    @cached_property
-    def pixel_noise(self) -> float:
-        """See `background.pixel_noise`. Where that is 0, as in an image of coarse levels, it is the blocks'."""
-        return pixel_noise(self.pixels) or self.background.noise
-
-    def from_image(self, x: float, y: float) -> Position:
-        """An image position in the box's own pixels."""
-        return (x - self.left) / self.step, (y - self.bottom) / self.step
 
 
 @dataclass(frozen=True)
@@ -122,67 +92,21 @@ class Source:
     def radius_holding(self, fraction: float) -> float:
         """The radius of the circle that holds this fraction of the flux."""
         box, light = self.box, self.light
-        if fraction < 0.5 and box.step > 1 and self.radius < _BOX / 2:  # binning would blur so small a circle
+        if fraction < 0.5 and box.step > 1 and self.radius < BOX / 2:  # binning would blur so small a circle
             box = self.finest_box
             light = box.pixels + np.float32(box.background.sky - self.box.background.sky)
         growth = petrosian.curve_of_growth(light, *box.from_image(self.x, self.y))
         return box.step * petrosian.radius_holding(growth, fraction * self.flux / box.step**2)
 
 
-def _corner(x: float, y: float, step: int) -> tuple[int, int]:
-    """Where the box about a position begins. Boxes lie on a lattice, so near positions share theirs."""
-    lattice, half = BLOCK * step, step * _BOX // 2
-    return lattice * round(x / lattice) - half, lattice * round(y / lattice) - half
-
-
-def has_same_box(source: Source, x: float, y: float) -> bool:
-    """Whether a measurement from (x, y) looks at the same pixels as one from the source's centre."""
-    return _corner(x, y, 1) == _corner(source.x, source.y, 1)
-
-
-def _read_box(image: Pixels, x: float, y: float, step: int) -> tuple[np.ndarray, float, float]:
-    """The box's pixels, and the position of the first."""
-    left, bottom = _corner(x, y, step)
-    rows = slice(max(bottom, 0), min(max(bottom + step * _BOX, 0), image.shape[0]))
-    columns = slice(max(left, 0), min(max(left + step * _BOX, 0), image.shape[1]))
-    return read_binned(image, rows, columns, step), columns.start + (step - 1) / 2, rows.start + (step - 1) / 2
-
-
-def _sky_between_sources(pixels: np.ndarray, smoothed: np.ndarray, noise: float) -> np.float32:
-    """How far the true sky lies above the level that was subtracted, where a neighbour covers the box's outskirts."""
-    values, level = np.sort(smoothed[::2, ::2][np.isfinite(pixels[::2, ::2])]), np.float32(0)
-    for _ in range(_SKY_PASSES):
-        below = int(np.searchsorted(values, level + _SKY_CLIP * SMOOTHED_NOISE * noise))
-        level = values[below // 2] if below else level
-    return level
-
-
-def _look(image: Pixels, x: float, y: float, step: int) -> tuple[Box, np.ndarray]:
-    """The box about a position, and its smoothed pixels."""
-    pixels, left, bottom = _read_box(image, x, y, step)
-    position = (x - left) / step, (y - bottom) / step
-    background = measure_background(pixels, position, sky_fraction=_SKY_FRACTION)
-    centre_known = is_known_at(pixels, *position)
-    pixels -= np.float32(background.sky)
-    bridge_gaps(pixels)
-    smoothed = segmentation.smooth(pixels) if pixels.size else pixels
-    noise = max(background.noise, _NOISE_FLOOR * float(smoothed.max(initial=0)))
-    if background.unevenness > _UNEVEN_SIGMA * noise / BLOCK:
-        excess = _sky_between_sources(pixels, smoothed, noise)
-        pixels, smoothed = pixels - excess, smoothed - excess
-        background = background._replace(sky=background.sky + float(excess))
-    segments = segmentation.segment(smoothed, noise)
-    return Box(pixels, left, bottom, step, background._replace(noise=noise), segments, centre_known, image), smoothed
-
-
 def boxes_around(source: Source) -> list[Box]:
     """Boxes at the image's own resolution that sample a source: one, or for a large one several at its radius."""
-    if source.radius < _BOX / 2:
+    if source.radius < BOX / 2:
         return [source.finest_box]
     image, radius = source.box.image, source.radius
     positions = [(source.x + dx * radius, source.y + dy * radius) for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1))]
     inside = [(x, y) for x, y in positions if 0 <= x < image.shape[1] and 0 <= y < image.shape[0]]
-    return [_look(image, x, y, 1)[0] for x, y in inside] or [source.finest_box]
+    return [look(image, x, y, 1)[0] for x, y in inside] or [source.finest_box]
 
 
 class _Photometry(NamedTuple):
@@ -279,9 +203,9 @@ def _measure_in_box(box: Box, smoothed: np.ndarray, x: float, y: float, search_r
 
 def _measure_at_scale(image: Pixels, x: float, y: float, step: int, search_radius: float) -> Source:
     """If the source's centre turns out to lie far from the position, the box is moved there."""
-    source = _measure_in_box(*_look(image, x, y, step), x, y, search_radius)
-    if _OFF_MIDDLE * step < math.hypot(source.x - x, source.y - y) < _BOX / 3 * step:
-        box, smoothed = _look(image, source.x, source.y, step)
+    source = _measure_in_box(*look(image, x, y, step), x, y, search_radius)
+    if _OFF_MIDDLE * step < math.hypot(source.x - x, source.y - y) < BOX / 3 * step:
+        box, smoothed = look(image, source.x, source.y, step)
         moved = _measure_in_box(replace(box, centre_known=source.box.centre_known), smoothed, x, y, search_radius)
         return moved if moved.found else source
     return source
@@ -311,10 +235,9 @@ def _needs_a_coarser_look(latest: Source, best: Source) -> bool:
     box = latest.box
     if not latest.found:
         return box.step < _FAINT_BINNING
-    noise_of_blocks = box.background.noise / BLOCK
     return (
         (_is_too_large(latest) and latest.brightness > _HOST_BRIGHTNESS * best.brightness)
-        or box.background.unevenness > max(_UNEVEN_SIGMA * noise_of_blocks, _UNEVEN_BRIGHTNESS * best.brightness)
+        or (is_uneven(box.background) and box.background.unevenness > _UNEVEN_BRIGHTNESS * best.brightness)
         or (box.step < _GROUPS_MERGE and latest.island_radius > _ISLAND_OF_HOST * _SMALLEST_HOST * 2 * box.step)
     )
 
@@ -347,9 +270,7 @@ def measure_band(image: Pixels, position: Position | None = None, band: int = 0)
     farthest_edge = max(x, y, image.shape[1] - 1 - x, image.shape[0] - 1 - y)
     step = 1
     finest = best = latest = _measure_at_scale(image, x, y, step, search_radius)
-    while (
-        (finest.found or finest.box.centre_known) and step * _BOX / 2 < farthest_edge and step * _LARGEST < MAX_RADIUS
-    ):
+    while (finest.found or finest.box.centre_known) and step * BOX / 2 < farthest_edge and step * _LARGEST < MAX_RADIUS:
         if not _needs_a_coarser_look(latest, best):
             break
         step *= 2

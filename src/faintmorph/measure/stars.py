@@ -15,9 +15,9 @@ import numpy as np
 from faintmorph.images.resampling import Pixels, read_box
 from faintmorph.measure import segmentation
 from faintmorph.measure.background import measure_background
+from faintmorph.measure.boxes import Position
 from faintmorph.measure.moments import Ellipse, fit_core, matched_snr
 from faintmorph.measure.psf import Profile, Psf, fit_profile
-from faintmorph.measure.sources import Position
 
 _WHOLE_IMAGE = 6_000_000  # pixels; of a larger image only strips are searched, and always the same ones
 _STRIPS, _STRIP_ROWS = 6, 128

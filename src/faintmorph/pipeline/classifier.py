@@ -16,8 +16,9 @@ from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.model import Model
 from faintmorph.inference.prediction import empty_predictions, predict
 from faintmorph.inference.status import Status
+from faintmorph.measure.boxes import Position
 from faintmorph.measure.seeing import GivenPsf, LocalPsf, Origin, Seeing
-from faintmorph.measure.sources import Position, Source, measure_source, stamp_search_radius
+from faintmorph.measure.sources import Source, measure_source, stamp_search_radius
 from faintmorph.pipeline import vetting
 from faintmorph.pipeline.vetting import Vetting
 

@@ -6,7 +6,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from faintmorph.images.multiband import MultibandImage, load_file
-from faintmorph.measure.sources import Position, measure_band
+from faintmorph.measure.boxes import Position
+from faintmorph.measure.sources import measure_band
 from faintmorph.redshifting.observation import NOISE_FIELD_RADII, Observation
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import files_digest
