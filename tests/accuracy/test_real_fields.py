@@ -226,3 +226,9 @@ def test_evaluate_scores_labelled_galaxies_that_are_off_centre(linear, tmp_path)
     centred = balanced_accuracy(linear.result["FLAG_LTG"], linear.labels["ltg"])
     assert balanced_accuracy(result["FLAG_LTG"], result["ltg"]) >= max(centred - 0.04, 0.75)
     assert changed_type(result, linear.result).sum() <= 2
+
+
+def test_bright_galaxies_in_pictures_are_not_taken_for_clusters_or_saturated_stars(real):
+    """Their knots, foreground stars and burnt-out cores look like both."""
+    files = sorted((real / "labelled" / "efigi" / "images").iterdir())[::40]
+    assert has_class(faintmorph.classify(files, stamps=True, stretch="efigi")).mean() > 0.96

@@ -7,7 +7,7 @@ from helpers import tile_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintmorph.images.compressed import RiceRows
+from faintmorph.images.compressed import RiceRows, RowCache
 from faintmorph.images.planes import open_planes
 
 
@@ -50,3 +50,16 @@ def test_a_run_length_coded_mask_equals_astropys(tmp_path):
     with open_planes(tile_of(tmp_path / "a.fits.fz").planes) as (pixels,):
         np.testing.assert_array_equal(pixels._mask[:, :], mask)
         np.testing.assert_array_equal(np.isnan(pixels[:, :]), mask > 0)
+
+
+@pytest.mark.parametrize("block", [1, 16])
+def test_boxes_taller_than_the_ring_decode_each_row_once(block):
+    class Counted(RowCache):
+        def _decode(self, top, out):
+            decoded.extend(range(top, top + len(out)))
+            out[:] = np.arange(top, top + len(out))[:, None]
+
+    decoded, rows = [], Counted((4000, 10_000), np.int16, block)
+    for top, height in [(0, 100), (50, 900), (300, 50), (200, 900), (900, 1000), (1500, 100)]:
+        np.testing.assert_array_equal(rows[top : top + height, 5:6].ravel(), np.arange(top, top + height))
+    assert len(decoded) == len(set(decoded))

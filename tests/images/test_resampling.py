@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintmorph.images.resampling import cut_stamp
+from faintmorph.images.resampling import cut_stamp, read_binned
 
 SIZES = st.sampled_from([31, 32, 63, 64])
 
@@ -47,3 +47,11 @@ def test_a_stamp_at_native_scale_is_a_copy_of_the_pixels(size):
 def test_shrinking_does_not_alias():
     stripes = np.tile(np.cos(np.arange(900) * 2 * np.pi / 7.3), (900, 1))
     assert np.abs(cut_stamp(stripes, 450, 450, 700, 64).pixels).max() < 0.01
+
+
+def test_binning_gives_the_means_of_known_pixels():
+    image = np.arange(8 * 13, dtype=np.float32).reshape(8, 13)
+    image[0, 0], image[4:7, 4:8] = np.nan, np.nan
+    expected = np.nanmean(image[:, :12].reshape(2, 4, 3, 4), axis=(1, 3))
+    expected[1, 1] = np.nan  # mostly unknown
+    np.testing.assert_allclose(read_binned(image, slice(0, 8), slice(0, 13), 4), expected, rtol=1e-6)

@@ -178,3 +178,21 @@ def test_a_position_off_the_nucleus_is_recentred_or_refused(classify):
         np.testing.assert_allclose(result["FLUX_RADIUS_R"][kept], radius[kept], rtol=0.03)
         np.testing.assert_allclose(result["MP_LTG"][kept], centred["MP_LTG"][kept], atol=0.05)
     assert not kept.any()
+
+
+def test_detection_searches_other_bands_where_the_reference_band_is_blank(tmp_path):
+    image, at = galaxy_field()
+    half_blank = np.where(np.arange(image.shape[1]) < 160, image, np.nan)
+    for band, pixels in {"g": image, "r": half_blank}.items():
+        write(tmp_path / f"f_{band}.fits", pixels, MAGZERO=30, **tan(image.shape))
+    result = faintmorph.classify(tmp_path, detect=True, psf=FWHM)
+    rows, distance = nearest(result, **at)
+    assert distance.max() < 1
+    assert has_class(rows).all()
+    assert has_class(result).sum() == len(rows)
+
+
+@pytest.mark.parametrize("radius", [8, 16])
+def test_a_very_thin_disc_is_no_streak(classify, radius):
+    image = paint(sky(301, 301), 150, 150, radius=radius, q=0.06, flux=5e5, side=301)
+    assert has_class(classify(image, [150], [150])).all()

@@ -47,10 +47,9 @@ def _brightness_bins(galaxies: Results) -> list[tuple[str, np.ndarray]]:
         faintness, title = galaxies.magnitude, "mag {:.1f} to {:.1f}"
     else:
         faintness, title = -galaxies.snr, "S/N {:.0f} to {:.0f}"
-    return [
-        (title.format(abs(low), abs(high)), (faintness >= low) & (faintness <= high))
-        for low, high in pairwise(np.nanquantile(faintness, _BRIGHTNESS_QUANTILES))
-    ]
+    edges = np.nanquantile(faintness, _BRIGHTNESS_QUANTILES)
+    bin_of = np.where(np.isfinite(faintness), np.digitize(faintness, edges[1:-1]), -1)
+    return [(title.format(abs(low), abs(high)), bin_of == at) for at, (low, high) in enumerate(pairwise(edges))]
 
 
 def _random_row(rows: np.ndarray, rng: np.random.Generator) -> int | None:
