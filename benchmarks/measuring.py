@@ -95,8 +95,8 @@ def tables(seed):
     show(f"The same with no stars, seed {seed}", conditions + header, (starless(number, seed) for number in numbers))
 
 
-TUNING_SEED, FRESH_SEED = 200, 300
+TUNING_SEEDS, FRESH_SEED = (200, 300), 400
 
 if __name__ == "__main__":
-    for seed in map(int, sys.argv[1:]) if sys.argv[1:] else (TUNING_SEED, FRESH_SEED):
+    for seed in map(int, sys.argv[1:]) if sys.argv[1:] else (*TUNING_SEEDS, FRESH_SEED):
         tables(seed)

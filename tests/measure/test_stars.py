@@ -107,3 +107,11 @@ def test_only_a_few_strips_of_a_large_image_are_read():
     image = CountedRows(strip, 10_000)
     assert measured(image).at(500, 5000).fwhm == pytest.approx(3.6, rel=0.02)
     assert image.read.mean() < 0.1
+
+
+def test_faint_compact_galaxies_do_not_swamp_the_stars():
+    psf, rng = psf_profile(5.5), np.random.default_rng(0)
+    shapes = (galsim.Exponential(half_light_radius=radius) for radius in rng.uniform(1.1, 2.0, 50))
+    faint = [galsim.Convolve(shape, psf).withFlux(rng.uniform(2500, 4000)) for shape in shapes]
+    sheared = [each.shear(g=0.08, beta=rng.uniform(0, 3) * galsim.radians) for each in faint]
+    assert measured(field([*stars(psf, 9), *sheared])[0]).at(100, 60).fwhm == pytest.approx(5.5, rel=0.02)

@@ -42,6 +42,7 @@ _WIDEST_SPREAD = 1.8
 _FEWEST_FOR_GRADIENT = 5
 _BRIGHT_SNR = 150.0  # two stars must reach this: faint galaxies are alike too, but they grow as they brighten
 _RELIABLE_SNR = 100.0  # above this no galaxy hides in the errors; fainter stars are fitted only if most are
+_SNR_FLOORS, _FEWEST_ABOVE_A_FLOOR = (100.0, 300.0), 6  # a second and third try need more evidence than the first
 _WIDEST_WINGS = 0.95  # half-light radius over FWHM: 0.78 for a Moffat profile of beta = 2
 _FLATTEST = 0.4  # in distortion, which is an axis ratio of 0.65
 _STARS_PER_TERM = 6  # of the polynomial that follows the PSF across the image
@@ -204,8 +205,7 @@ def _is_locus(sample: _Sample, trend: Trend, stars: np.ndarray) -> bool:
     return round_enough and bool(np.count_nonzero(sample.snr[stars] > _BRIGHT_SNR) >= 2)
 
 
-def stellar_locus(candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The candidates that are stars; none if there is no evidence of a locus."""
+def _locus_among(candidates: Sequence[Candidate]) -> list[Candidate]:
     if len(candidates) < _FEWEST_STARS:
         return []
     sample = _Sample(candidates)
@@ -215,6 +215,17 @@ def stellar_locus(candidates: Sequence[Candidate]) -> list[Candidate]:
     if not _is_locus(sample, trend, stars):
         return []
     return [each for each, star in zip(candidates, _reliable(sample, stars), strict=True) if star]
+
+
+def stellar_locus(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """The candidates that are stars; none if there is no evidence of a locus.
+
+    In a deep image, faint compact galaxies can swamp the locus, so it is then sought among the brighter sources alone.
+    """
+    if stars := _locus_among(candidates):
+        return stars
+    loci = (_locus_among([each for each in candidates if each.snr > floor]) for floor in _SNR_FLOORS)
+    return next((stars for stars in loci if len(stars) >= _FEWEST_ABOVE_A_FLOOR), [])
 
 
 @dataclass(frozen=True)
