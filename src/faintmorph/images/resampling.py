@@ -39,6 +39,11 @@ class Box(NamedTuple):
     bottom: int
 
 
+def middle_of(shape: tuple[int, ...]) -> tuple[float, float]:
+    """The (x, y) of the middle of an image (y, x)."""
+    return (shape[1] - 1) / 2, (shape[0] - 1) / 2
+
+
 def read_box(image: Pixels, x: float, y: float, side: int) -> Box:
     """The square of whole pixels about (x, y), as a new array with NaN off the image."""
     left, bottom = math.floor(x - side / 2 + 1), math.floor(y - side / 2 + 1)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faintmorph.images.resampling import middle_of
 from faintmorph.runtime.compiled import kernel
 
 BLOCK = 4  #: pixels along a block's side
+NOISE_FLOOR = 1e-4  #: of the brightest pixel, for images that have no noise
 
 _MAD_TO_SIGMA = 1.4826
 _SKYLESS = 0.25  # with less than this fraction of the outskirts known, the noise is taken from single pixels
@@ -127,7 +129,7 @@ def measure_background(
     The sky is the median of the `sky_fraction` of the known blocks that lie farthest from the source. The noise comes
     from the blocks beyond `source_radius` pixels.
     """
-    x, y = centre or ((image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
+    x, y = centre or middle_of(image.shape)
     pixels = np.require(image, np.float32, ["C", "W"])
     return Background(*_background(pixels, float(x), float(y), float(sky_fraction), float(source_radius)))
 

@@ -8,7 +8,7 @@ import numpy as np
 from faintmorph.images.gaps import bridge_gaps, is_known_at
 from faintmorph.images.resampling import Pixels, read_binned
 from faintmorph.measure import segmentation
-from faintmorph.measure.background import BLOCK, Background, measure_background, pixel_noise
+from faintmorph.measure.background import BLOCK, NOISE_FLOOR, Background, measure_background, pixel_noise
 from faintmorph.measure.segmentation import SMOOTHED_NOISE, Segmentation
 
 Position = tuple[float, float]  #: (x, y), in 0-based pixels
@@ -16,7 +16,6 @@ Position = tuple[float, float]  #: (x, y), in 0-based pixels
 BOX = 96  # pixels a side
 _SKY_FRACTION = 0.3
 _SKY_CLIP, _SKY_PASSES = 3.0, 2  # smoothed pixels this many sigma above an uneven sky are left out, this many times
-_NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
 _UNEVEN_SIGMA = 3.0  # a sky whose blocks scatter this much more than its noise has light on it
 
 
@@ -85,10 +84,11 @@ def look(image: Pixels, x: float, y: float, step: int) -> tuple[Box, np.ndarray]
     pixels -= np.float32(background.sky)
     bridge_gaps(pixels)
     smoothed = segmentation.smooth(pixels) if pixels.size else pixels
-    noise = max(background.noise, _NOISE_FLOOR * float(smoothed.max(initial=0)))
-    if is_uneven(background._replace(noise=noise)):
+    noise = max(background.noise, NOISE_FLOOR * float(smoothed.max(initial=0)))
+    background = background._replace(noise=noise)
+    if is_uneven(background):
         excess = _sky_between_sources(pixels, smoothed, noise)
         pixels, smoothed = pixels - excess, smoothed - excess
         background = background._replace(sky=background.sky + float(excess))
     segments = segmentation.segment(smoothed, noise)
-    return Box(pixels, left, bottom, step, background._replace(noise=noise), segments, centre_known, image), smoothed
+    return Box(pixels, left, bottom, step, background, segments, centre_known, image), smoothed

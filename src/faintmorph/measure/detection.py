@@ -9,7 +9,7 @@ import sep
 
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.planes import read_whole
-from faintmorph.measure.background import measure_background
+from faintmorph.measure.background import NOISE_FLOOR, measure_background
 from faintmorph.measure.boxes import Position, same_box
 from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
 from faintmorph.measure.sources import Source, measure_source
@@ -22,7 +22,6 @@ _LOPSIDED_PIXELS = 2.5  # between an outline's peak and its centroid; beyond thi
 _MUCH_BLANK = 0.1  # of a band; less is the masks of stars and trails, which another band is not worth reading for
 _MESH = 256  # pixels. A small image gets one sky level, since a mesh would follow any galaxy that fills it
 _NOISE_ROWS, _NOISE_STRIPS = 64, 8
-_NOISE_FLOOR = 1e-4  # of the brightest pixel, for images that have no noise
 
 _SAME_SOURCE = 0.5  # half-light radii between two measured centres
 _CELL = 64  # pixels
@@ -42,7 +41,7 @@ def _subtract_sky(image: np.ndarray) -> float:
     if min(image.shape) >= 4 * _MESH:
         sep.Background(image, mask=gaps, bw=_MESH, bh=_MESH).subfrom(image)
         image[gaps] = 0
-    return noise or _NOISE_FLOOR * float(image.max(initial=0))
+    return noise or NOISE_FLOOR * float(image.max(initial=0))
 
 
 def _detect_in_band(image: np.ndarray, name: object) -> np.ndarray:

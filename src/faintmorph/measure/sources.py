@@ -13,7 +13,7 @@ import numpy as np
 
 from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.resampling import Pixels, middle_of
 from faintmorph.measure import petrosian, segmentation
 from faintmorph.measure.background import measure_background
 from faintmorph.measure.boxes import BOX, Box, Position, is_uneven, look
@@ -265,7 +265,7 @@ def measure_band(image: Pixels, position: Position | None = None, band: int = 0)
     The source is the one whose outline holds the position, or else comes nearest within a few pixels. If the
     position lies on a knot or an arm of a galaxy, it is the whole galaxy, so its centre may be far from the position.
     """
-    x, y = position or ((image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
+    x, y = position or middle_of(image.shape)
     search_radius = _SEARCH_PIXELS if position else stamp_search_radius(image.shape)
     farthest_edge = max(x, y, image.shape[1] - 1 - x, image.shape[0] - 1 - y)
     step = 1

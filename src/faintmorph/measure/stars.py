@@ -234,7 +234,6 @@ class StellarPsf:
 
     trend: Trend
     profile: Profile
-    stars: int
 
     def at(self, x: float, y: float) -> Psf:
         log_sigma, e1, e2 = self.trend(x, y).tolist()
@@ -264,4 +263,4 @@ def fit_psf(stars: Sequence[Candidate]) -> StellarPsf | None:
     profile = fit_profile(radius[np.isfinite(brightness)], brightness[np.isfinite(brightness)])
     if profile.half_light_radius > _WIDEST_WINGS * profile.fwhm:
         return None
-    return StellarPsf(trend, profile, int(kept.sum()))
+    return StellarPsf(trend, profile)

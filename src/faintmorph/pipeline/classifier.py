@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Stamp
+from faintmorph.images.resampling import Stamp, middle_of
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.model import Model
 from faintmorph.inference.prediction import empty_predictions, predict
@@ -78,7 +78,7 @@ class Classifier:
         pixels. `source` is the measurement at that position, if it has been made already.
         """
         source = source or measure_source(image, position)
-        x, y = position or ((image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2)
+        x, y = position or middle_of(image.shape)
         seeing = self._seeing if self._seeing and self._seeing.image is image else Seeing(image, self._given_psf)
         if position:  # more galaxies of this image may follow
             self._seeing = seeing

@@ -6,6 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from faintmorph.images.multiband import MultibandImage, load_file
+from faintmorph.images.resampling import middle_of
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.sources import measure_band
 from faintmorph.redshifting.observation import NOISE_FIELD_RADII, Observation
@@ -33,7 +34,7 @@ def _named_position(image: MultibandImage, labels: Labels, row: int) -> Position
     height, width = image.shape
     for x, y in candidates:
         if -0.5 <= x <= width - 0.5 and -0.5 <= y <= height - 0.5:
-            centred = math.hypot(x - (width - 1) / 2, y - (height - 1) / 2) < _CENTRED
+            centred = math.dist((x, y), middle_of(image.shape)) < _CENTRED
             return None if centred and not labels.shares_file[row] else (float(x), float(y))
     if labels.shares_file[row]:
         raise InputError(labels.file[row], f"does not hold the position of {labels.id[row]}")
