@@ -1,7 +1,7 @@
 """How well sources are measured and stars told from galaxies, on mock fields of several seeings, depths and crowdings.
 
-The thresholds of faintmorph.measure and faintmorph.pipeline.vetting were set on these fields. The last tables are of
-fields with other seeds, which played no part in that.
+The thresholds of faintmorph.measure and faintmorph.pipeline.vetting were set mainly on these fields. The last tables
+are of fields with other seeds, which played no part in that.
 """
 
 import sys

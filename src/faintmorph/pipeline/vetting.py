@@ -1,7 +1,7 @@
 """The status bits that a measured source earns before any network sees it.
 
 benchmarks/measuring.py gives the rates, on mock fields of several depths, seeings and crowdings, that these thresholds
-were set by.
+were set by. Those for saturation, streaks and clusters were also adjusted on real fields; see docs/model-card.md.
 """
 
 import math
