@@ -13,7 +13,7 @@ from faintmorph.runtime.errors import InputError, SettingError, require_choice, 
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.samples.folds import FOLDS, TEST
 from faintmorph.samples.labels import Labels, read_labels
-from faintmorph.training.configuration import DEFAULT_OUTPUTS, TrainingOptions
+from faintmorph.training.configuration import TrainingOptions
 
 _FEWEST_GALAXIES = 20
 
@@ -69,7 +69,7 @@ def train(
         A model of the default recipe to adapt; "shipped" names the one in the package. The new model has the same
         outputs and members.
     steps : int, optional
-        The length of training. By default 7,000 steps, 250 in adapting, or up to 50 epochs of the "paper" recipe.
+        The length of training. By default 14,000 steps, 250 in adapting, or up to 50 epochs of the "paper" recipe.
     minutes : float, optional
         A time limit for each network of the "paper" recipe.
     folds : int
@@ -110,12 +110,12 @@ def train(
         raise SettingError("--from is for the default recipe, and --minutes for the paper's")
     require_extra("train", "torch", "onnx", "onnxscript", "safetensors")
     check_output(output, overwrite=overwrite, folder=True)
-    parent = _open_parent(from_model) if from_model else None
-    outputs = parent.settings.outputs if parent else DEFAULT_OUTPUTS
+    options = replace(options, parent=_open_parent(from_model) if from_model else None)
+    outputs = options.default_outputs()
     tables = as_list(labels)
     galaxies = read_labels(tables, outputs, stretch=stretch)
     _check_sample(galaxies, tables)
 
     from faintmorph.training.trainer import train_model
 
-    return train_model(galaxies, output, replace(options, parent=parent), outputs)
+    return train_model(galaxies, output, options, outputs)

@@ -17,7 +17,7 @@ NOT_EDGE_ON, EDGE_ON, SECURE_EDGE_ON, ROBUST_EDGE_ON = range(4)  #: the values o
 
 
 def median(members: np.ndarray) -> np.ndarray:
-    """The median of probabilities (n, member). It is several times faster than `np.median` on such short rows."""
+    """The median over members, of values (n, member, ...). It is several times faster than `np.median`."""
     ordered, count = np.sort(members, axis=1), members.shape[1]
     return (ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2
 

@@ -53,6 +53,7 @@ class ModelSettings:
     outputs: list[Output]
     bands: str = "any"
     min_snr: float = 12.0
+    min_measured_snr: float = 0.0
     min_radius_pixels: float = 2.0
     confusion: dict[str, list[list[list[int]]]] = field(default_factory=dict)
     provenance: dict[str, Any] = field(default_factory=dict)

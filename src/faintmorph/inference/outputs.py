@@ -1,4 +1,4 @@
-"""What a model answers: yes/no questions, categories and numbers.
+"""What a model answers: yes/no questions, categories, numbers, sizes and angles.
 
 A model lists its outputs in model.json. Its label columns, its losses, its result files and its catalogue columns all
 follow from that list.
@@ -18,8 +18,9 @@ from faintmorph.runtime.errors import SettingError, require_choice
 
 MAX_MEMBERS = 5  #: the catalogue has columns P1 to P5
 
-#: A Laplace distribution holds 68% of its probability within this many scale lengths of its centre.
-_LAPLACE_68 = -math.log(1 - 0.6827)
+ONE_SIGMA = 0.6827  #: the probability that an interval is to hold
+#: A Laplace distribution holds that much within this many scale lengths of its centre.
+LAPLACE_68 = -math.log(1 - ONE_SIGMA)
 _OTHER_COLUMNS = (
     "ID",
     "FILE",
@@ -33,6 +34,8 @@ _OTHER_COLUMNS = (
     "X",
     "Y",
     "PSF_FWHM",
+    "CLASS",
+    "ETG_PRIOR",
 )
 _LABEL_WORDS = {"": "nan", "True": "1", "False": "0"}
 
@@ -46,6 +49,14 @@ class Column(NamedTuple):
     description: str = ""
 
 
+class Measurements(NamedTuple):
+    """What was measured of n galaxies before the networks saw them, and is needed to read their raw outputs."""
+
+    snr: np.ndarray
+    radii: np.ndarray  #: the half-light radius that each stamp was cut by, in pixels
+    axes: np.ndarray  #: (n, 2, 2); see `Preprocessed`
+
+
 def label_numbers(text: Sequence[str]) -> np.ndarray:
     """A label table's column as numbers, with NaN for a blank. Raises `ValueError` on any other text."""
     try:
@@ -56,17 +67,20 @@ def label_numbers(text: Sequence[str]) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A logit is multiplied by `slope` and added to `intercept`, both interpolated in log S/N."""
+    """A raw output is multiplied by `slope` and added to `intercept`, both interpolated in log S/N."""
 
     snr: list[float] = field(default_factory=lambda: [1.0])
     slope: list[float] = field(default_factory=lambda: [1.0])
     intercept: list[float] = field(default_factory=lambda: [0.0])
 
+    def scaled(self, raw: np.ndarray, snr: np.ndarray) -> np.ndarray:
+        """Raw outputs (n, member), calibrated."""
+        at, knots = np.log(np.maximum(snr, 1e-3), dtype=float), np.log(self.snr)
+        return raw * np.interp(at, knots, self.slope)[:, None] + np.interp(at, knots, self.intercept)[:, None]
+
     def __call__(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
         """Probabilities, from logits (n, member)."""
-        at, knots = np.log(np.maximum(snr, 1e-3), dtype=float), np.log(self.snr)
-        scaled = logits * np.interp(at, knots, self.slope)[:, None] + np.interp(at, knots, self.intercept)[:, None]
-        return (0.5 + 0.5 * np.tanh(scaled / 2)).astype(np.float32)
+        return (0.5 + 0.5 * np.tanh(self.scaled(logits, snr) / 2)).astype(np.float32)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +92,7 @@ class Output(ABC):
     name: str  #: its column in a label table
     column: str = ""  #: what its catalogue columns are named after, if that is not `name`
     description: str = ""
+    needs_linear_flux: bool = False  #: a JPEG or PNG image gets no answer
 
     @property
     def stem(self) -> str:
@@ -99,7 +114,7 @@ class Output(ABC):
         """Its column of a label table as numbers, with NaN for a blank. Raises `ValueError`, which gives the cause."""
 
     @abstractmethod
-    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+    def decode(self, logits: np.ndarray, measured: Measurements) -> np.ndarray:
         """Answers (n, *shape) from the members' raw outputs (n, member, head)."""
 
     @abstractmethod
@@ -139,9 +154,9 @@ class YesNo(Output):
             raise ValueError(f"must be 0, 1 or blank, but holds {min(wrong):g}")
         return values
 
-    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+    def decode(self, logits: np.ndarray, measured: Measurements) -> np.ndarray:
         probabilities = np.full((len(logits), MAX_MEMBERS), np.nan, np.float32)
-        probabilities[:, : logits.shape[1]] = self.calibration(logits[..., 0], snr)
+        probabilities[:, : logits.shape[1]] = self.calibration(logits[..., 0], measured.snr)
         return probabilities
 
     def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
@@ -185,7 +200,7 @@ class Category(Output):
             raise ValueError(f"must be one of {', '.join(self.values)} or blank, but holds {min(wrong)}")
         return np.array([self.values.index(each) if each else math.nan for each in text])
 
-    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
+    def decode(self, logits: np.ndarray, measured: Measurements) -> np.ndarray:
         odds = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=float)
         median = np.median(odds / odds.sum(axis=-1, keepdims=True), axis=1)
         return median / median.sum(axis=-1, keepdims=True)
@@ -207,7 +222,7 @@ class Number(Output):
     """A value with a 68% interval.
 
     Each member gives the centre and the log of the scale length of a Laplace distribution, in steps of `scale` from
-    `offset`. The answer is from their medians.
+    `offset`. The answer is from their medians. If it is `logarithmic`, that distribution is of the value's logarithm.
     """
 
     kind: ClassVar[str] = "number"
@@ -215,6 +230,9 @@ class Number(Output):
     unit: str | None = None
     offset: float = 0.0
     scale: float = 1.0
+    logarithmic: bool = False
+    limits: tuple[float, float] | None = None  #: the value and its interval are clipped to these
+    calibration: Calibration = field(default_factory=Calibration)  #: of the log of the scale length
 
     def __post_init__(self) -> None:
         if not (0 < self.scale < math.inf and math.isfinite(self.offset)):
@@ -231,9 +249,25 @@ class Number(Output):
     def parse_labels(self, text: Sequence[str]) -> np.ndarray:
         return label_numbers(text)
 
-    def decode(self, logits: np.ndarray, snr: np.ndarray) -> np.ndarray:
-        centre, log_width = np.median(logits, axis=1).T
-        return self.offset + self.scale * (centre[:, None] + np.outer(_LAPLACE_68 * np.exp(log_width), [0, -1, 1]))
+    def decode(self, logits: np.ndarray, measured: Measurements) -> np.ndarray:
+        centre, log_width = flags.median(logits).T
+        half_width = LAPLACE_68 * np.exp(self.calibration.scaled(log_width[:, None], measured.snr))
+        values = self.offset + self.scale * (centre[:, None] + half_width * [0, -1, 1])
+        if self.logarithmic:
+            values = np.exp(values)
+        return (values.clip(*self.limits) if self.limits else values) * self._units(measured)[:, None]
+
+    def encode(self, values: np.ndarray, measured: Measurements) -> np.ndarray:
+        """The centre that `decode` would turn into each value; NaN where there is none."""
+        values = values / self._units(measured)
+        if self.limits:
+            values = values.clip(*self.limits)
+        if self.logarithmic:
+            values = np.log(np.where(values > 0, values, np.nan))
+        return (values - self.offset) / self.scale
+
+    def _units(self, measured: Measurements) -> np.ndarray:
+        return np.ones(len(measured.snr))
 
     def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
         value, low, high = np.where(trusted, answers.T, np.float32("nan"))
@@ -244,16 +278,112 @@ class Number(Output):
         ]
 
 
+@dataclass(frozen=True, kw_only=True)
+class Size(Number):
+    """A length on the sky. The networks give it in measured half-light radii, to which its `limits` refer.
+
+    Result files hold it in pixels. Catalogues and label tables have it in arcsec.
+    """
+
+    kind: ClassVar[str] = "size"
+
+    def _units(self, measured: Measurements) -> np.ndarray:
+        return measured.radii
+
+
+@dataclass(frozen=True, kw_only=True)
+class Angle(Output):
+    """The direction of an axis, from 0 to 180 degrees: east of north, or with no WCS from +y towards -x.
+
+    Each member gives (cos 2t, sin 2t), where t is the angle from the x axis of the aligned stamp that it sees.
+    """
+
+    kind: ClassVar[str] = "angle"
+
+    @property
+    def heads(self) -> int:
+        return 2
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return ()
+
+    def parse_labels(self, text: Sequence[str]) -> np.ndarray:
+        return label_numbers(text)
+
+    def decode(self, logits: np.ndarray, measured: Measurements) -> np.ndarray:
+        """Angles on the image. `Classifier` turns them to the sky's."""
+        cos, sin = logits.mean(axis=1, dtype=float).T
+        turn = np.arctan2(sin, cos) / 2
+        return axis_angle(*np.einsum("nij,jn->in", measured.axes, [np.cos(turn), np.sin(turn)]))
+
+    def encode(self, angles: np.ndarray, measured: Measurements) -> np.ndarray:
+        """The raw outputs (n, 2) that `decode` would turn into these angles."""
+        along, across = np.einsum("nij,in->jn", measured.axes, axis_vector(angles))
+        return np.column_stack([along**2 - across**2, 2 * along * across])
+
+    def columns(self, answers: np.ndarray, trusted: np.ndarray, members: int) -> list[Column]:
+        return [Column(self.stem, np.where(trusted, answers, np.float32("nan")), "deg", self.description or self.name)]
+
+
+def axis_angle(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The angle of the axis along (x, y), in degrees from +y towards -x: from 0 to 180."""
+    return np.degrees(np.arctan2(-x, y)) % 180
+
+
+def axis_vector(angles: np.ndarray) -> np.ndarray:
+    """The inverse of `axis_angle`, as unit vectors (2, n)."""
+    return np.array([-np.sin(np.radians(angles)), np.cos(np.radians(angles))])
+
+
 LATE_TYPE = YesNo(name="ltg", column="LTG", description="late type", classes=("ETG", "LTG"), flag="both classes")
 EDGE_ON = YesNo(
     name="edge_on", column="EdgeOn", description="edge-on", classes=("not edge-on", "edge-on"), flag="yes only"
 )
 IMPOSTOR = YesNo(name="impostor", description="a star, blank sky or an artefact", sets_status="NOT_A_GALAXY")
 
+T_TYPE = Number(name="ttype", column="T_TYPE", description="T-type", offset=2.0, scale=4.0, limits=(-5.0, 10.0))
+SERSIC_INDEX = Number(
+    name="sersic_n",
+    column="SERSIC_N",
+    description="Sersic index, corrected for seeing",
+    needs_linear_flux=True,
+    offset=0.5,
+    scale=0.7,
+    logarithmic=True,
+    limits=(0.3, 6.5),
+)
+SERSIC_RADIUS = Size(
+    name="re_arcsec",
+    column="SERSIC_RE",
+    description="Half-light radius along the major axis, corrected for seeing",
+    needs_linear_flux=True,
+    scale=0.4,
+    logarithmic=True,
+    limits=(0.02, 10.0),
+)
+AXIS_RATIO = Number(
+    name="axis_ratio",
+    column="AXIS_RATIO",
+    description="Axis ratio, corrected for seeing",
+    offset=0.6,
+    scale=0.2,
+    limits=(0.05, 1.0),
+)
+POSITION_ANGLE = Angle(
+    name="position_angle",
+    column="POSITION_ANGLE",
+    description="Of the major axis: east of north, or with no WCS from +y towards -x",
+)
+
+#: What the best single Sérsic profile would give.
+STRUCTURE = (SERSIC_INDEX, SERSIC_RADIUS, AXIS_RATIO, POSITION_ANGLE)
+STRUCTURE_NAMES = tuple(output.name for output in STRUCTURE)
+
 #: The two classifications of Vega-Ferrero et al. (2021), which every model has.
 SCHEMES = (LATE_TYPE, EDGE_ON)
 
-_KINDS: dict[str, Any] = {each.kind: each for each in (YesNo, Category, Number)}
+_KINDS: dict[str, Any] = {each.kind: each for each in (YesNo, Category, Number, Size, Angle)}
 
 
 def reported(outputs: Sequence[Output]) -> list[Output]:

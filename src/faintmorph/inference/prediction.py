@@ -6,9 +6,10 @@ import numpy as np
 
 from faintmorph.inference import flags
 from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.merging import MergedStamps
 from faintmorph.inference.model import Model, ModelSettings
-from faintmorph.inference.outputs import Column, YesNo, head_slices, reported
-from faintmorph.inference.preprocessing import MergedStamps, preprocess
+from faintmorph.inference.outputs import Column, Measurements, YesNo, head_slices, reported
+from faintmorph.inference.preprocessing import preprocess
 from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL, Status
 
@@ -37,10 +38,13 @@ def _stamp_status(batch: StampBatch, merged: MergedStamps, settings: ModelSettin
     seen = merged.usable.any(axis=1)
     blank = seen & (merged.snr * (1 - merged.surround) < _BLANK_BELOW)
     source = seen & ~blank
+    # Each band's weight is its part of the squared S/N.
+    measured_snr = merged.snr * np.sqrt(merged.band_weights[np.arange(len(batch)), batch.measured_band])
+    too_faint = (merged.snr < settings.min_snr) | (measured_snr < settings.min_measured_snr)
     conditions = {
         Status.CENTRE_MASKED: ~seen,
         Status.BLANK_SKY: blank,
-        Status.OUT_OF_RANGE: source & ((merged.snr < settings.min_snr) | (batch.radii < settings.min_radius_pixels)),
+        Status.OUT_OF_RANGE: source & (too_faint | (batch.radii < settings.min_radius_pixels)),
         Status.CLIPPED: batch.clipped.any(axis=1),
         Status.NEIGHBOUR: source & merged.neighbour,
         Status.MISSING_BAND: seen & ~merged.usable.all(axis=1),
@@ -52,7 +56,7 @@ def _stamp_status(batch: StampBatch, merged: MergedStamps, settings: ModelSettin
 def predict(model: Model, batch: StampBatch) -> np.ndarray:
     """A row of `empty_predictions` for each galaxy. The networks see only those that may be galaxies."""
     settings = model.settings
-    merged, network_input = preprocess(batch, settings.input)
+    merged, network_input, axes = preprocess(batch, settings.input)
     predictions = empty_predictions(settings, len(batch), _stamp_status(batch, merged, settings))
     predictions["radius"] = batch.radii
     predictions["snr"] = np.where(merged.usable.any(axis=1), merged.snr, np.nan)
@@ -66,8 +70,11 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
     if not rows.size:
         return predictions
     logits, heads = model.logits(network_input[rows]), head_slices(settings.outputs)
+    measured = Measurements(merged.snr[rows], batch.radii[rows], axes[rows])
     for output in settings.outputs:
-        answers = output.decode(logits[..., heads[output.name]], merged.snr[rows])
+        answers = output.decode(logits[..., heads[output.name]], measured)
+        if output.needs_linear_flux:
+            answers[batch.from_picture[rows]] = np.nan
         if isinstance(output, YesNo) and output.sets_status:
             applies = flags.median(answers[:, : settings.members]) > output.threshold
             if Status[output.sets_status] == Status.NOT_A_GALAXY:

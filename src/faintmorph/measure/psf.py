@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from faintmorph.measure.moments import Ellipse, fit_core
+from faintmorph.measure.radial import TABLE_RADII, draw_radial
 
 DEFAULT_BETA = 3.0  #: of the Moffat profile that is assumed where only a FWHM is known
 MIN_BETA = 1.1  #: the flux of a Moffat profile diverges as beta falls to 1
 
-_MOFFAT_GAUSSIANS = 40
+_MOFFAT_GAUSSIANS, _CORE_ITERATIONS = 40, 60
 _MIN_LOG_WEIGHT = -25  # keeps products clear of denormal numbers, which are very slow
 _FITTED_SIGMAS = 1.4 ** np.arange(-2, 8)  # in units of the core's sigma
 #: Edges of the rings in which a profile is measured, in the same units: out to about five FWHM.
@@ -42,6 +43,11 @@ def moffat_gaussians(beta: Any) -> tuple[np.ndarray, np.ndarray]:
     return core_squared / (2 * order * np.exp(log_t)), weights / weights.sum(axis=1, keepdims=True)
 
 
+def _gaussian_table(precisions: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    exponents = np.maximum(-0.5 * TABLE_RADII[:, None] ** 2 * precisions, _MIN_LOG_WEIGHT)
+    return (np.exp(exponents) @ heights).astype(np.float32)
+
+
 @dataclass(frozen=True, eq=False)
 class Profile:
     """A round profile of unit flux, in units of the sigma of the Gaussian that best fits its core."""
@@ -49,9 +55,28 @@ class Profile:
     variances: np.ndarray
     fractions: np.ndarray
 
+    @classmethod
+    def of_gaussians(cls, variances: np.ndarray, fractions: np.ndarray) -> "Profile":
+        """The profile of Gaussians with these flux fractions, whose variances are in any unit."""
+        core = float(np.exp(fractions @ np.log(variances)))
+        for _ in range(_CORE_ITERATIONS):  # the window that matches the core is the one that halves its variance
+            windowed = fractions * core / (variances + core)
+            core = 2 * np.average(variances * core / (variances + core), weights=windowed)
+        return cls(variances / core, fractions)
+
     def brightness(self, radius: np.ndarray) -> np.ndarray:
         """The flux in unit area at these radii."""
         return np.exp(-0.5 * radius[..., None] ** 2 / self.variances) @ (self.fractions / (2 * np.pi * self.variances))
+
+    @cached_property
+    def brightness_table(self) -> np.ndarray:
+        """`brightness`, for `draw_radial`."""
+        return _gaussian_table(1 / self.variances, self.fractions / (2 * np.pi * self.variances))
+
+    @cached_property
+    def transfer_table(self) -> np.ndarray:
+        """The Fourier transform, for `draw_radial`."""
+        return _gaussian_table(self.variances, self.fractions)
 
     @cached_property
     def fwhm(self) -> float:
@@ -74,12 +99,8 @@ class Profile:
 @lru_cache
 def moffat_profile(beta: float = DEFAULT_BETA) -> Profile:
     """The Moffat profile of this beta."""
-    variances, fractions = (values[0] for values in moffat_gaussians(beta))
-    core = 0.2
-    for _ in range(40):  # the window that matches the core is the one under which its variance is halved
-        windowed = fractions * core / (variances + core)
-        core = 2 * np.average(variances * core / (variances + core), weights=windowed)
-    return Profile(variances / core, fractions)
+    variances, fractions = moffat_gaussians(beta)
+    return Profile.of_gaussians(variances[0], fractions[0])
 
 
 def fit_profile(radius: np.ndarray, brightness: np.ndarray) -> Profile:
@@ -115,6 +136,17 @@ class Psf(NamedTuple):
     def transformed(self, matrix: np.ndarray) -> "Psf":
         """The PSF on a grid to which `matrix` takes a step on this one."""
         return Psf(self.core.transformed(matrix), self.profile)
+
+    def image(self, axis: np.ndarray) -> np.ndarray:
+        """Its flux in each pixel of the square grid whose float32 offsets from the centre are `axis`."""
+        xx, xy, yy = self.core.covariance
+        area = self.core.sigma**2
+        inverse = (yy / area**2, -xy / area**2, xx / area**2)
+        return draw_radial(self.profile.brightness_table, inverse, axis, axis) / np.float32(area)
+
+    def transfer(self, ky: np.ndarray, kx: np.ndarray) -> np.ndarray:
+        """Its Fourier transform (ky, kx), at float32 frequencies in radians a pixel."""
+        return draw_radial(self.profile.transfer_table, self.core.covariance, ky, kx)
 
     @classmethod
     def moffat(cls, fwhm: float, beta: float = DEFAULT_BETA) -> "Psf":

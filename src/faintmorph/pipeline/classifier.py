@@ -12,14 +12,16 @@ import numpy as np
 
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.resampling import Stamp, middle_of
-from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.batch import PsfDoubt, StampBatch
 from faintmorph.inference.model import Model
+from faintmorph.inference.outputs import Angle
 from faintmorph.inference.prediction import empty_predictions, predict
 from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.seeing import GivenPsf, LocalPsf, Origin, Seeing
 from faintmorph.measure.sources import Source, measure_source, stamp_search_radius
 from faintmorph.pipeline import vetting
+from faintmorph.pipeline.orientation import Orientations
 from faintmorph.pipeline.vetting import Vetting
 
 _BATCH = 64  # galaxies: few enough for their stamps to stay in the processor's cache
@@ -34,6 +36,9 @@ class _Queue:
     stamps: list[list[Stamp]] = field(default_factory=list)
     radii: list[float] = field(default_factory=list)
     psfs: list[list[LocalPsf]] = field(default_factory=list)
+    measured_bands: list[int] = field(default_factory=list)
+    psf_doubts: list[PsfDoubt] = field(default_factory=list)
+    from_picture: list[bool] = field(default_factory=list)
     vettings: list[Vetting] = field(default_factory=list)
 
     def batch(self) -> StampBatch:
@@ -41,9 +46,18 @@ class _Queue:
             self.stamps,
             self.radii,
             psfs=[[local.psf for local in bands] for bands in self.psfs],
+            measured_band=self.measured_bands,
+            psf_doubt=self.psf_doubts,
+            from_picture=self.from_picture,
             status=[each.status for each in self.vettings],
             resolved=[each.resolved for each in self.vettings],
         )
+
+
+def _doubt(local: LocalPsf) -> PsfDoubt:
+    if local.origin == Origin.ASSUMED:
+        return PsfDoubt.ASSUMED
+    return PsfDoubt.SEEN if local.exact else PsfDoubt.STATED
 
 
 class Classifier:
@@ -56,6 +70,7 @@ class Classifier:
         self._model, self._bands, self._given_psf = model, bands, psf
         self._seeing: Seeing | None = None
         self._rows: list[tuple[int, float, float, float, int]] = []
+        self._orientations = Orientations()
         self._queues: dict[int, _Queue] = {}
         self._finished: list[tuple[list[int], np.ndarray]] = []
 
@@ -104,6 +119,10 @@ class Classifier:
         queue.stamps.append(image.cut(source.x, source.y, settings.field * source.radius, settings.size))
         queue.radii.append(source.radius)
         queue.psfs.append(psfs)
+        queue.measured_bands.append(source.band)
+        queue.psf_doubts.append(_doubt(psfs[source.band]))
+        queue.from_picture.append(image.from_picture)
+        self._orientations.add(len(self._rows), image, source.x, source.y)
         queue.vettings.append(vetting.vet(source, psfs[source.band], from_picture=image.from_picture))
         self._rows.append((status, *image.to_file_pixels(x, y), magnitude, origin))
         if len(queue.rows) == _BATCH:
@@ -124,4 +143,7 @@ class Classifier:
         predictions["status"] |= rows["status"]
         for name in ("x", "y", "magnitude", "psf_origin"):
             predictions[name] = rows[name]
+        for output in self._model.settings.outputs:
+            if isinstance(output, Angle):
+                self._orientations.turn_to_sky(predictions["answers"][output.name])
         return predictions

@@ -1,172 +1,147 @@
-"""Training batches for the default recipe: every galaxy is given a fresh size, magnitude, seeing and sky each time.
+"""Training images of labelled galaxies: each is given a fresh size, brightness, seeing and sky every time.
 
-No draw depends on a galaxy's class. Lengths are in pixels, and counts are those of a DES coadd. A pair named _RANGE
-holds the limits of a uniform draw.
+A galaxy from a JPEG or PNG image is shown in two ways. With its own flattened profile it teaches how to classify such
+images. With a true profile (see `with_true_profile`) it teaches how to classify linear flux. Lengths are in pixels.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from faintmorph.images.resampling import cut_stamp
-from faintmorph.inference.batch import StampBatch
-from faintmorph.inference.preprocessing import InputSettings, preprocess
-from faintmorph.measure.sources import measure_band
-from faintmorph.redshifting.des_galaxies import counts
-from faintmorph.redshifting.fourier import Camera, noise_field, transform
-from faintmorph.redshifting.noise import Noise
+from faintmorph.images.resampling import middle_of
+from faintmorph.inference.batch import PsfDoubt
+from faintmorph.inference.outputs import LATE_TYPE, SERSIC_RADIUS, STRUCTURE_NAMES, T_TYPE
+from faintmorph.measure.psf import Psf
+from faintmorph.redshifting.fourier import Camera, transform
 from faintmorph.redshifting.psf import SEEING_BETA, Moffat
 from faintmorph.samples import templates
-from faintmorph.samples.neighbours import draw_neighbours
-from faintmorph.training.damage import Scene, draw_artefact, vary_observed, vary_stretch, with_catalogue_errors
-from faintmorph.training.faint_conditions import FaintConditions, Subject, draw_conditions
+from faintmorph.samples.labels import Labels
+from faintmorph.samples.population import ALL_TTYPES
+from faintmorph.samples.true_profiles import with_true_profile
+from faintmorph.training.damage import vary_observed, vary_stretch
+from faintmorph.training.faint_conditions import FaintConditions, draw_conditions
+from faintmorph.training.mock_subjects import structure_truth
+from faintmorph.training.psf_draws import ToldPsf, as_told, draw_beta
+from faintmorph.training.scenes import Scene, Subject, canvas_for, measured, seen_radius
 
-IMPOSTOR_FRACTION = 0.06
+# Of the images of a JPEG's galaxy, these fractions have a true profile.
+_TRUE_WHEN_OBSERVED, _TRUE_WHEN_FAINT = 0.25, 0.75
+_PICTURE_UNTOLD_FRACTION = 0.12  # so that real arms are also seen on what the networks take for linear flux
 
-# Most copies are small, and are quicker to make on a small canvas.
-_SMALL_CANVAS, _LARGE_CANVAS = 64, 104
-_LARGE_CANVAS_FROM_RADIUS = 4.3
-#: The most that a template's shrunken seeing is taken to be, over the copy's, so that no copy is sharpened.
+#: A template's own FWHM over its radius, by stretch. Galaxy Zoo's galaxies are smaller than those of most samples.
+_TEMPLATE_SEEING_RANGES = {"sdss": (0.22, 0.42), "legacy": (0.3, 0.55), "efigi": (0.2, 0.28)}
+#: The most that a template's shrunken seeing may be, over the copy's.
 _LARGEST_SEEING_RATIO = 0.65
-_PSF_RADIUS_PER_FWHM = 0.6  # about the half-light radius of a Moffat profile
-_LOG10_ARTEFACT_SNR_RANGE = (1, 3)
+_SHARPEST_COPY = 2.3  # FWHM; an undersampled copy takes nine times as long to make
+_CANVAS_RADII = 12
+_LOG_ASSUMED_FWHM_SCATTER = 0.3  # the same galaxy may come in an image of other pixels
 
-# A catalogue's radius for something that is not a galaxy means little, so it is often drawn and not measured.
-_MEASURED_STAR_FRACTION = 0.6
-_IMPOSTOR_RADIUS_RANGE = (2.5, 6)
-_FAILED_BELOW_RADIUS, _FALLBACK_RADIUS = 1.5, 3.0  # a smaller radius than any seeing allows is a failed measurement
-_CANVAS_PER_LARGEST_RADIUS = 6  # so that a radius that a neighbour has inflated still leaves some sky
-
-# The networks are told how many pixels a galaxy's radius spans.
-_SHRINKAGE_RANGE = (0.65, 2)  # a galaxy's radius in its own image, over its template's
-_FINER_PIXELS_FRACTION = 0.07  # surveys that sample their seeing with more pixels than is usual
-_FINER_PIXELS_RANGE = (1, 2.5)
+_NO_STRUCTURE = dict.fromkeys(STRUCTURE_NAMES, math.nan)
+_NO_TYPE = {LATE_TYPE.name: math.nan, T_TYPE.name: math.nan}
 
 
-class AugmentedBatch(NamedTuple):
-    """One row for each galaxy."""
+class Original(NamedTuple):
+    """A template, ready to be shown or copied."""
 
-    network_input: np.ndarray
-    faint: np.ndarray  #: a faint copy, not the galaxy as observed
-    impostor: np.ndarray  #: swapped for a star, blank sky or an artefact
-    snr: np.ndarray
+    pixels: np.ndarray
+    fwhm: float
+    truth: dict[str, float]  #: as for `Scene`
+    flattened: bool  #: it has the profile of a JPEG or PNG image
 
 
-def _noiseless_copies(images: np.ndarray, conditions: FaintConditions, side: int, device: torch.device) -> np.ndarray:
+def _ttype_range(labels: Labels, row: int) -> tuple[float, float]:
+    """The T-types that a galaxy's labels allow."""
+    if math.isfinite(ttype := labels.ttype[row]):
+        return ttype, ttype
+    late = labels.targets[LATE_TYPE.name][row]
+    if math.isnan(late):
+        return ALL_TTYPES
+    return (1, ALL_TTYPES[1]) if late else (ALL_TTYPES[0], -1)
+
+
+def draw_original(
+    template: np.ndarray, labels: Labels, row: int, true_fraction: float, rng: np.random.Generator
+) -> Original:
+    """The template of this row of the labels. One from a JPEG gets a true profile, with the chance `true_fraction`."""
+    pixels, stretch = template["pixels"].astype(np.float32), labels.stretch[row]
+    if not stretch:
+        radius_arcsec = labels.targets[SERSIC_RADIUS.name][row] if SERSIC_RADIUS.name in labels.targets else math.nan
+        return Original(
+            pixels, float(template["fwhm"]), {SERSIC_RADIUS.name: radius_arcsec / template["pixel_scale_arcsec"]}, False
+        )
+    fwhm = templates.RADIUS * rng.uniform(*_TEMPLATE_SEEING_RANGES.get(stretch, _TEMPLATE_SEEING_RANGES["efigi"]))
+    pixels = vary_stretch(pixels, rng)
+    if rng.random() >= true_fraction:
+        return Original(pixels, fwhm, _NO_STRUCTURE, True)
+    true = with_true_profile(pixels, fwhm, _ttype_range(labels, row), rng)
+    return Original(true.pixels, fwhm, structure_truth(true.galaxy, true.radius), False)
+
+
+def as_observed(
+    template: np.ndarray, labels: Labels, row: int, rng: np.random.Generator, *, true_profiles: bool
+) -> Scene:
+    """A galaxy at its own resolution and depth, turned at random."""
+    original = draw_original(template, labels, row, _TRUE_WHEN_OBSERVED if true_profiles else 0, rng)
+    true_profile = bool(labels.stretch[row]) and not original.flattened
+    image = vary_observed(original.pixels, rng, true_profile=true_profile)
+    told = as_told(Psf.moffat(original.fwhm), rng)
+    if not (true_profile or template["psf_known"]):
+        fwhm = float(template["fwhm"]) * math.exp(rng.normal(0, _LOG_ASSUMED_FWHM_SCATTER))
+        told = ToldPsf(Psf.moffat(fwhm), PsfDoubt.ASSUMED)
+    from_picture = original.flattened and rng.random() >= _PICTURE_UNTOLD_FRACTION
+    scene = Scene(image, *middle_of(image.shape), templates.RADIUS, told, original.truth, from_picture)
+    return measured(scene, rng) if true_profile else scene
+
+
+def _copy_conditions(original: Original, rng: np.random.Generator) -> FaintConditions:
+    """A template can be neither enlarged nor sharpened."""
+    conditions = draw_conditions(templates.RADIUS, rng)
+    fwhm = max(conditions.fwhm, _SHARPEST_COPY)
+    largest = _LARGEST_SEEING_RATIO * fwhm * templates.RADIUS / original.fwhm
+    return conditions._replace(fwhm=fwhm, radius=min(conditions.radius, largest))
+
+
+def _noiseless_copies(
+    originals: Sequence[Original],
+    conditions: Sequence[FaintConditions],
+    betas: np.ndarray,
+    side: int,
+    device: torch.device,
+) -> np.ndarray:
     """The templates at their new size and seeing, with unit flux."""
-    sharpest = _LARGEST_SEEING_RATIO * conditions.fwhm / conditions.radius
-    template_fwhm = np.minimum(conditions.template_seeing, sharpest) * templates.RADIUS
+    images = np.nan_to_num(np.array([original.pixels for original in originals]), copy=False)
+    shrink = np.array([each.radius for each in conditions]) / templates.RADIUS
+    fwhm = np.array([each.fwhm for each in conditions])
+    template_fwhm = np.array([original.fwhm for original in originals])
     on_cpu = device.type == "cpu"
     copies = transform(
         images if on_cpu else torch.from_numpy(images).to(device),
-        shrink=conditions.radius / templates.RADIUS,
+        shrink=shrink,
         gain=1 / templates.FLUX,
         source=Camera(Moffat(template_fwhm, SEEING_BETA), 1.0),
-        target=Camera(Moffat(conditions.fwhm, conditions.beta), 1.0),
+        target=Camera(Moffat(fwhm, betas), 1.0),
         shape=(side, side),
     )
     return copies if on_cpu else copies.cpu().numpy()
 
 
-def _catalogue_radius(image: np.ndarray, subject: Subject, rng: np.random.Generator) -> float:
-    """The central source's half-light radius, measured after the simulation as a catalogue's would be."""
-    centre = (len(image) - 1) / 2
-    if subject == Subject.GALAXY or (subject == Subject.STAR and rng.random() < _MEASURED_STAR_FRACTION):
-        radius = measure_band(image, (centre, centre)).radius
-    else:
-        radius = rng.uniform(*_IMPOSTOR_RADIUS_RANGE)
-    if radius > _FAILED_BELOW_RADIUS:
-        return min(radius, len(image) / _CANVAS_PER_LARGEST_RADIUS)
-    return _FALLBACK_RADIUS
-
-
-def _scenes_on_canvas(
-    copies: np.ndarray, conditions: FaintConditions, neighbour_pool: np.ndarray, rng: np.random.Generator
-) -> list[Scene]:
-    """Noiseless copies of one size, each at its magnitude, with noise and neighbours."""
-    side, scenes = copies.shape[-1], []
-    skies = noise_field(Noise(conditions.sky_sigma, conditions.correlation), copies.shape, rng)
-    for row, (copy, sky) in enumerate(zip(copies, skies, strict=True)):
-        subject, magnitude, sky_sigma = conditions.subject[row], conditions.magnitude[row], conditions.sky_sigma[row]
-        image = np.ascontiguousarray(sky)
-        if subject == Subject.ARTEFACT:
-            image += draw_artefact(side, rng) * np.float32(sky_sigma * 10 ** rng.uniform(*_LOG10_ARTEFACT_SNR_RANGE))
-        elif subject != Subject.BLANK_SKY:
-            image += copy * np.float32(counts(magnitude))
-        radius_after_seeing = math.hypot(conditions.radius[row], _PSF_RADIUS_PER_FWHM * conditions.fwhm[row])
-        image += draw_neighbours(side, neighbour_pool, radius_after_seeing, magnitude, rng)
-        scenes.append(Scene.centred(image, _catalogue_radius(image, subject, rng)))
-    return scenes
-
-
-def _faint_scenes(
-    images: np.ndarray, conditions: FaintConditions, rng: np.random.Generator, device: torch.device
-) -> list[Scene]:
-    """A faint scene for each template. The neighbours in all of them are copies from the first canvas."""
-    scenes: dict[int, Scene] = {}
-    neighbour_pool = None
-    large = conditions.radius >= _LARGE_CANVAS_FROM_RADIUS
-    for side, rows in ((_SMALL_CANVAS, np.flatnonzero(~large)), (_LARGE_CANVAS, np.flatnonzero(large))):
-        if not rows.size:
-            continue
-        copies = _noiseless_copies(images[rows], conditions[rows], side, device)
-        if neighbour_pool is None:
-            neighbour_pool = copies
-        scenes.update(zip(rows.tolist(), _scenes_on_canvas(copies, conditions[rows], neighbour_pool, rng), strict=True))
-    return [scenes[row] for row in range(len(images))]
-
-
-def _stamp_batch(scenes: list[Scene], radii: np.ndarray, settings: InputSettings) -> StampBatch:
-    """Each scene cut by its own radius. `radii` are those that the networks are told."""
-    stamps = [[cut_stamp(each.image, each.x, each.y, settings.field * each.radius, settings.size)] for each in scenes]
-    return StampBatch.of(stamps, radii)
-
-
-def draw_batch(
-    images: np.ndarray,
-    stretches: np.ndarray,
-    *,
-    faint_fraction: float,
-    settings: InputSettings,
-    rng: np.random.Generator,
-    device: torch.device,
-    damage: bool = True,
-) -> AugmentedBatch:
-    """Fresh network input for templates (n, y, x), of which about `faint_fraction` become faint copies.
-
-    `stretches` names the display stretch of each template's image, and is "" for linear flux. Without `damage`, as
-    in validation, there are no impostors, flips or errors, which serve only to harden the networks.
-    """
-    count = len(images)
-    images = images.astype(np.float32)
-    if damage:
-        for row in np.flatnonzero(stretches != ""):
-            images[row] = vary_stretch(images[row], rng)
-    impostor = rng.random(count) < (IMPOSTOR_FRACTION if damage else 0)
-    faint = (rng.random(count) < faint_fraction) | impostor
-    conditions = draw_conditions(stretches[faint], impostor[faint], rng)
-    faint_scenes = iter(_faint_scenes(np.nan_to_num(images[faint]), conditions, rng, device))
-
-    scenes = []
-    for image, is_faint in zip(images, faint, strict=True):
-        if is_faint:
-            scene = next(faint_scenes)
-        else:
-            scene = Scene.centred(vary_observed(image, rng) if damage else image, templates.RADIUS)
-        scenes.append(with_catalogue_errors(scene, rng) if damage else scene)
-
-    radii = np.array([scene.radius for scene in scenes])
-    if damage:
-        radii[~faint] *= rng.uniform(*_SHRINKAGE_RANGE, np.count_nonzero(~faint))
-        finer = rng.random(count) < _FINER_PIXELS_FRACTION
-        radii *= np.where(finer, rng.uniform(*_FINER_PIXELS_RANGE, count), 1)
-    else:
-        radii[~faint] *= max(_SHRINKAGE_RANGE)
-    merged, network_input = preprocess(_stamp_batch(scenes, radii, settings), settings)
-    if damage:
-        for axis in (-1, -2):
-            flipped = rng.random(count) < 0.5
-            network_input[flipped] = np.flip(network_input[flipped], axis)
-    return AugmentedBatch(network_input, faint, impostor, merged.snr)
+def faint_copies(stored: np.ndarray, labels: Labels, rng: np.random.Generator, device: torch.device) -> list[Subject]:
+    """A copy of each of these templates, made by the method of Vega-Ferrero et al. (2021)."""
+    originals = [draw_original(template, labels, row, _TRUE_WHEN_FAINT, rng) for row, template in enumerate(stored)]
+    conditions = [_copy_conditions(original, rng) for original in originals]
+    betas = np.array([draw_beta(rng) for _ in originals])
+    sides = np.array([canvas_for(_CANVAS_RADII * seen_radius(each)) for each in conditions])
+    subjects: dict[int, Subject] = {}
+    for side in sorted(set(sides.tolist())):
+        rows = np.flatnonzero(sides == side).tolist()
+        chosen = [originals[row] for row in rows]
+        copies = _noiseless_copies(chosen, [conditions[row] for row in rows], betas[rows], side, device)
+        for row, original, copy in zip(rows, chosen, copies, strict=True):
+            radius = original.truth[SERSIC_RADIUS.name] * conditions[row].radius / templates.RADIUS
+            # With no arms to be seen, a flattened profile would teach that an early type looks like a spiral.
+            truth = original.truth | {SERSIC_RADIUS.name: radius} | (_NO_TYPE if original.flattened else {})
+            subjects[row] = Subject(copy, Psf.moffat(conditions[row].fwhm, betas[row]), conditions[row], truth)
+    return [subjects[row] for row in range(len(originals))]

@@ -1,16 +1,17 @@
-"""Making probabilities mean what they say at each S/N, from galaxies that each member was not trained on."""
+"""Making probabilities and intervals mean what they say at each S/N, from galaxies that a member never saw."""
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from faintmorph.inference.outputs import Calibration
+from faintmorph.inference.outputs import LAPLACE_68, ONE_SIGMA, Calibration
 
 SNR_KNOTS = [25.0, 70.0, 200.0, 500.0]
 
 _PRIOR_WEIGHT = 20.0  # about as strong as this many galaxies at each knot, so that a small sample changes little
 _SLOPE_BOUNDS = (0.05, 5.0)  # above 0, so that calibration never reverses the order of two galaxies
 _INTERCEPT_BOUNDS = (-5.0, 5.0)
+_FEWEST_FOR_A_WIDTH = 50
 
 
 def _penalised_loss(
@@ -39,3 +40,17 @@ def fit_calibration(
     fit = minimize(_penalised_loss, start, (design, truth, weights, start), jac=True, method="L-BFGS-B", bounds=bounds)
     slope, intercept = fit.x.round(4).reshape(2, -1)
     return Calibration(SNR_KNOTS, slope.tolist(), intercept.tolist())
+
+
+def fit_widths(errors: np.ndarray, snr: np.ndarray, prior: Calibration) -> Calibration:
+    """The calibration of a log width that puts 68% of these errors, which are in raw widths, inside the interval.
+
+    Each knot takes the galaxies nearest to it in S/N. One that has too few keeps the value of `prior`.
+    """
+    knots = np.log(SNR_KNOTS)
+    nearest = np.abs(np.log(np.maximum(snr, 1e-3))[:, None] - knots).argmin(axis=1)
+    intercept = np.interp(knots, np.log(prior.snr), prior.intercept)
+    for knot in range(len(knots)):
+        if len(own := errors[nearest == knot]) >= _FEWEST_FOR_A_WIDTH:
+            intercept[knot] = np.log(max(np.quantile(own, ONE_SIGMA), 1e-6) / LAPLACE_68)
+    return Calibration(SNR_KNOTS, [1.0] * len(knots), intercept.clip(*_INTERCEPT_BOUNDS).round(4).tolist())

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import EDGE_ON, IMPOSTOR, LATE_TYPE, Output
+from faintmorph.inference.outputs import EDGE_ON, IMPOSTOR, LATE_TYPE, STRUCTURE, T_TYPE, Output
 from faintmorph.runtime.errors import SettingError, require_choice
 from faintmorph.samples.folds import FOLDS
 
-DEFAULT_OUTPUTS: tuple[Output, ...] = (LATE_TYPE, EDGE_ON, IMPOSTOR)
+CLASSES_ONLY: tuple[Output, ...] = (LATE_TYPE, EDGE_ON, IMPOSTOR)
+DEFAULT_OUTPUTS: tuple[Output, ...] = (*CLASSES_ONLY, T_TYPE, *STRUCTURE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +33,12 @@ class TrainingOptions:
         limits = [limit for limit in (self.steps, self.minutes) if limit is not None]
         if not 1 <= self.folds <= FOLDS or self.seed < 0 or any(limit <= 0 for limit in limits):
             raise SettingError(f"folds must be from 1 to {FOLDS}, steps and minutes above 0, and the seed 0 or more")
+
+    def default_outputs(self) -> tuple[Output, ...]:
+        """The parent's outputs, or else all that the recipe can teach. Structure is learnt from faint mocks."""
+        if self.parent:
+            return tuple(self.parent.settings.outputs)
+        return DEFAULT_OUTPUTS if self.recipe == "default" and self.faint else CLASSES_ONLY
 
     def recorded(self) -> dict[str, Any]:
         """The options that the weights depend on, as model.json and the work folder record them."""

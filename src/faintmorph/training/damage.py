@@ -30,28 +30,23 @@ _TRAIL_BLUR_RANGE = (0.3, 2.2)
 _COSMIC_RAY_HALF_LENGTH_RANGE = (0, 6)
 _COSMIC_RAY_BLUR = 0.35  # far sharper than any seeing
 
-# A catalogue's errors. The centre's are in half-light radii, as are the distances to an image's edge.
-_LOG_RADIUS_BIAS, _LOG_RADIUS_SCATTER = 0.03, 0.09
-_CENTRE_SCATTER = 0.07
+# A galaxy is measured in one band, with more noise than in all. The centre's errors are in half-light radii,
+# as are the distances to an image's edge.
+_LOG_RADIUS_SCATTER = 0.06
+_CENTRE_SCATTER = 0.04
 _SMALL_CUTOUT_FRACTION = 0.1
 _SMALL_CUTOUT_HALF_SIDE_RANGE = (2.4, 5)
 _TILE_EDGE_FRACTION = 0.03
 _TILE_EDGE_DISTANCE_RANGE = (1.2, 5)
 
 
-class Scene(NamedTuple):
-    """An image, with the position and half-light radius that a catalogue would give for its source."""
+class Cutting(NamedTuple):
+    """An image, and the position and half-light radius that its stamp is to be cut by."""
 
     image: np.ndarray
     x: float
     y: float
     radius: float
-
-    @classmethod
-    def centred(cls, image: np.ndarray, radius: float) -> "Scene":
-        """The scene of a square image whose source is at its centre."""
-        centre = (len(image) - 1) / 2
-        return cls(image, centre, centre, radius)
 
 
 def vary_stretch(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -59,16 +54,19 @@ def vary_stretch(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return template * (np.abs(template) + _STRETCH_SOFTENING) ** np.float32(rng.uniform(*_STRETCH_POWER_RANGE))
 
 
-def vary_observed(template: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The template rotated and slightly sheared, sometimes with a burnt-out core, and sometimes noisier."""
+def vary_observed(template: np.ndarray, rng: np.random.Generator, *, true_profile: bool) -> np.ndarray:
+    """The template rotated and slightly sheared, sometimes with a burnt-out core, and sometimes noisier.
+
+    One that was given a `true_profile` keeps its core, and always needs noise, since its outskirts may have none.
+    """
     g1, g2 = rng.normal(0, _SHEAR_SCATTER, 2)
     rotation = cv2.getRotationMatrix2D((0, 0), rng.uniform(0, 360), 1)[:, :2]
     image = warp(template, rotation @ [[1 + g1, g2], [g2, 1 - g1]], templates.SIDE, fill=math.nan)
-    if rng.random() < _BURNT_CORE_FRACTION:
+    if not true_profile and rng.random() < _BURNT_CORE_FRACTION:
         ceiling = np.float32(rng.uniform(*_CEILING_RANGE))
         burnt = ceiling * (1 + _SLOPE_ABOVE_CEILING * np.log(np.maximum(image / ceiling, 1)))
         image = np.where(image > ceiling, burnt, image)
-    if rng.random() < _NOISIER_FRACTION:
+    if true_profile or rng.random() < _NOISIER_FRACTION:
         image += rng.standard_normal(image.shape, np.float32) * np.float32(10 ** rng.uniform(*_LOG10_NOISE_RANGE))
     return image
 
@@ -89,16 +87,15 @@ def draw_artefact(side: int, rng: np.random.Generator) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), blur)
 
 
-def with_catalogue_errors(scene: Scene, rng: np.random.Generator) -> Scene:
-    """A centred scene with errors in its radius and position, and at times with less sky than a stamp needs."""
-    image, centre = scene.image, scene.x
-    radius = scene.radius * math.exp(rng.normal(_LOG_RADIUS_BIAS, _LOG_RADIUS_SCATTER))
-    x, y = centre + rng.normal(0, _CENTRE_SCATTER * radius, 2)
-    clipping = rng.random()
+def with_measuring_errors(image: np.ndarray, x: float, y: float, radius: float, rng: np.random.Generator) -> Cutting:
+    """A source with errors in its radius and position, and at times with less sky around it than a stamp needs."""
+    radius *= math.exp(rng.normal(0, _LOG_RADIUS_SCATTER))
+    x, y = rng.normal((x, y), _CENTRE_SCATTER * radius)
+    clipping, centre = rng.random(), (len(image) - 1) / 2
     if clipping < _SMALL_CUTOUT_FRACTION:
         margin = max(0, round(centre - radius * rng.uniform(*_SMALL_CUTOUT_HALF_SIDE_RANGE)))
         kept = slice(margin, len(image) - margin)
-        return Scene(image[kept, kept], x - margin, y - margin, radius)
+        return Cutting(image[kept, kept], x - margin, y - margin, radius)
     if clipping < _SMALL_CUTOUT_FRACTION + _TILE_EDGE_FRACTION:
         image = image[: round(centre + radius * rng.uniform(*_TILE_EDGE_DISTANCE_RANGE))]
-    return Scene(image, x, y, radius)
+    return Cutting(image, x, y, radius)

@@ -15,14 +15,14 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import templates
 from faintmorph.samples.labels import Labels
-from faintmorph.training.networks import Ensemble, Member
+from faintmorph.training.networks import AlignedMember, Ensemble, Member
 from faintmorph.training.objectives import Objectives
 from faintmorph.training.optimiser import ConvMuon
 from faintmorph.training.sampling import StepBatch, StepBatches, weigh_sample
 from faintmorph.training.validation import validated_settings
 from faintmorph.training.workspace import TrainingRun
 
-STEPS, ADAPTING_STEPS = 7000, 250
+STEPS, ADAPTING_STEPS = 14000, 250
 
 _MUON_RATE, _MUON_WEIGHT_DECAY, _ADAM_RATE = 0.02, 0.03, 4e-3
 _ADAPTING_RATE_FACTOR = 0.1
@@ -38,7 +38,8 @@ def _initial_ensemble(run: TrainingRun, objectives: Objectives) -> Ensemble:
     parent = run.options.parent
     torch.manual_seed(run.options.seed)
     members = parent.settings.members if parent else run.options.folds
-    ensemble = Ensemble([[Member(objectives.heads)] for _ in range(members)], objectives.declared_heads)
+    network = AlignedMember if parent and not parent.settings.input.has_psf else Member
+    ensemble = Ensemble([[network(objectives.heads)] for _ in range(members)], objectives.declared_heads)
     if parent:
         try:
             ensemble.load_state_dict(load_file(parent.folder / WEIGHTS_FILE))
@@ -75,7 +76,7 @@ def _accumulate_gradients(
         rows = batch.folds != fold
         if rows.sum() < _FEWEST_ROWS:
             continue
-        images = batch.network_input[rows].contiguous(memory_format=torch.channels_last)
+        images = batch.network_input[rows]
         targets, weights = batch.targets[rows], batch.weights[rows]
         if teacher is not None:
             with torch.no_grad():
@@ -124,8 +125,9 @@ def train_default(labels: Labels, run: TrainingRun, outputs: Sequence[Output]) -
     """Train a model with these outputs, on galaxies that are all outside the test fifth."""
     options, objectives = run.options, Objectives(outputs)
     ensemble = _initial_ensemble(run, objectives)
-    images = run.cached_images("templates", labels, (templates.SIDE, templates.SIDE), _load_templates)
-    sample = weigh_sample(labels, images, objectives)
+    sample = weigh_sample(
+        labels, run.cached_images("templates", labels, templates.TEMPLATE, _load_templates), objectives
+    )
     # Making a batch costs about as much as learning from it, so the cores are split, unless a GPU learns.
     loaders = min(run.cores // 2 if run.device.type == "cpu" else run.cores - 1, _MOST_LOADERS)
     torch.set_num_threads(max(1, run.cores - loaders))

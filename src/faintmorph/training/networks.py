@@ -1,7 +1,15 @@
 """The networks: the default recipe's small many-headed member, and that of Vega-Ferrero et al. (2021)."""
 
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
 import torch
 from torch import nn
+
+from faintmorph.inference.preprocessing import PLANES
+from faintmorph.inference.profiles import PROFILE_NUMBERS
+
+_SIDE, _WIDTH = 32, 128
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -21,11 +29,57 @@ class _Stage(nn.Module):
         return torch.relu_(x + self.refine(x))
 
 
-class Member(nn.Sequential):
-    """Five planes of 32 x 32 to `heads` raw outputs, in 4.1 million multiply-adds.
+def _learning_precision(network: nn.Module, device: torch.device) -> AbstractContextManager[Any]:
+    """Half precision while a network learns, on a device that has instructions for it. Predictions are in single."""
+    if not network.training:
+        return nullcontext()
+    if device.type == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return torch.autocast(device.type, torch.bfloat16) if native else nullcontext()
 
-    The galaxy is centred and aligned, so position matters, and the last feature map is flattened, not pooled.
+
+def _dense(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU())
+
+
+class Member(nn.Module):
+    """The input "with PSF" to `heads` raw outputs, in 2.8 million multiply-adds.
+
+    Convolutions read the planes, for arms, dust and neighbours. Dense layers read the folded profiles, and then join
+    the two.
     """
+
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.planes = nn.Sequential(
+            _Stage(PLANES, 16, 4),
+            _Stage(16, 32, 3),
+            _Stage(32, 64, 3),
+            nn.AvgPool2d(_SIDE // 8),
+            nn.Flatten(),
+            _dense(64, 64),
+        )
+        self.profiles = nn.Sequential(
+            nn.BatchNorm1d(PROFILE_NUMBERS), _dense(PROFILE_NUMBERS, _WIDTH), _dense(_WIDTH, _WIDTH)
+        )
+        self.joint = _dense(64 + _WIDTH, _WIDTH)
+        self.refine = _dense(_WIDTH, _WIDTH)
+        self.output_layer = nn.Linear(_WIDTH, heads)
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        images = rows[:, :-PROFILE_NUMBERS].reshape(-1, PLANES, _SIDE, _SIDE)
+        if self.training:  # convolutions learn much faster in this layout
+            images = images.contiguous(memory_format=torch.channels_last)
+        with _learning_precision(self, rows.device):
+            seen = self.planes(images)
+        joint = self.joint(torch.cat([seen.float(), self.profiles(rows[:, -PROFILE_NUMBERS:])], 1))
+        return self.output_layer(joint + self.refine(joint))
+
+
+class AlignedMember(nn.Sequential):
+    """The member of a stored model whose input is "aligned": five planes of 32 x 32, with no PSF."""
 
     def __init__(self, heads: int) -> None:
         super().__init__(
@@ -60,6 +114,10 @@ class PaperNetwork(nn.Sequential):
             if isinstance(layer, nn.Conv2d | nn.Linear):  # Keras's defaults
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        with _learning_precision(self, input.device):
+            return super().forward(input).float()
 
 
 class Ensemble(nn.Module):

@@ -66,8 +66,7 @@ def _network_input(galaxy: MultibandImage) -> np.ndarray:
     if not source.found:
         return np.full(SETTINGS.shape, np.nan)
     stamps = galaxy.cut(source.x, source.y, SETTINGS.field * source.radius, SETTINGS.size)
-    _, network_input = preprocess(StampBatch.of([stamps], [source.radius]), SETTINGS)
-    return network_input[0]
+    return preprocess(StampBatch.of([stamps], [source.radius]), SETTINGS).network_input[0]
 
 
 def _prepare_copies(labels: Labels, first_row: int, *, seed: int) -> np.ndarray:
@@ -266,7 +265,8 @@ def train_paper(labels: Labels, run: TrainingRun) -> tuple[Ensemble, ModelSettin
     """Train a network for each scheme and fold, on galaxies that are all outside the test fifth."""
     options = run.options
     prepare = partial(_prepare_copies, seed=options.seed)
-    images = run.cached_images("copies", labels, (_COPIES, *SETTINGS.shape), prepare).reshape(-1, *SETTINGS.shape)
+    copies = np.dtype((np.float16, (_COPIES, *SETTINGS.shape)))
+    images = run.cached_images("copies", labels, copies, prepare).reshape(-1, *SETTINGS.shape)
     torch.set_num_threads(run.cores)
     members: list[list[torch.nn.Module]] = [[] for _ in range(options.folds)]
     outputs: list[Output] = []

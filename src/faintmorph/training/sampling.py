@@ -1,5 +1,6 @@
 """Which galaxies the default recipe draws at each step, and how much each of their labels counts."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,30 +8,52 @@ import numpy as np
 import torch
 
 from faintmorph.evaluation.metrics import balanced_weights
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE
-from faintmorph.inference.preprocessing import InputSettings
+from faintmorph.images.resampling import cut_stamp
+from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, STRUCTURE_NAMES, T_TYPE, Angle, Measurements, Size
+from faintmorph.inference.preprocessing import InputSettings, preprocess
 from faintmorph.runtime.errors import InputError
-from faintmorph.samples import templates
+from faintmorph.samples.folds import FOLDS
 from faintmorph.samples.labels import Labels
-from faintmorph.training.augmentation import AugmentedBatch, draw_batch
+from faintmorph.samples.population import population
+from faintmorph.training.augmentation import as_observed, faint_copies
 from faintmorph.training.configuration import TrainingOptions
-from faintmorph.training.objectives import ImpostorObjective, Objectives
+from faintmorph.training.damage import Cutting, with_measuring_errors
+from faintmorph.training.mock_subjects import draw_impostor, draw_mock, neighbour_pool
+from faintmorph.training.objectives import ASK_TEACHER, Objective, Objectives, equal_classes
+from faintmorph.training.scenes import Scene, observe
 
 BATCH = 160
 
-_FAINT_FRACTION = 0.68
+
+class Mix(NamedTuple):
+    """How many images of each kind a batch has, in this order."""
+
+    observed: int  #: labelled galaxies as they are
+    copies: int  #: faint copies of labelled galaxies
+    mocks: int
+    impostors: int
+
+
+_MIX = Mix(observed=62, copies=32, mocks=60, impostors=6)
+_ADAPTING_MIX = Mix(observed=48, copies=72, mocks=32, impostors=8)
+_BRIGHT_MIX = Mix(observed=152, copies=0, mocks=0, impostors=8)
 
 # A galaxy's chance of being drawn. The powers go part of the way to equal classes and to equal tables.
 _CLASS_BALANCE_POWER = 0.7
 _TABLE_SIZE_POWER = 0.7
 _UNTYPED_CHANCE = 0.6  # beside about 1 for a galaxy that is labelled early or late
 _EDGE_ON_BOOST = 1.5  # edge-on galaxies are rare
+_TTYPE_BOOST = 1.8  # a T-type says more than a class
 _MOCK_TABLE_CHANCE = 0.5
 
-# Further weights on the label `ltg`. A faint galaxy's class rests on its profile.
-_OBSERVED_WITHOUT_TTYPE = 1.5  # makes up for the T-type that a real galaxy cannot teach
-_FAINT_MOCK = 2.5  # mock profiles are exact
-_FAINT_LEGACY_STRETCH = 0.2  # that stretch flattens or burns out cores
+# Further weights.
+_MOCK_TTYPE = 0.15  # a mock's T-type is only roughly related to its knots and its bulge
+_OBSERVED_TYPE = 1.5  # arms and dust take longer to learn than a profile does
+_COPY_TTYPE = 0.4  # a faint copy shows little of its T-type
+_LABELLED_STRUCTURE = 0.4  # a real galaxy's structure is known less exactly than a mock's
+#: A well-resolved galaxy's type is for real arms and dust to teach. These are a mock's weights, by radius over FWHM.
+_MOCK_TYPE_BY_SIZE = ([1.8, 4.0], [1.3, 0.35])
 
 
 @dataclass(frozen=True)
@@ -39,12 +62,10 @@ class TrainingSample:
 
     labels: Labels
     objectives: Objectives
-    templates: np.ndarray  #: (galaxy, y, x)
+    templates: np.ndarray  #: a `TEMPLATE` for each galaxy
     chance: np.ndarray  #: of being drawn; 0 for a file that shows no galaxy
-    targets: np.ndarray  #: (galaxy, head)
-    weights: np.ndarray  #: (galaxy, objective); 0 where there is no label
-    observed_type_weight: np.ndarray  #: a further weight on `ltg`, where the galaxy is shown as observed
-    faint_type_weight: np.ndarray  #: the same, for a faint copy
+    values: np.ndarray  #: (galaxy, objective): the labels, with NaN for none
+    balance: np.ndarray  #: (galaxy, objective): the weights that make the classes equal
 
 
 def _chances_within(table: Labels) -> np.ndarray:
@@ -57,16 +78,26 @@ def _chances_within(table: Labels) -> np.ndarray:
     total = len(table) ** _TABLE_SIZE_POWER
     if table.mock.all():
         total *= _MOCK_TABLE_CHANCE
+    elif np.isfinite(table.ttype).any():
+        total *= _TTYPE_BOOST
     return chance * (total / chance.sum())
 
 
-def weigh_sample(labels: Labels, images: np.ndarray, objectives: Objectives) -> TrainingSample:
-    """Give each galaxy, whose template is in `images`, its chance, targets and weights.
+def _table_values(labels: Labels, objective: Objective) -> np.ndarray:
+    """A size or an angle from a table does not hold for a galaxy that has been shrunk and turned; its scene has it."""
+    if objective.name == T_TYPE.name:
+        return labels.ttype
+    if isinstance(getattr(objective, "output", None), Size | Angle) or objective.name not in labels.targets:
+        return np.full(len(labels), np.nan)
+    return labels.targets[objective.name]
+
+
+def weigh_sample(labels: Labels, stored: np.ndarray, objectives: Objectives) -> TrainingSample:
+    """Give each galaxy, whose template is in `stored`, its chance and its weights.
 
     Classes are balanced within each table, so that the look of a table's images says nothing of the class.
     """
-    centre = templates.SIDE // 2
-    usable = np.isfinite(images[:, centre, centre])
+    usable = np.isfinite(stored["fwhm"])
     if not usable.any():
         raise InputError(labels.file[0], "shows no galaxy at its centre, nor does any other training file")
     tables = [(labels.sample == name) & usable for name in set(labels.sample[usable])]
@@ -74,24 +105,22 @@ def weigh_sample(labels: Labels, images: np.ndarray, objectives: Objectives) -> 
     for rows in tables:
         chance[rows] = _chances_within(labels[rows])
 
-    targets = np.zeros((len(labels), objectives.heads), np.float32)
-    weights = np.zeros((len(labels), len(objectives)), np.float32)
+    values = np.column_stack([_table_values(labels, objective) for objective in objectives])
+    balance = np.ones(values.shape)
     for column, objective in enumerate(objectives):
-        values = objective.targets(labels)
-        labelled = np.isfinite(values).all(axis=1)
-        targets[labelled, objective.heads] = values[labelled]
-        weights[labelled, column] = objective.weight
         for table in tables:
-            if (rows := table & labelled).any():
-                weights[rows, column] *= objective.balance(values[rows], chance[rows])
+            if (rows := table & np.isfinite(values[:, column])).any():
+                balance[rows, column] = objective.balance(values[rows, column], chance[rows])
+    return TrainingSample(labels, objectives, stored, chance / chance.sum(), values, balance)
 
-    observed_weight, faint_weight = np.ones((2, len(labels)), np.float32)
-    observed_weight[np.isnan(labels.ttype) & ~labels.mock] = _OBSERVED_WITHOUT_TTYPE
-    faint_weight[labels.mock] = _FAINT_MOCK
-    faint_weight[labels.stretch == "legacy"] = _FAINT_LEGACY_STRETCH
-    return TrainingSample(
-        labels, objectives, images, chance / chance.sum(), targets, weights, observed_weight, faint_weight
-    )
+
+class Images(NamedTuple):
+    """Fresh images, in the order of a `Mix`, with what is true of each."""
+
+    network_input: np.ndarray
+    measured: Measurements
+    values: np.ndarray  #: (image, objective), with NaN where there is nothing to teach
+    scenes: list[Scene]
 
 
 class StepBatch(NamedTuple):
@@ -110,32 +139,83 @@ class StepBatches(torch.utils.data.Dataset):
         self, sample: TrainingSample, options: TrainingOptions, settings: InputSettings, device: torch.device
     ) -> None:
         self.sample, self.seed, self.settings, self.device = sample, options.seed, settings, device
-        self.faint_fraction = _FAINT_FRACTION if options.faint else 0.0
+        self.faint, self.adapting = options.faint, options.parent is not None
+        self.mix = (_ADAPTING_MIX if self.adapting else _MIX) if self.faint else _BRIGHT_MIX
 
-    def draw(
-        self, rows: np.ndarray, rng: np.random.Generator, faint_fraction: float, *, damage: bool = True
-    ) -> AugmentedBatch:
-        """Fresh images of these galaxies."""
-        return draw_batch(
-            self.sample.templates[rows],
-            self.sample.labels.stretch[rows],
-            faint_fraction=faint_fraction,
-            settings=self.settings,
-            rng=rng,
-            device=self.device,
-            damage=damage,
+    def draw(self, rows: np.ndarray, mix: Mix, rng: np.random.Generator, *, damage: bool = True) -> Images:
+        """Images of the galaxies in these rows of the sample, and then of mocks and impostors.
+
+        Without `damage`, as in validation, no errors are added to what is measured, and no profile is replaced in a
+        galaxy that is shown as observed.
+        """
+        sample, stored, labels = self.sample, self.sample.templates[rows], self.sample.labels[rows]
+        true_profiles = damage and self.faint
+        scenes = [as_observed(stored[at], labels, at, rng, true_profiles=true_profiles) for at in range(mix.observed)]
+        subjects = faint_copies(stored[mix.observed :], labels[mix.observed :], rng, self.device)
+        subjects += [draw_mock(rng) for _ in range(mix.mocks)] + [draw_impostor(rng) for _ in range(mix.impostors)]
+        scenes += observe(subjects, neighbour_pool(), rng)
+
+        batch = self._cut(scenes, rng if damage else None)
+        merged, network_input, axes = preprocess(batch, self.settings, rng if damage else None)
+        values = np.full((len(scenes), len(sample.objectives)), np.nan)
+        values[: len(rows)] = sample.values[rows]
+        for own, scene in zip(values, scenes, strict=True):
+            own[:] = [scene.truth.get(term.name, value) for term, value in zip(sample.objectives, own, strict=True)]
+        values[[scene.spoilt for scene in scenes]] = np.nan
+        return Images(network_input, Measurements(merged.snr, batch.radii, axes), values, scenes)
+
+    def _cut(self, scenes: Sequence[Scene], errors: np.random.Generator | None) -> StampBatch:
+        cuttings = [Cutting(scene.image, scene.x, scene.y, scene.radius) for scene in scenes]
+        if errors:
+            cuttings = [with_measuring_errors(*cutting, errors) for cutting in cuttings]
+        field, size = self.settings.field, self.settings.size
+        return StampBatch.of(
+            [[cut_stamp(each.image, each.x, each.y, field * each.radius, size)] for each in cuttings],
+            [each.radius for each in cuttings],
+            psfs=[[scene.psf.psf] for scene in scenes],
+            psf_doubt=[scene.psf.doubt for scene in scenes],
+            from_picture=[scene.from_picture for scene in scenes],
         )
 
     def __getitem__(self, step: int) -> StepBatch:
-        rng, sample = np.random.default_rng([self.seed, step]), self.sample
-        rows = rng.choice(len(sample.chance), BATCH, p=sample.chance)
-        batch = self.draw(rows, rng, self.faint_fraction)
-        targets, weights = sample.targets[rows], sample.weights[rows]
-        type_weight = np.where(batch.faint, sample.faint_type_weight[rows], sample.observed_type_weight[rows])
-        weights[:, sample.objectives.index(LATE_TYPE.name)] *= type_weight
-        for column, objective in enumerate(sample.objectives):
-            if isinstance(objective, ImpostorObjective):
-                targets[batch.impostor, objective.heads] = 1
-            else:
-                weights[batch.impostor, column] = 0  # the label is that of the galaxy that was swapped out
-        return StepBatch(batch.network_input, targets, weights, sample.labels.fold[rows])
+        rng, sample, mix = np.random.default_rng([self.seed, step]), self.sample, self.mix
+        rows = rng.choice(len(sample.chance), mix.observed + mix.copies, p=sample.chance)
+        images = self.draw(rows, mix, rng)
+        labelled, mocks = slice(len(rows)), slice(len(rows), len(rows) + mix.mocks)
+        targets = np.zeros((len(images.values), sample.objectives.heads), np.float32)
+        weights = np.ones(images.values.shape, np.float32)
+        weights[labelled] = sample.balance[rows]
+
+        for term, values, weight in zip(sample.objectives, images.values.T, weights.T, strict=True):
+            values[mocks], weight[mocks] = _weigh_mocks(term.name, values[mocks], images.scenes[mocks])
+            if term.name in STRUCTURE_NAMES:
+                weight[labelled] *= _LABELLED_STRUCTURE
+            if term.name == LATE_TYPE.name:
+                weight[: mix.observed] *= _OBSERVED_TYPE
+            if term.name == T_TYPE.name:
+                weight[mix.observed : len(rows)] *= _COPY_TTYPE
+            own = term.targets(values, images.measured)
+            known = np.isfinite(own).all(axis=1) & [not scene.spoilt for scene in images.scenes]
+            targets[known, term.heads] = own[known]
+            weight *= known * term.weight
+        if self.adapting:
+            self._leave_to_teacher(weights, mocks)
+        folds = np.concatenate([sample.labels.fold[rows], rng.integers(FOLDS, size=mix.mocks + mix.impostors)])
+        return StepBatch(images.network_input, targets, weights, folds)
+
+    def _leave_to_teacher(self, weights: np.ndarray, mocks: slice) -> None:
+        """In adapting, the parent answers where there is no label. Mocks keep only what the new labels do not teach."""
+        weights[weights == 0] = ASK_TEACHER
+        weights[mocks] = np.where(np.isfinite(self.sample.values).any(axis=0), 0, ASK_TEACHER)
+
+
+def _weigh_mocks(name: str, values: np.ndarray, scenes: Sequence[Scene]) -> tuple[np.ndarray, np.ndarray | float]:
+    """The values and weights with which mocks teach one output. They come in a survey's mix of classes."""
+    if name == EDGE_ON.name:
+        targets, weights = equal_classes(values, population().edge_on_fraction)
+        return targets, np.nan_to_num(weights)
+    if name == LATE_TYPE.name:
+        sizes = [scene.radius / scene.psf.psf.fwhm for scene in scenes]
+        targets, weights = equal_classes(values, population().late_fraction)
+        return targets, np.nan_to_num(weights) * np.interp(sizes, *_MOCK_TYPE_BY_SIZE)
+    return values, _MOCK_TTYPE if name == T_TYPE.name else 1.0

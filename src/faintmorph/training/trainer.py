@@ -19,7 +19,7 @@ from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import say
 from faintmorph.samples.folds import TEST
 from faintmorph.samples.labels import Labels
-from faintmorph.training.configuration import DEFAULT_OUTPUTS, TrainingOptions
+from faintmorph.training.configuration import CLASSES_ONLY, DEFAULT_OUTPUTS, TrainingOptions
 from faintmorph.training.default_recipe import train_default
 from faintmorph.training.export import write_model
 from faintmorph.training.paper_recipe import train_paper
@@ -36,7 +36,7 @@ def _device(name: str | None) -> torch.device:
 def _check_trainable(outputs: Sequence[Output], labels: Labels, options: TrainingOptions) -> None:
     """Raise unless these labels and options can teach these outputs."""
     check_outputs(outputs)
-    if options.recipe == "paper" and tuple(outputs) != DEFAULT_OUTPUTS:
+    if options.recipe == "paper" and tuple(outputs) != CLASSES_ONLY:
         raise SettingError("the paper's recipe trains only ltg and edge_on")
     if options.parent and list(outputs) != options.parent.settings.outputs:
         raise SettingError("an adapted model has the outputs of the model that it is adapted from")
@@ -59,7 +59,7 @@ def _labels_digest(labels: Labels, fingerprints: np.ndarray) -> str:
 
 
 def train_model(
-    labels: Labels, destination: PathLike, options: TrainingOptions, outputs: Sequence[Output] = DEFAULT_OUTPUTS
+    labels: Labels, destination: PathLike, options: TrainingOptions, outputs: Sequence[Output] | None = None
 ) -> Path:
     """Train a model on the galaxies outside the test fifth, and write its folder.
 
@@ -70,7 +70,7 @@ def train_model(
     destination : path
         The model folder. A model that is already there is replaced. Checkpoints are kept beside it until it is written.
     options : TrainingOptions
-    outputs : sequence of Output
+    outputs : sequence of Output, optional
         What the model is to answer. In adapting, these must be the parent's.
 
     Returns
@@ -79,6 +79,7 @@ def train_model(
         The model folder, as an absolute path.
     """
     folder, sample = Path(destination).absolute(), labels[labels.fold != TEST]
+    outputs = outputs or options.default_outputs()
     _check_trainable(outputs, sample, options)
     device, fingerprints = _device(options.device), sample.fingerprints()
     manifest = {

@@ -28,16 +28,16 @@ class TrainingRun:
     cores: int
 
     def cached_images(
-        self, name: str, labels: Labels, shape: tuple[int, ...], prepare: Callable[[Labels, int], np.ndarray]
+        self, name: str, labels: Labels, dtype: np.dtype, prepare: Callable[[Labels, int], np.ndarray]
     ) -> np.ndarray:
-        """A float16 array (galaxy, *shape), built once in parallel and mapped from disk, so that it may exceed memory.
+        """An item of `dtype` for each galaxy, built once in parallel and mapped from disk, so it may exceed memory.
 
         `prepare` is given a run of the labels' rows and the number of the first, and returns their images.
         """
         file = self.checkpoints.folder / f"{name}.npy"
         if not file.exists():
             unfinished = file.with_name(f".{file.name}")
-            array = open_memmap(unfinished, "w+", np.float16, (len(labels), *shape))
+            array = open_memmap(unfinished, "w+", dtype.base, (len(labels), *dtype.shape))
             spans = split_into_tasks(len(labels), _ROWS_PER_TASK)
             tasks = [partial(prepare, labels[span], span.start) for span in spans]
             workers = self.cores if len(tasks) >= _FEWEST_TASKS_FOR_WORKERS else 1
