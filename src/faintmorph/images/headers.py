@@ -16,13 +16,10 @@ from astropy.utils.exceptions import AstropyWarning
 
 from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
 from faintmorph.images.surveys import Survey
+from faintmorph.images.wcs_header import celestial_cards
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
-_WCS_CARD = re.compile(
-    r"(CRVAL|CRPIX|CDELT|CTYPE|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+|[AB]P?_(ORDER|\d+_\d+)"
-    r"|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX"
-)
 _FILTER_PREFIX = re.compile(r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|megacam)[-_ .]?")
 _SEEING_UNIT = re.compile(r"(?i)(?P<arcsec>arc.?sec|\basec|\")|(?P<pix>\bpix|\bpx\b)")
 _UNIT_ZERO_POINTS = {"nanomaggy": 22.5, "nanomaggies": 22.5, "nmgy": 22.5, "njy": 31.4, "ujy": 23.9, "jy": 8.9}
@@ -171,9 +168,8 @@ def stated_fwhm(hdu: Hdu, plane: int, survey: Survey) -> tuple[float, str] | Non
 
 def wcs_cards(hdu: Hdu) -> dict[str, Any]:
     """The cards of the celestial WCS; empty if there is none."""
-    hdu = hdu if hdu.own("CTYPE1") else hdu.primary
-    cards = {key: hdu.own(key) for key in sorted(filter(_WCS_CARD.fullmatch, hdu.cards)) if hdu.own(key) is not None}
-    return cards if re.match(r"RA--|DEC-|.LON|.LAT", str(cards.get("CTYPE1"))) else {}
+    hdu = hdu if hdu.own("CTYPE1") or "PLTRAH" in hdu.cards else hdu.primary
+    return celestial_cards(hdu.cards, hdu.own)
 
 
 def has_parent_wcs(hdu: Hdu) -> bool:
@@ -181,6 +177,7 @@ def has_parent_wcs(hdu: Hdu) -> bool:
     parent = [hdu.own(f"ZNAXIS{axis}", 0) for axis in (1, 2)]
     return (
         not hdu.compressed
+        and all(parent)
         and parent[::-1] != list(hdu.shape[-2:])
         and [hdu.own(f"CRPIX{axis}") for axis in (1, 2)] == [(length + 1) / 2 for length in parent]
     )

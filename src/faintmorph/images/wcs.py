@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.catalogs.units import ARCSEC_IN, unit_name
 from faintmorph.images.headers import fits_errors
 from faintmorph.images.squaring import Squaring
+from faintmorph.images.wcs_header import sky_steps
+
+__all__ = ["Grid", "pixel_scale", "sky_steps"]
 
 _SIMPLEST = {"CTYPE1", "CTYPE2", "CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2", "CD1_1", "CD2_2"}
 _USUAL: dict[str, tuple[Any, ...]] = {
@@ -27,22 +29,6 @@ def _is_plain_tan(cards: dict[str, Any]) -> bool:
         value in _USUAL[key] if key in _USUAL else key in numbers and isinstance(value, int | float)
         for key, value in cards.items()
     )
-
-
-def sky_steps(cards: dict[str, Any]) -> np.ndarray | None:
-    """The CD matrix in arcsec, but for any rotation by CROTA2, without the cost of building a WCS."""
-    pairs = [(i, j) for i in (1, 2) for j in (1, 2)]
-    if any(f"CD{i}_{j}" in cards for i, j in pairs) and not any(f"PC{i}_{j}" in cards for i, j in pairs):
-        steps = [float(cards.get(f"CD{i}_{j}", 0)) for i, j in pairs]
-    elif any(key.startswith(("CDELT", "PC")) for key in cards):
-        steps = [
-            float(cards.get(f"CDELT{i}", 1)) * float(cards.get(f"PC{i}_{j}", cards.get(f"PC00{i}00{j}", i == j)))
-            for i, j in pairs
-        ]
-    else:
-        return None
-    unit = ARCSEC_IN.get(unit_name(str(cards.get("CUNIT1"))), ARCSEC_IN["deg"])
-    return np.reshape(steps, (2, 2)) * unit if steps[0] * steps[3] != steps[1] * steps[2] else None
 
 
 def pixel_scale(cards: dict[str, Any]) -> float | None:
@@ -69,10 +55,11 @@ class Grid:
                     setattr(self.wcs.wcs, name, [cards[f"{name.upper()}{axis}"] for axis in (1, 2)])
                 self.wcs.wcs.cd = [[cards.get(f"CD{i}_{j}", 0.0) for j in (1, 2)] for i in (1, 2)]
             else:
-                self.wcs = WCS(fits.Header(list(cards.items())), naxis=2)
+                self.wcs = WCS(fits.Header(list(cards.items())))
             self.wcs.wcs.set()
         self._squaring, axes = squaring, self.wcs.wcs
-        self._plain = axes.lngtyp == "RA" and axes.lng == 0 and (axes.radesys == "ICRS" or axes.equinox == 2000)
+        is_icrs = axes.radesys == "ICRS" or (axes.radesys == "FK5" and axes.equinox == 2000)
+        self._plain = axes.lngtyp == "RA" and axes.lng == 0 and is_icrs
 
     def to_pixels(self, ra: Any, dec: Any) -> tuple[np.ndarray, np.ndarray]:
         """(x, y), which are NaN for the far side of the sky."""
