@@ -1,6 +1,6 @@
 """Between astropy tables and Arrow tables, which carry units and descriptions as field metadata."""
 
-import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from astropy.table import Column, MaskedColumn, Table, represent_mixins_as_colum
 from astropy.units import Unit
 
 FLOAT_DIGITS = 15  #: The decimal digits that a float64, and so a spreadsheet, always keeps.
+FLOAT64_EXACT_BELOW = 2**53  #: From here on, a float64 no longer holds every whole number.
 
 
 def arrow_field(name: str, kind: pa.DataType, unit: object = None, description: str | None = None) -> pa.Field:
@@ -41,17 +42,45 @@ def plain_numerals(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.replace_substring(text, ",", ".")
 
 
+def is_varying(dtype: pa.DataType) -> bool:
+    """Whether each row holds its own count of numbers or booleans."""
+    is_list = pa.types.is_list(dtype) or pa.types.is_large_list(dtype)
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean)
+    return bool(is_list and any(is_kind(dtype.value_type) for is_kind in kinds))
+
+
+def elements(array: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The single values in a column of vectors or matrices; any other column as it is."""
+    while pa.types.is_fixed_size_list(array.type) or is_varying(array.type):
+        array = pc.list_flatten(array)
+    return array
+
+
+def to_varying(rows: Sequence[np.ndarray], values: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:
+    """A column whose rows have the sizes of `rows`, and between them hold `values`."""
+    offsets = pa.array(np.cumsum([0, *(row.size for row in rows)]), pa.int32())
+    return pa.ListArray.from_arrays(offsets, to_array(values), mask=None if mask is None else pa.array(mask))
+
+
 def to_array(values: Any) -> pa.Array:
-    """A NumPy or astropy column as an Arrow array: masked values become nulls, and vectors fixed-size lists."""
+    """A NumPy or astropy column as an Arrow array: masked values become nulls, and each further axis a list."""
     mask = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
     data = np.asarray(values)
+    if data.dtype.kind == "c":  # Arrow has no complex numbers.
+        return to_array(np.stack([data.real, data.imag], axis=-1))
     if data.ndim > 1:
-        flat = np.ma.array(data, mask=False if mask is None else mask).ravel()
-        return pa.FixedSizeListArray.from_arrays(to_array(flat), math.prod(data.shape[1:]))
+        array = to_array(np.ma.array(data, mask=False if mask is None else mask).ravel())
+        if 0 in data.shape[1:]:
+            return pa.nulls(len(data), array.type)
+        for length in data.shape[:0:-1]:
+            array = pa.FixedSizeListArray.from_arrays(array, length)
+        return array
     if data.dtype.kind == "S":
         padded = pa.array(np.ascontiguousarray(data), pa.binary(), mask=mask).cast(pa.string())
         return pc.utf8_rtrim(padded, " ")
     if data.dtype.kind == "O":
+        if len(data) and all(isinstance(each, np.ndarray) for each in data):
+            return to_varying(list(data), np.ma.concatenate([each.ravel() for each in data]), mask)
         return pa.array([each.tolist() if isinstance(each, np.ndarray) else each for each in data], mask=mask)
     return pa.array(np.array(data, data.dtype.newbyteorder("=")), mask=mask)
 
@@ -77,7 +106,13 @@ def to_numpy(array: pa.Array | pa.ChunkedArray, *, encoded: bool = False) -> np.
         array = array.combine_chunks()
     dtype = array.type
     if pa.types.is_fixed_size_list(dtype):
-        return to_numpy(array.flatten(), encoded=encoded).reshape(len(array), dtype.list_size)
+        if array.null_count:
+            array = array.fill_null(pa.scalar([None] * dtype.list_size, dtype))
+        values = to_numpy(array.flatten(), encoded=encoded)
+        return values.reshape(len(array), dtype.list_size, *values.shape[1:])
+    if is_varying(dtype):
+        values, ends = to_numpy(array.flatten()), np.cumsum(pc.list_value_length(array).fill_null(0))
+        return np.fromiter(np.split(values, ends), object, len(array))
     if pa.types.is_floating(dtype):
         return np.array(array.to_numpy(zero_copy_only=False))
     if pa.types.is_integer(dtype) or pa.types.is_boolean(dtype):

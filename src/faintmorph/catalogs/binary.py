@@ -13,7 +13,7 @@ from astropy.table.meta import get_header_from_yaml
 from astropy.utils.exceptions import AstropyWarning
 from pyarrow import parquet
 
-from faintmorph.catalogs.arrow import arrow_field, field_metadata, to_array
+from faintmorph.catalogs.arrow import arrow_field, field_metadata, to_array, to_varying
 from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped
@@ -57,7 +57,7 @@ class FitsTable(TableReader):
         meta = {key: header[key] for key in header if key and not _NOT_METADATA.fullmatch(key)}
         super().__init__(path, fields, meta)
         self._path, self._index = path, index
-        self._rows = header["NAXIS2"]
+        self._rows, self._in_ascii = header["NAXIS2"], isinstance(hdu, fits.TableHDU)
         row_bytes = max(header["NAXIS1"], 1)
         self._batch_rows = max(1, min(BATCH_ROWS, BATCH_BYTES // row_bytes))
 
@@ -79,7 +79,7 @@ class FitsTable(TableReader):
             hdu = hdus[self._index]
             for start in starts:
                 rows = hdu.data[start : start + self._batch_rows]
-                arrays = [to_array(_masked_values(rows, hdu.columns[name])) for name in columns]
+                arrays = [_column(rows, hdu.columns[name], in_ascii=self._in_ascii) for name in columns]
                 fields = [self.fields[name].with_type(array.type) for name, array in zip(columns, arrays, strict=True)]
                 yield pa.table(arrays, schema=pa.schema(fields))
                 del rows
@@ -89,12 +89,42 @@ class FitsTable(TableReader):
             del hdu.data
 
 
-def _masked_values(rows: Any, column: fits.Column) -> np.ndarray:
-    """A column's values, masked where an integer is the column's TNULL."""
-    values = np.asarray(rows[column.name])
-    if isinstance(column.null, int) and values.dtype.kind in "iu":
-        return np.ma.array(values, mask=values == column.null + int(column.bzero or 0))
-    return values
+def _stored_values(rows: Any, column: fits.Column) -> np.ndarray:
+    """A column as it lies in the file, before any scaling or parsing."""
+    return np.asarray(rows.view(np.ndarray)[column.name])
+
+
+def _ascii_column(rows: Any, column: fits.Column) -> pa.Array:
+    """A column of an ASCII table, where a null is a blank number or the text of TNULL."""
+    text = np.char.strip(_stored_values(rows, column))
+    is_null = text == str(column.null or "").strip().encode()
+    if column.format.format == "A":
+        return to_array(np.ma.array(_stored_values(rows, column), mask=is_null & (text != b"")))
+    return to_array(np.ma.array(np.asarray(rows[column.name]), mask=is_null | (text == b"")))
+
+
+def _varying_column(rows: Any, column: fits.Column) -> pa.Array:
+    """A column of variable length, whose type is the same whatever rows there are."""
+    cells = [np.asarray(cell) for cell in rows[column.name]]
+    kind = column.format.p_format
+    if kind == "A":
+        return pa.array([b"".join(cell.astype("S")).decode().rstrip() for cell in cells], pa.string())
+    dtype = bool if kind == "L" else fits.Column("", kind).dtype
+    values = np.concatenate([np.empty(0, dtype), *(cell.ravel() for cell in cells)])
+    return to_varying(cells, np.ma.masked_equal(values, column.null) if isinstance(column.null, int) else values)
+
+
+def _column(rows: Any, column: fits.Column, *, in_ascii: bool) -> pa.Array:
+    """A column's values, with its nulls. FITS marks those in the stored values, before TSCAL and TZERO are applied."""
+    if in_ascii:
+        return _ascii_column(rows, column)
+    if column.format.p_format:
+        return _varying_column(rows, column)
+    values, stored = np.asarray(rows[column.name]), _stored_values(rows, column)
+    null = 0 if column.format.format == "L" else column.null
+    if isinstance(null, int) and stored.dtype.kind in "iu":
+        return to_array(np.ma.array(values, mask=(stored == null).reshape(values.shape)))
+    return to_array(values)
 
 
 class ParquetTable(TableReader):

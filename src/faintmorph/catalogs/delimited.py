@@ -4,7 +4,7 @@ import csv
 import io
 import re
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -17,6 +17,7 @@ from faintmorph.catalogs.arrow import arrow_field
 from faintmorph.catalogs.database import confined_database
 from faintmorph.catalogs.dialect import SPACES, find_dialect, is_comment, split
 from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
+from faintmorph.catalogs.sidecar import Notes
 from faintmorph.catalogs.text_values import TYPES, narrowest_type, parse
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped, open_bytes
@@ -25,7 +26,7 @@ _HEAD_LINES = 3000  # The header is looked for among these.
 _TEXT_BYTES = BATCH_BYTES // 8  # The text of one batch, which is copied several times as it is trimmed and parsed.
 _DUCKDB_BYTES = 16 * _TEXT_BYTES  # With no limit, DuckDB caches the whole file.
 _QUOTED_CHARACTERS = 80  # An error quotes this much of a bad row.
-_TOTALS = pa.array(["Total", "TOTAL", "Totals", "Grand Total"])
+_TOTALS = ("total", "totals", "grand total")
 _DOS_END_OF_FILE = "\x1a"
 #: What DuckDB would expand in a path, or cannot encode.
 _SPECIAL_IN_PATH = re.compile(r"[*?\[\\\ud800-\udfff]")
@@ -47,13 +48,20 @@ _CSV_OPTIONS: dict[str, Any] = {
 }
 
 
+class _CommentedRowError(Exception):
+    """A whole row begins with "#". Only the file's own text tells whether that is a comment or a quoted value."""
+
+
 class DelimitedTable(TableReader):
-    """A text table in a file. `content` is the table's own bytes, if it is only one part of that file."""
+    """A text table in a file. `content` is the table's own bytes, if it is only one part of that file.
+
+    `notes` are what was written beside the file.
+    """
 
     from_text = True
 
-    def __init__(self, path: Path, meta: dict[str, Any] | None = None, *, content: bytes | None = None) -> None:
-        self._path, self._content = path, content
+    def __init__(self, path: Path, notes: Notes | None = None, *, content: bytes | None = None) -> None:
+        self._path, self._content, self._has_commented_rows = path, content, False
         with self._open() as text:
             head = list(islice(text, _HEAD_LINES))
         self._dialect = dialect = find_dialect(head, path)
@@ -62,10 +70,24 @@ class DelimitedTable(TableReader):
         self._batch_rows = max(1, min(BATCH_ROWS, _TEXT_BYTES * len(head) // sum(map(len, head))))
         if repeated := [name for name in dialect.names if name and dialect.names.count(name) > 1]:
             raise InputError(path, f"has two columns named {repeated[0]}")
-        headings = zip(dialect.names, dialect.units, strict=True)
-        super().__init__(path, [arrow_field(name, pa.string(), unit) for name, unit in headings if name], meta)
+        notes = notes or Notes()
+        self.text_columns = notes.text_columns
+        fields = [
+            arrow_field(name, pa.string(), unit or notes.units.get(name), notes.descriptions.get(name))
+            for name, unit in zip(dialect.names, dialect.units, strict=True)
+            if name
+        ]
+        super().__init__(path, fields, notes.header)
 
     def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
+        as_text = {*verbatim, *self.text_columns}
+        try:
+            yield from self._typed_batches(columns, as_text)
+        except _CommentedRowError:  # It is met on the first reading, before any batch has been given.
+            self._has_commented_rows = True
+            yield from self._typed_batches(columns, as_text)
+
+    def _typed_batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
         with self._file_for_duckdb() as (path, skip):
             # The file is read twice, because its last row can change a column's type.
             types = {name: pa.string() if name in verbatim else TYPES[0] for name in columns}
@@ -82,11 +104,12 @@ class DelimitedTable(TableReader):
 
     def _data_lines(self) -> Iterator[str]:
         with self._open() as text:
-            yield from islice(text, self._dialect.first_row, None)
+            lines = islice(text, self._dialect.first_row, None)
+            yield from _without_comments(lines, self._dialect.delimiter) if self._has_commented_rows else lines
 
     def _is_readable_in_place(self, path: Path) -> bool:
         """Whether DuckDB can open the file by this path, split its rows, and skip exactly the lines above them."""
-        if self._content is not None or self._dialect.delimiter == SPACES:
+        if self._content is not None or self._dialect.delimiter == SPACES or self._has_commented_rows:
             return False
         if _SPECIAL_IN_PATH.search(path.as_posix()) or self._path.suffix.lower() == ".bz2":
             return False
@@ -130,8 +153,9 @@ class DelimitedTable(TableReader):
                     parallel=is_zipped(path),
                     **_CSV_OPTIONS,
                 )
-                for batch in relation.to_arrow_reader(self._batch_rows):
-                    rows = _without_filler(self._full_rows(pa.table(batch)), names)
+                batches = (self._full_rows(pa.table(batch)) for batch in relation.to_arrow_reader(self._batch_rows))
+                data = (_without_filler(rows, names) for rows in batches)
+                for rows in _without_totals(data, self.meta.get("NROWS")):
                     yield pa.table({name: pc.utf8_trim_whitespace(rows.column(names.index(name))) for name in columns})
         except (duckdb.Error, OSError) as error:  # Arrow raises DuckDB's errors in later batches as OSError.
             if "Invalid unicode" in str(error):
@@ -139,16 +163,19 @@ class DelimitedTable(TableReader):
             raise ValueError(str(error).partition("\n")[0]) from error
 
     def _full_rows(self, batch: pa.Table) -> pa.Table:
-        """The rows that are as wide as the header. Any other row is an error, unless it is blank or a comment."""
+        """The rows that are as wide as the header. Any other is an error, unless it is blank, ruled or a comment."""
         width = len(self._dialect.names)
         is_full = pc.and_(batch.column(width - 1).is_valid(), batch.column(width).is_null())
         if not pc.all(is_full).as_py():
             for row in batch.filter(pc.invert(is_full)).to_pylist():
                 fields = [field for field in row.values() if field is not None]
                 text = "".join(fields)
-                if text.strip(f" \t{_DOS_END_OF_FILE}") and not is_comment(fields[0]):
+                if text.strip(f" \t-={_DOS_END_OF_FILE}") and not is_comment(fields[0]):
                     raise self._width_error(fields)
             batch = batch.filter(is_full)
+        comments_are_gone = self._has_commented_rows or self._dialect.delimiter == SPACES
+        if not comments_are_gone and pc.any(pc.starts_with(pc.ascii_ltrim_whitespace(batch.column(0)), "#")).as_py():
+            raise _CommentedRowError
         return batch.remove_column(width)
 
     def _width_error(self, fields: list[str]) -> InputError:
@@ -172,11 +199,38 @@ def _quotes_pair_up(path: Path) -> bool:
     return True
 
 
+def _without_comments(lines: Iterable[str], delimiter: str) -> Iterator[str]:
+    """The lines that are not comments. A line within a quoted field never is one."""
+    record: list[str] = []
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            if record or not is_comment(line):
+                record.append(line)
+                yield line
+
+    for _ in csv.reader(recorded(), delimiter=delimiter, skipinitialspace=True):
+        yield from record
+        record.clear()
+
+
+def _without_totals(batches: Iterable[pa.Table], stated_rows: int | None) -> Iterator[pa.Table]:
+    """The rows above a spreadsheet's closing totals. A table that has just the rows that its header counts has none."""
+    rows, closing = 0, None
+    for batch in batches:
+        rows += len(batch)
+        batch = batch if closing is None else pa.concat_tables([closing, batch])
+        end = len(batch)
+        while end and batch.column(0)[end - 1].as_py().strip(" :").lower() in _TOTALS:
+            end -= 1
+        closing = batch[end:]
+        yield batch[:end]
+    if closing and rows == stated_rows:
+        yield closing
+
+
 def _without_filler(rows: pa.Table, names: list[str]) -> pa.Table:
-    """The rows that are not blank, do not repeat the header and do not give a spreadsheet's total."""
-    is_total = pc.is_in(rows.column(0), _TOTALS)
-    if pc.any(is_total).as_py():
-        rows = rows.filter(pc.invert(is_total))
+    """The rows that are not blank and do not repeat the header."""
     is_filler = pa.scalar(True)
     for name, column in zip(names, rows.columns, strict=True):
         is_filler = pc.and_(is_filler, pc.is_in(pc.utf8_trim_whitespace(column), pa.array(["", name])))

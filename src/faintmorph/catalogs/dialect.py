@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 from faintmorph.runtime.errors import InputError
@@ -17,7 +18,10 @@ _CLEAR_FRACTION, _LEAST_FRACTION = 0.7, 0.3
 _MAX_SUBHEADINGS = 2  # A header may have a row of units and a ruled row beneath it.
 
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:\shdms°'\"]*([eEdD][-+]?\d+)?")
-_FAMILIAR_NAME = re.compile(r"(?i)_?(ra|dec?|alpha|delta|file|id|name|z)(?![a-z])|_?(ra|dec?)(j2000|deg)")
+_FAMILIAR_NAME = re.compile(
+    r"(?i)_?(ra|dec?|alpha|delta|file|id|name|z)(?![a-z])|_?(ra|dec?)(j2000|deg)|identifier|coord\d"
+)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors, such as #N/A and #REF!, are values.
 _UNIT = re.compile(r"""(?i)[\["(]*(deg(rees?)?|rad|h|hours?|arc(sec|min)|mag|pix(els?)?|px|[hd]:m(:s)?)[\]")]*""")
 _NAME_WITH_UNIT = re.compile(r"(?P<name>.+?)\s*[\[(](?P<unit>[^\])]+)[\])]")
 
@@ -46,7 +50,7 @@ class _Header(NamedTuple):
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    return bool(_COMMENT.match(line))
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -70,13 +74,27 @@ def _delimiter_and_width(lines: list[str]) -> tuple[str, int]:
     return ",", 1
 
 
+def _familiar_names(fields: list[str]) -> int:
+    return sum(1 for field in fields if _FAMILIAR_NAME.match(field))
+
+
+def _lines_above_header(lines: list[str]) -> int:
+    """How many lines precede one that plainly heads those below it. In a short file they may outnumber the rows."""
+    for number, (line, below) in enumerate(pairwise(lines[:_SAMPLE_LINES])):
+        for delimiter in _DELIMITERS:
+            fields = split(line, delimiter)
+            if _familiar_names(fields) > 1 and len(split(below, delimiter)) == len(fields):
+                return number
+    return 0
+
+
 def _find_header(lines: list[str], delimiter: str, width: int) -> _Header | None:
     """The line that most likely names the columns, if any could."""
     candidates: list[_Header] = []
     for number, line in enumerate(lines):
         commented = is_comment(line)
         fields = split(line.lstrip("# ") if commented else line, delimiter)
-        familiar_names = sum(1 for field in fields if _FAMILIAR_NAME.match(field))
+        familiar_names = _familiar_names(fields)
         plainly_header = familiar_names > 1
         if plainly_header and not commented and len(fields) == width - 1:
             fields = ["", *fields]  # R leaves the row names without a heading.
@@ -109,7 +127,8 @@ def _is_unit_row(fields: list[str], width: int) -> bool:
 
 def find_dialect(lines: list[str], table_name: object) -> Dialect:
     """Find the header among titles, comments and blank lines, and any rows of units or dashes beneath it."""
-    content = [line for line in lines if line.strip() and not line.lstrip().startswith(("#", "sep="))]
+    below_titles = lines[_lines_above_header(lines) :]
+    content = [line for line in below_titles if line.strip() and not (is_comment(line) or line.startswith("sep="))]
     if not content:
         raise InputError(table_name, "is empty")
     delimiter, width = _delimiter_and_width(content[-_SAMPLE_LINES:])

@@ -1,7 +1,6 @@
 """Opening a table of any supported format, from a file or from memory."""
 
 import io
-import json
 import os
 import re
 import warnings
@@ -18,6 +17,7 @@ from faintmorph.catalogs.binary import ParquetTable, fits_tables
 from faintmorph.catalogs.columns import has_positions
 from faintmorph.catalogs.delimited import DelimitedTable
 from faintmorph.catalogs.reader import InMemory, TableReader, table_errors
+from faintmorph.catalogs.sidecar import read_notes
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import open_bytes
 
@@ -29,13 +29,9 @@ _TABLE_FILE = re.compile(r"(?i)\.(fits?|parquet|parq|pq|csv|tsv|ecsv|vot)(\.gz)?
 _HEAD_CHARACTERS = 65536  # A text format is recognised from these.
 _FITS_SIGNATURE, _PARQUET_SIGNATURE = b"SIMPLE", b"PAR1"
 _SPREADSHEET_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11")  # Those of zip, which .xlsx and .ods use, and of .xls.
+_SIMBAD_LOG = "::"  # SIMBAD's answer to a script has sections, such as "::console::", of which the last is the table.
 _SEXTRACTOR_HEADER = re.compile(r"#\s+1\s+[A-Z]\w*")
 _IPAC_HEADER = re.compile(r"(\\.*\s*)*\|.*\|\s*\|\s*(int|double|char|float|real|long|[idcrfl])\b")
-
-
-def sidecar(path: Path) -> Path:
-    """Where the header of a CSV or TSV file is kept, since those formats have no place for one."""
-    return path.with_name(path.name + ".meta.json")
 
 
 def _read_whole(path: Path) -> bytes:
@@ -61,7 +57,10 @@ def _votables(path: Path) -> list[TableReader]:
     from astropy.io.votable import parse
 
     readers: list[TableReader] = []
-    for element in parse(io.BytesIO(_read_whole(path)), verify="ignore").iter_tables():
+    content = _read_whole(path)
+    if content.startswith(_SIMBAD_LOG.encode()):
+        content = content[content.index(b"<", content.index(b"::data::")) :]
+    for element in parse(io.BytesIO(content), verify="ignore").iter_tables():
         table = from_astropy(element.to_table(use_names_over_ids=True))
         readers.append(InMemory(path, table, {param.name: param.value for param in element.params}))
     return readers
@@ -100,8 +99,7 @@ def _text_tables(path: Path, head: str) -> list[TableReader]:
     if "\n#Table\t" in head:  # VizieR puts several tables in one file.
         parts = re.split(rb"(?m)^#Table\t.*$", _read_whole(path))[1:]
         return [DelimitedTable(path, content=part) for part in parts]
-    meta = json.loads(sidecar(path).read_text("utf-8")) if sidecar(path).is_file() else {}
-    return [DelimitedTable(path, meta)]
+    return [DelimitedTable(path, read_notes(path))]
 
 
 def _tables_in(path: Path) -> list[TableReader]:
@@ -116,7 +114,7 @@ def _tables_in(path: Path) -> list[TableReader]:
             raise InputError(path, "is a spreadsheet or a zip archive; save the table as CSV, FITS or Parquet")
         stream.seek(0)
         head = io.TextIOWrapper(stream, "utf-8-sig").read(_HEAD_CHARACTERS)
-    if head.lstrip().startswith("<") and "<VOTABLE" in head:
+    if head.lstrip().startswith(("<", _SIMBAD_LOG)) and "<VOTABLE" in head:
         return _votables(path)
     return _text_tables(path, head)
 

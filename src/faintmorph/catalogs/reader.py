@@ -1,5 +1,6 @@
 """An opened table, whatever its format: a schema, and rows on request."""
 
+import csv
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -22,7 +23,7 @@ def table_errors(table_name: object) -> Iterator[None]:
         raise
     except UnicodeError as error:
         raise InputError(table_name, "is not UTF-8 text or a table format that is known; save it as UTF-8") from error
-    except (OSError, EOFError, ValueError, TypeError, LookupError, pa.ArrowException) as error:
+    except (OSError, EOFError, ValueError, TypeError, LookupError, csv.Error, pa.ArrowException) as error:
         raise InputError(table_name, f"cannot be read as a table ({error})") from error
 
 
@@ -34,6 +35,7 @@ class TableReader:
     """
 
     from_text = False  #: Whether `verbatim` columns come as they were typed.
+    text_columns: Collection[str] = ()  #: Those of a text file that were written as text, whatever they look like.
 
     def __init__(self, name: object, fields: Sequence[pa.Field], meta: dict[str, Any] | None = None) -> None:
         self.name = str(name)

@@ -6,19 +6,38 @@ DuckDB's own detection looks only at a sample of rows, and leaves a column as te
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from faintmorph.catalogs.arrow import FLOAT_DIGITS, plain_numerals
+from faintmorph.catalogs.arrow import FLOAT64_EXACT_BELOW, FLOAT_DIGITS, plain_numerals
 
 #: The types that a column may take, in the order in which they are tried.
 TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
 
 _FORMULA = r"'*(?:[=@\t\r]|[-+].*[(|!])"  # Text that a spreadsheet would run.
-_BLANKS = pa.array(["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "--", "-", "---", "nan", "NaN", "NAN"])
+_BLANKS = pa.array(
+    ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "--", "-", "---", "~", "nan", "NaN", "NAN", "\\N"]
+)
+_LONG_WHOLE_NUMBER = rf"^[-+]?\d{{{FLOAT_DIGITS + 1},20}}([.,]0*)?$"  # A 64-bit id has up to 20 digits.
 _TRIAL_ROWS = 100  # A wrong type nearly always fails within these, which spares converting the rest.
 
 
 def guard_formulas(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """The text with an apostrophe before whatever a spreadsheet would run as a formula. `parse` removes it again."""
     return pc.replace_substring_regex(text, f"^({_FORMULA})", r"'\1")
+
+
+def without_blanks(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """The values that are neither null nor a mark for a missing value."""
+    return text.filter(pc.invert(pc.is_in(text, _BLANKS))).drop_null()
+
+
+def _parse_floats(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    try:
+        values = text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        values = plain_numerals(text).cast(pa.float64())
+    large = text.filter(pc.greater_equal(pc.abs(values), float(FLOAT64_EXACT_BELOW)))
+    if pc.any(pc.match_substring_regex(large, _LONG_WHOLE_NUMBER)).as_py():
+        raise pa.ArrowInvalid("a whole number would be rounded")
+    return values
 
 
 def parse(text: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
@@ -35,10 +54,7 @@ def parse(text: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
         return text.cast(dtype)
     if pc.any(pc.greater(digits, FLOAT_DIGITS)).as_py():
         raise pa.ArrowInvalid("a whole number is too long for a float")
-    try:
-        return text.cast(dtype)
-    except pa.ArrowInvalid:
-        return plain_numerals(text).cast(dtype)
+    return _parse_floats(text)
 
 
 def narrowest_type(text: pa.ChunkedArray, at_least: pa.DataType) -> pa.DataType:

@@ -4,34 +4,27 @@ import gzip
 import io
 import json
 import warnings
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from astropy.io import fits
 from astropy.table.meta import get_yaml_from_table
 from astropy.utils.exceptions import AstropyWarning
 from pyarrow import csv, parquet
 
-from faintmorph.catalogs.arrow import field_metadata, is_text, to_astropy, to_numpy
+from faintmorph.catalogs.arrow import elements, is_text, to_astropy
 from faintmorph.catalogs.binary import ASTROPY_METADATA
-from faintmorph.catalogs.formats import sidecar
+from faintmorph.catalogs.fits_writing import header_text, write_fits
+from faintmorph.catalogs.sidecar import write_notes
+from faintmorph.catalogs.table_summary import Batches, Meta, summarise
 from faintmorph.catalogs.text_values import guard_formulas
 from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
-#: A function that gives the rows afresh each time it is called: FITS needs to see the widths of text first.
-Batches = Callable[[], Iterable[pa.Table]]
-Meta = dict[str, Any]
-
 MAX_VOTABLE_ROWS = 2_000_000  #: A VOTable is built in memory.
 
-_FITS_BLOCK_BYTES = 2880
 _GZIP_LEVEL = 3  # Higher levels take much longer, and gain little on numbers.
 #: The types that a VOTable lacks, and those that hold their values.
 _VOTABLE_SUBSTITUTES = {"uint64": "str", "uint32": "int64", "uint16": "int32", "int8": "int16"}
@@ -68,114 +61,8 @@ def check_row_limit(path: Path, rows: int) -> None:
         raise InputError(path, f"would pass {MAX_VOTABLE_ROWS:,} rows, the limit for a VOTable; use FITS or Parquet")
 
 
-@dataclass(frozen=True)
-class _Summary:
-    """What a file's header has to say about rows that are written after it."""
-
-    schema: pa.Schema
-    rows: int
-    text_widths: dict[str, int]  #: The most bytes in a value, for each column that is stored as text.
-    nullable: set[str]  #: The columns that hold nulls.
-
-
-def _text_width(column: pa.ChunkedArray) -> int:
-    """The most bytes in a value, or 0 if the column is not stored as text."""
-    if is_text(column.type):
-        return pc.max(pc.binary_length(column)).as_py() or 1
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return 0
-    values = to_numpy(column, encoded=True)
-    return values.itemsize if values.dtype.kind == "S" else 0
-
-
-def _summarise(batches: Batches) -> _Summary:
-    rows = 0
-    text_widths: dict[str, int] = {}
-    nullable = set()
-    for batch in batches():
-        rows += len(batch)
-        for name, column in zip(batch.column_names, batch.columns, strict=True):
-            if column.null_count:
-                nullable.add(name)
-            if width := _text_width(column):
-                text_widths[name] = max(width, text_widths.get(name, 0))
-    return _Summary(batch.schema, rows, text_widths, nullable)
-
-
-def _ascii(text: object) -> str:
-    """Text that a FITS header can hold, with escapes for any other characters."""
-    return "".join(each if " " <= each <= "~" else each.encode("unicode_escape").decode() for each in str(text))
-
-
-def _empty_hdu(summary: _Summary) -> fits.BinTableHDU:
-    """An HDU with the table's columns and no rows, as astropy writes it."""
-    template = to_astropy(summary.schema.empty_table(), encoded=True)
-    for name, column in template.columns.items():
-        if name in summary.text_widths:
-            template.replace_column(name, column.astype(f"S{summary.text_widths[name]}"))
-        elif column.dtype == np.int8:  # FITS has no signed byte.
-            template.replace_column(name, column.astype(np.int16))
-        template[name].unit = None  # Astropy would drop a unit that the FITS standard lacks.
-        template[name].description = _ascii(column.description or "") or None
-    template.rename_columns(summary.schema.names, [_ascii(name) for name in summary.schema.names])
-    # Writing the table adds the comments in which astropy looks for descriptions.
-    buffer = io.BytesIO()
-    template.write(buffer, format="fits")
-    return fits.HDUList.fromstring(buffer.getvalue())[1]
-
-
-def _fits_integer_type(itemsize: int) -> np.dtype:
-    """The type in which FITS stores an integer of this many bytes. Only a single byte is unsigned."""
-    return np.dtype("u1" if itemsize == 1 else f">i{itemsize}")
-
-
-def _fits_null(itemsize: int, *, signed: bool) -> int:
-    """The stored integer that marks a null: the least value of a signed column, or the greatest of an unsigned one."""
-    limits = np.iinfo(_fits_integer_type(itemsize))
-    return int(limits.min if signed else limits.max)
-
-
-def _fits_values(column: pa.ChunkedArray, itemsize: int) -> np.ndarray:
-    """A column's values as FITS stores them, in a field of `itemsize` bytes."""
-    values = to_numpy(column, encoded=True)
-    if values.dtype.kind == "b":
-        return np.ma.filled(np.ma.where(values, ord("T"), ord("F")), 0)
-    if values.dtype.kind not in "iu":
-        return np.ma.getdata(values)
-    signed = values.dtype.kind == "i"
-    if not signed and values.itemsize > 1:  # FITS stores unsigned integers offset by half their range.
-        values = values ^ values.dtype.type(1 << (8 * values.itemsize - 1))
-    return np.ma.filled(values.astype(_fits_integer_type(itemsize)), _fits_null(itemsize, signed=signed))
-
-
-def _write_fits(batches: Batches, stream: Any, meta: Meta) -> None:
-    """Astropy writes only tables that are whole in memory, so it makes the header and the rows are appended here."""
-    summary = _summarise(batches)
-    hdu = _empty_hdu(summary)
-    header, layout = hdu.header, hdu.columns.dtype.newbyteorder(">")
-    header["NAXIS2"] = summary.rows
-    for number, field in enumerate(summary.schema, 1):
-        for keyword, key in (("TUNIT", "unit"), ("TCOMM", "description")):
-            if text := field_metadata(field, key):
-                header[f"{keyword}{number}"] = _ascii(text)
-        if field.name in summary.nullable and pa.types.is_integer(field.type):
-            signed = pa.types.is_signed_integer(field.type)
-            header[f"TNULL{number}"] = _fits_null(layout[number - 1].itemsize, signed=signed)
-    for key, value in meta.items():
-        header[key] = value if isinstance(value, bool | int | float) else _ascii(value)
-
-    stream.write(fits.PrimaryHDU().header.tostring().encode() + header.tostring().encode())
-    for batch in batches():
-        records = np.empty(len(batch), layout)
-        for name, column in zip(layout.names, batch.columns, strict=True):
-            records[name] = _fits_values(column, layout[name].base.itemsize)
-        stream.write(records.data)
-    padding = -(summary.rows * layout.itemsize) % _FITS_BLOCK_BYTES
-    stream.write(bytes(padding))
-
-
 def _write_parquet(batches: Batches, stream: Any, meta: Meta) -> None:
-    summary = _summarise(batches)
+    summary = summarise(batches)
     schema = summary.schema
     # Astropy looks for units, the header and the widths of text in these keys.
     notes = {f"table::len::{name}".encode(): str(width) for name, width in summary.text_widths.items()}
@@ -186,12 +73,16 @@ def _write_parquet(batches: Batches, stream: Any, meta: Meta) -> None:
             writer.write_table(batch)
 
 
+def _as_json(column: pa.ChunkedArray) -> pa.Array:
+    return pa.array([json.dumps(each, default=str) for each in column.to_pylist()], pa.string())
+
+
 def _as_text(batch: pa.Table, *, for_spreadsheet: bool) -> pa.Table:
     """The batch with vectors as JSON and booleans as words. For a spreadsheet, no text can be taken for a formula."""
     columns = []
     for column in batch.columns:
         if pa.types.is_nested(column.type):
-            column = pa.array([json.dumps(each, default=str) for each in column.to_pylist()], pa.string())
+            column = _as_json(column)
         elif pa.types.is_boolean(column.type):
             column = pc.if_else(column, "True", "False")
         elif for_spreadsheet and is_text(column.type):
@@ -209,9 +100,10 @@ def _write_rows(text: pa.Table, stream: Any, *, delimiter: str, header: bool) ->
     stream.write(buffer.getvalue())
 
 
-def _write_delimited(batches: Batches, stream: Any, delimiter: str) -> None:
+def _write_delimited(batches: Batches, stream: Any, delimiter: str) -> pa.Schema:
     for number, batch in enumerate(batches()):
         _write_rows(_as_text(batch, for_spreadsheet=True), stream, delimiter=delimiter, header=number == 0)
+    return batch.schema
 
 
 def _write_ecsv(batches: Batches, stream: Any, meta: Meta) -> None:
@@ -237,16 +129,22 @@ def _write_votable(rows: pa.Table, stream: Any, meta: Meta) -> None:
     from astropy.io.votable import from_table
     from astropy.io.votable.tree import Param
 
+    for index, field in enumerate(rows.schema):
+        if pa.types.is_nested(field.type) and is_text(elements(rows[index]).type):  # Astropy writes no arrays of text.
+            rows = rows.set_column(index, field.with_type(pa.string()), _as_json(rows[index]))
     table = to_astropy(rows)
     for name, column in table.columns.items():
         if substitute := _VOTABLE_SUBSTITUTES.get(column.dtype.name):
             table.replace_column(name, column.astype(substitute))
     document = from_table(table)
+    for element, column in zip(document.get_first_table().fields, table.itercols(), strict=True):
+        if column.ndim > 2:  # A VOTable lists the fastest axis first, and astropy writes it last.
+            element.arraysize = "x".join(map(str, column.shape[:0:-1]))
     for key, value in meta.items():
         if datatype := _VOTABLE_PARAM_TYPES.get(type(value)):
             param = Param(document, name=key, datatype=datatype, value=value)
         else:
-            param = Param(document, name=key, datatype="char", arraysize="*", value=_ascii(value))
+            param = Param(document, name=key, datatype="char", arraysize="*", value=header_text(value))
         document.get_first_table().params.append(param)
     document.to_xml(stream)
 
@@ -257,7 +155,7 @@ def write_table(batches: Batches, path: Path, meta: Meta | None = None) -> None:
     with atomic_write(path) as scratch, warnings.catch_warnings(action="ignore", category=AstropyWarning):
         with gzip.open(scratch, "wb", _GZIP_LEVEL) if path.suffix.lower() == ".gz" else scratch.open("wb") as stream:
             if format_name == "fits":
-                _write_fits(batches, stream, meta)
+                write_fits(batches, stream, meta)
             elif format_name == "parquet":
                 _write_parquet(batches, stream, meta)
             elif format_name == "votable":
@@ -265,7 +163,6 @@ def write_table(batches: Batches, path: Path, meta: Meta | None = None) -> None:
             elif format_name == "ecsv":
                 _write_ecsv(batches, stream, meta)
             else:
-                _write_delimited(batches, stream, _DELIMITERS[format_name])
-        if format_name in _DELIMITERS and meta:
-            with atomic_write(sidecar(path)) as header:
-                header.write_text(json.dumps(meta, indent=1), "utf-8")
+                schema = _write_delimited(batches, stream, _DELIMITERS[format_name])
+        if format_name in _DELIMITERS:
+            write_notes(path, meta, schema)

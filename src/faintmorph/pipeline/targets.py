@@ -14,6 +14,7 @@ from faintmorph.catalogs import columns
 from faintmorph.catalogs.arrow import arrow_field, field_metadata, is_number, to_floats
 from faintmorph.catalogs.coordinates import PixelPositions, Positions
 from faintmorph.catalogs.formats import TableLike, open_table
+from faintmorph.catalogs.ids import joined_ids
 from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.units import ARCSEC_IN, PIXELS, pixels_in, unit_name
 from faintmorph.images.surveys import Survey, built_in
@@ -24,6 +25,8 @@ SKY = "sky"
 _DES_ID = "COADD_OBJECT_ID"
 #: These names of Table 6 go to the output in upper case, whatever their case in the input.
 DES_NAMES = (_DES_ID, "MAG_AUTO_R", "FLUX_RADIUS_R")
+#: Tractor's `objid` restarts in each brick. The Legacy Surveys identify an object by these columns together.
+_BRICK_ID, _BRICK_ID_PARTS = "RELEASE_BRICK_OBJID", (["release"], ["brickid", "brickname"], ["objid"])
 _TILE_NAME_COLUMNS = ("TILENAME", "brickname")
 _IMAGE_NAME_COLUMNS = ("TILE", "FILE", "filename", "image", *_TILE_NAME_COLUMNS)
 
@@ -158,6 +161,18 @@ class _CopiedColumns:
             return None
         return self._replace(name, columns.exact_ids(self.table[name], name, self._reader), "", "Identifier")
 
+    def as_id_across_bricks(self, name: str | None) -> str | None:
+        """Where Tractor's `objid` repeats, a new column that adds the brick. `objid` itself is still copied."""
+        release, brick, objid = (columns.find_column(self._reader, aliases) for aliases in _BRICK_ID_PARTS)
+        if not (name and name == objid and brick) or len(self.table[name].unique()) == len(self.table):
+            return name
+        parts = [part for part in (release, brick) if part]
+        ids = joined_ids(self._reader.read(parts, verbatim=parts).append_column(name, self.table[name]))
+        new_name = columns.unused_name(_BRICK_ID, self.table.column_names, "_2")
+        field = arrow_field(new_name, pa.string(), description=f"Identifier: {', '.join(parts)} and {name}, joined")
+        self.table = self.table.append_column(field, ids)
+        return new_name
+
     def as_quantity(self, name: str | None, unit: str, meaning: str, *, chosen_by_user: bool) -> str | None:
         """A column of vectors is dropped, unless the user chose it: then it is an error."""
         if name is None:
@@ -242,6 +257,8 @@ def read_targets(
 
     copied = _CopiedColumns(rows.copied, reader)
     id_name = copied.as_id(id_name)
+    if not choices.id:
+        id_name = copied.as_id_across_bricks(id_name)
     magnitude_name = copied.as_quantity(magnitude_name, "mag", "Magnitude", chosen_by_user=bool(choices.magnitude))
     radius_name = copied.as_quantity(radius_name, radius_unit, "Half-light radius", chosen_by_user=bool(choices.radius))
 
