@@ -1,6 +1,7 @@
 """Cutouts from local images."""
 
 import numpy as np
+import pytest
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
@@ -44,3 +45,19 @@ def test_ids_cannot_choose_where_files_go(tmp_path):
     labels = faintmorph.cutouts(write(tmp_path / "a.fits", sersic(), **tan((101, 101))), tmp_path / "out", catalog=rows)
     assert labels["id"].tolist() == rows["name"]
     assert len(faintmorph.classify(tmp_path / "out" / "images", stamps=True)) == 4
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"z": [16.2]}, None),
+        ({"z": [0.3]}, 0.3),
+        ({"z": [16.2], "Z": [0.3]}, 0.3),
+        ({"Redshift": [4], "Redshift (z)": [0.3]}, 0.3),  # In NED's tables the first counts the measurements.
+    ],
+)
+def test_only_a_redshift_is_copied_as_one(tmp_path, columns, expected):
+    image = write(tmp_path / "a.fits", sersic(), **tan((101, 101)))
+    rows = {"ra": [150.0], "dec": [2.0], "Edge On": [1], **columns}
+    (row,) = faintmorph.cutouts(image, tmp_path / "out", catalog=rows, size=9)
+    assert (row.get("z"), row["edge_on"]) == (expected, 1)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from astropy.table import Table
 
 from faintmorph.catalogs.arrow import to_astropy
-from faintmorph.catalogs.columns import LABELS, find_column
+from faintmorph.catalogs.columns import LABELS, REDSHIFTS, find_column, find_redshift
 from faintmorph.catalogs.formats import TableLike, open_table
 from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.writing import write_table
@@ -26,15 +26,15 @@ from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import progress_bar, say
 from faintmorph.samples.extraction import StampRequest, cut_from_images, stamp_file_names
 
-#: The columns that are copied to the label table, each with the names that a catalogue may give it.
-_COPIED = {**LABELS, "z": ["z", "z_spec", "redshift"]}
 _CLASSES = ("ltg", "edge_on")  # every label table has these, even if they are empty
 _UNFINISHED = "INCOMPLETE.txt"
 
 
 def _label_columns(reader: TableReader) -> dict[str, str]:
     """For each column to copy that the catalogue has, its name there."""
-    return {label: column for label, aliases in _COPIED.items() if (column := find_column(reader, aliases))}
+    found = {label: find_column(reader, aliases) for label, aliases in LABELS.items()}
+    found["z"] = find_redshift(reader, REDSHIFTS)
+    return {label: column for label, column in found.items() if column}
 
 
 def _label_table(galaxies: TargetList, label_columns: dict[str, str]) -> pa.Table:
@@ -93,7 +93,8 @@ def cutouts(
         Pixels a side. By default 20 half-light radii. If the catalogue has no radii, they are measured on local images,
         and a download is 257 pixels across.
     bands : str or list of str, optional
-        By default g, r and i, or else the optical bands that there are. For a layer other than DES's, g, r and z.
+        By default g, r and i, or else the optical bands that there are. For a layer other than SDSS's, g, r and z. A
+        layer that lacks one of them gives its usual bands instead, and each stamp's ``BANDS`` card names what came.
     survey : str, path or Survey, optional
         A survey profile, if the headers do not tell.
     service : str, optional
@@ -145,6 +146,7 @@ def cutouts(
     )
     galaxies = read_targets(reader, choices, profile or (index.survey if index else built_in()["legacy"]))
     table = _label_table(galaxies, label_columns)
+    remarks: list[str] = []
 
     with atomic_write(folder) as scratch, progress_bar("Cutting", len(galaxies), show=progress) as advance:
         (scratch / "images").mkdir(parents=True)
@@ -154,13 +156,14 @@ def cutouts(
         else:
             from faintmorph.samples.cutout_service import fetch_from_service  # local images do without httpx
 
-            report = fetch_from_service(request, service, str(layer), band_names, advance)
+            report, remarks = fetch_from_service(request, service, str(layer), band_names, advance)
         labels, skipped = _split_off_skipped(table, report.causes)
         write_table(lambda: [labels], scratch / "labels.csv")
         write_table(lambda: [skipped], scratch / "skipped.csv")
         if report.failures:
             (scratch / _UNFINISHED).write_text("\n".join(report.failures) + "\n", "utf-8")
 
+    say(progress, *remarks)
     say(progress, f"Wrote {len(labels):,} stamps and {folder / 'labels.csv'}; {len(skipped):,} rows are in skipped.csv")
     if report.failures:
         raise IncompleteRunError(

@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from faintmorph.images.surveys import built_in
+
+SURVEY_CARD = "FMSURVEY"  #: Names the profile of the survey that a stamp came from, whose own cards it lacks.
+
 
 def stamp_header(
     pixels: np.ndarray,
@@ -14,6 +18,7 @@ def stamp_header(
     wcs: Mapping[str, Any] | None = None,
     zero_point: float | None = None,
     pixel_scale_arcsec: float | None = None,
+    survey: str | None = None,
 ) -> fits.Header:
     """The header of an image (y, x) or a cube (band, y, x). Whatever is not known, as a band named "", has no card."""
     header = fits.Header(list((wcs or {}).items()))
@@ -27,4 +32,11 @@ def stamp_header(
         header["MAGZERO"] = zero_point
     if pixel_scale_arcsec is not None:
         header["PIXSCALE"] = pixel_scale_arcsec
+    name_survey(header, survey)
     return header
+
+
+def name_survey(header: fits.Header, survey: str | None) -> None:
+    """Record the profile by which a stamp is to be read back. Only a shipped one can be found again by its name."""
+    if survey in built_in() and survey != "generic":
+        header[SURVEY_CARD] = (survey, "faintmorph's survey profile")

@@ -11,8 +11,6 @@ from astropy.io import fits
 
 from faintmorph.catalogs.units import ARCSEC_IN, unit_name
 
-Cards = dict[str, Any]
-
 _SIP = re.compile(r"[AB]P?_(ORDER|DMAX|\d+_\d+)")
 _NUMBERS = re.compile(
     r"(CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+|L(ON|AT)POLE|EQUINOX|" + _SIP.pattern
@@ -31,7 +29,7 @@ _DATE = re.compile(r"M?JD.*|DATE.*|TIME.*")  # These differ between the bands of
 _EXACTLY_SQUARE = 1e-7  # Rounding leaves a computed grid's pixels this square. A fitted solution's never are.
 
 
-def sky_steps(cards: Cards) -> np.ndarray | None:
+def sky_steps(cards: dict[str, Any]) -> np.ndarray | None:
     """The CD matrix in arcsec, but for any rotation by CROTA2, without the cost of building a WCS."""
     pairs = [(i, j) for i in (1, 2) for j in (1, 2)]
     if any(f"CD{i}_{j}" in cards for i, j in pairs) and not any(f"PC{i}_{j}" in cards for i, j in pairs):
@@ -47,12 +45,12 @@ def sky_steps(cards: Cards) -> np.ndarray | None:
     return np.reshape(steps, (2, 2)) * unit if steps[0] * steps[3] != steps[1] * steps[2] else None
 
 
-def _has_square_pixels(cards: Cards) -> bool:
+def _has_square_pixels(cards: dict[str, Any]) -> bool:
     steps = sky_steps(cards)
     return steps is not None and math.isclose(*np.linalg.svd(steps, compute_uv=False), rel_tol=_EXACTLY_SQUARE)
 
 
-def _with_sip_settled(cards: Cards) -> Cards:
+def _with_sip_settled(cards: dict[str, Any]) -> dict[str, Any]:
     """The cards with no SIP coefficients, or else with the "-SIP" in CTYPE that calls for them.
 
     Coefficients without it are stale in a drizzled or otherwise resampled image, whose pixels are exactly square. In a
@@ -65,7 +63,7 @@ def _with_sip_settled(cards: Cards) -> Cards:
     return cards | {key: f"{cards.get(key)}-SIP" for key in ("CTYPE1", "CTYPE2")}
 
 
-def _is_standard(cards: Cards, keywords: Collection[str]) -> bool:
+def _is_standard(cards: dict[str, Any], keywords: Collection[str]) -> bool:
     """Whether these standard cards are well formed, and are all that a header with these keywords says of its WCS."""
     return (
         cards.get("CTYPE1") in _USUAL_PROJECTIONS
@@ -82,7 +80,7 @@ def _as_number(key: str, value: Any) -> Any:
     return float(value.strip().lstrip("JB")) if is_numeral and (_NUMBERS.fullmatch(key) or key == "EPOCH") else value
 
 
-def _through_astropy(header: Cards) -> Cards:
+def _through_astropy(header: dict[str, Any]) -> dict[str, Any]:
     """The WCS that astropy finds in the first two axes of a whole header, as astropy writes it."""
     from astropy.wcs import WCS
 
@@ -98,7 +96,7 @@ def _through_astropy(header: Cards) -> Cards:
     return {key: value for key, value in written.items() if not _DATE.fullmatch(key)}
 
 
-def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -> Cards:
+def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -> dict[str, Any]:
     """The WCS of a header that has these keywords; empty if it has none on the sky. `value_of` gives None for a blank.
 
     Astropy is given the whole header. That takes milliseconds, which count in a folder of stamps, so a WCS that is
@@ -107,7 +105,7 @@ def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -
     if "PLTRAH" not in keywords and not re.match(r"RA--|DEC-|.LON|.LAT", str(value_of("CTYPE1"))):
         return {}
 
-    def values(keys: Collection[str]) -> Cards:
+    def values(keys: Collection[str]) -> dict[str, Any]:
         return {key: value for key in sorted(keys) if (value := value_of(key)) is not None}
 
     cards = values([key for key in keywords if _STANDARD.fullmatch(key)])
