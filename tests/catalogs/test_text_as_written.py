@@ -69,3 +69,20 @@ def test_long_ids_that_a_float_has_rounded_are_refused(tmp_path, rounded):
     (tmp_path / "t.csv").write_text(f"objid,ra,dec\n{rounded}.0,1,1\n")
     with pytest.raises(InputError, match="lost digits"):
         read(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("mark", [",", ".", " ", "\N{NO-BREAK SPACE}"])
+def test_ids_with_marks_between_thousands(tmp_path, mark):
+    (tmp_path / "t.csv").write_text(f"id;ra;dec\n1{mark}237{mark}648;1;1\n7;2;2\n", "utf-8")
+    assert read(tmp_path / "t.csv").copied["id"].to_pylist() == [1237648, 7]
+
+
+@pytest.mark.parametrize(("beside", "expected"), [("2.5", [1234, 80]), ("2,5", [1.234, 80])])
+def test_a_comma_is_between_thousands_where_the_table_has_decimal_points(tmp_path, beside, expected):
+    (tmp_path / "t.csv").write_text(f'x,y,name\n"1,234","{beside}",a\n80,3,b\n')
+    assert read_table(tmp_path / "t.csv")["x"].tolist() == expected
+
+
+def test_a_spreadsheets_error_is_a_missing_number(tmp_path):
+    (tmp_path / "t.csv").write_text("id,ratio\n1,0.5\n2,#DIV/0!\n3,2\n")
+    assert faintmorph.select(tmp_path / "t.csv", paper_cuts=False, where="ratio < 1")["id"].tolist() == [1]

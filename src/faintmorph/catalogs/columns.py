@@ -152,6 +152,8 @@ def as_numbers(column: pa.ChunkedArray, name: str, reader: TableReader) -> np.nd
 def exact_ids(column: pa.ChunkedArray, name: str, reader: TableReader) -> pa.ChunkedArray:
     """Ids with every bit, as integers or text. Refuses ids that have been rounded on their way through a float."""
     as_typed = reader.from_text and is_text(column.type)
+    retyped = as_typed and name not in reader.text_columns
+    column = ids.ungrouped(column) if retyped else column
     rounded: object = ids.rounded_text_id(column) if as_typed else None
     if pa.types.is_floating(column.type):
         rounded = ids.rounded_float_id(column)
@@ -161,7 +163,7 @@ def exact_ids(column: pa.ChunkedArray, name: str, reader: TableReader) -> pa.Chu
             f"the ids in {name}, such as {rounded}, have lost digits, as happens in a spreadsheet or a float column; "
             f"export them again as integers or text, or pass --id-column {NONE}",
         )
-    return ids.as_integers(column) if as_typed and name not in reader.text_columns else column
+    return ids.as_integers(column) if retyped else column
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from faintmorph.catalogs.database import confined_database
 from faintmorph.catalogs.dialect import SPACES, find_dialect, is_comment, split
 from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
 from faintmorph.catalogs.sidecar import Notes
-from faintmorph.catalogs.text_values import TYPES, narrowest_type, parse
+from faintmorph.catalogs.text_values import TYPES, narrowest_type, parse, without_thousands_commas
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
@@ -92,11 +92,17 @@ class DelimitedTable(TableReader):
             # The file is read twice, because its last row can change a column's type.
             types = {name: pa.string() if name in verbatim else TYPES[0] for name in columns}
             for text in self._text_batches(path, skip, columns):
-                types = {name: narrowest_type(text[name], dtype) for name, dtype in types.items()}
+                types = {
+                    name: narrowest_type(self._for_type(text[name], dtype), dtype) for name, dtype in types.items()
+                }
             schema = pa.schema(self.fields[name].with_type(dtype) for name, dtype in types.items())
             for text in self._text_batches(path, skip, columns):
-                yield pa.table([parse(text[field.name], field.type) for field in schema], schema=schema)
+                values = [parse(self._for_type(text[field.name], field.type), field.type) for field in schema]
+                yield pa.table(values, schema=schema)
             yield schema.empty_table()
+
+    def _for_type(self, text: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
+        return without_thousands_commas(text) if self._dialect.groups_thousands and dtype != pa.string() else text
 
     def _open(self) -> io.TextIOWrapper:
         stream = open_bytes(self._path) if self._content is None else io.BytesIO(self._content)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
+from faintmorph.catalogs.text_values import GROUPED_BY_COMMAS
 from faintmorph.runtime.errors import InputError
 
 SPACES = " "  #: As a delimiter, this stands for any run of white space.
@@ -34,6 +35,7 @@ class Dialect:
     names: list[str]  #: One for every field, which is "" where the header is blank.
     units: list[str]
     first_row: int  #: The number of lines before the data.
+    groups_thousands: bool  #: Whether 1,234 is a whole number.
 
 
 class _Header(NamedTuple):
@@ -125,6 +127,14 @@ def _is_unit_row(fields: list[str], width: int) -> bool:
     return len(fields) == width and sum(1 for field in fields if _UNIT.fullmatch(field)) > 1
 
 
+def _groups_thousands(rows: list[str], delimiter: str) -> bool:
+    """Whether the rows have numbers with decimal points, and any commas in others could be between thousands."""
+    fields = {field for row in rows for field in split(row, delimiter)}
+    with_commas = [field for field in fields if re.fullmatch(r"[-+]?\d+(,\d+)+", field)]
+    has_points = any(re.fullmatch(r"[-+]?\d*\.\d+", field) for field in fields)
+    return has_points and bool(with_commas) and all(re.match(GROUPED_BY_COMMAS, field) for field in with_commas)
+
+
 def find_dialect(lines: list[str], table_name: object) -> Dialect:
     """Find the header among titles, comments and blank lines, and any rows of units or dashes beneath it."""
     below_titles = lines[_lines_above_header(lines) :]
@@ -145,4 +155,6 @@ def find_dialect(lines: list[str], table_name: object) -> Dialect:
         elif not _is_ruled(fields):
             break
         first_row += 1
-    return Dialect(delimiter, names, units, first_row)
+    # With commas between the fields, only a quoted number can hold one.
+    rows = [line for line in lines[first_row:] if ('"' if delimiter == "," else ",") in line]
+    return Dialect(delimiter, names, units, first_row, _groups_thousands(rows[-_SAMPLE_LINES:], delimiter))

@@ -15,6 +15,9 @@ _WHOLE_NUMBER = r"^(-?[1-9]\d*|0)([.,]0+)?$"
 _SCIENTIFIC_ID = r"^\d([.,]\d+)?[eE]\+\d+$"
 _ZERO_FILLED_ID = rf"^\d{{{FLOAT_DIGITS}}}00+$"
 _LONG_FLOAT_ID = rf"^-?\d{{{FLOAT_DIGITS + 1},}}[.,]0+$"
+# Marks between thousands. A lone point is not taken for one, since 12.345 may be an id as it stands.
+_GROUPED_ID = r"^[1-9]\d{0,2}(([, \x{a0}\x{202f}]\d{3})*|(\.\d{3}){2,})$"
+_TRIAL_ROWS = 2000  # Plain ids nearly always show within these, which spares matching the rest.
 _MIN_ZERO_FILLED_IDS = 3  # One or two ids may end in zeros by chance.
 
 
@@ -33,6 +36,13 @@ def _is_printed_float(numeral: str) -> bool:
     value = float(digits)
     in_full, shortest = f"{value:.0f}", np.format_float_positional(value, trim="-")
     return digits in (in_full, shortest) or bool(re.match(_ZERO_FILLED_ID, digits))
+
+
+def ungrouped(ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text ids without the marks that a spreadsheet puts between thousands, if every one could have been so marked."""
+    if _all_match(ids[:_TRIAL_ROWS], _GROUPED_ID) and _all_match(ids, _GROUPED_ID):
+        return pc.replace_substring_regex(ids, r"\D", "")
+    return ids
 
 
 def rounded_float_id(ids: pa.ChunkedArray) -> float | None:

@@ -12,9 +12,12 @@ from faintmorph.catalogs.arrow import FLOAT64_EXACT_BELOW, FLOAT_DIGITS, plain_n
 TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
 
 _FORMULA = r"'*(?:[=@\t\r]|[-+].*[(|!])"  # Text that a spreadsheet would run.
-_BLANKS = pa.array(
-    ["", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "--", "-", "---", "~", "nan", "NaN", "NAN", "\\N"]
-)
+_BLANKS = pa.array([
+    "", "NA", "N/A", "n/a", "null", "NULL", "None", "--", "-", "---", "~", "nan", "NaN", "NAN", "\\N",
+    "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!",
+])  # fmt: skip
+#: A whole number with commas between its thousands. Whether 1,234 is one depends on the table's decimal mark.
+GROUPED_BY_COMMAS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+$"
 _LONG_WHOLE_NUMBER = rf"^[-+]?\d{{{FLOAT_DIGITS + 1},20}}([.,]0*)?$"  # A 64-bit id has up to 20 digits.
 _TRIAL_ROWS = 100  # A wrong type nearly always fails within these, which spares converting the rest.
 
@@ -27,6 +30,10 @@ def guard_formulas(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArr
 def without_blanks(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """The values that are neither null nor a mark for a missing value."""
     return text.filter(pc.invert(pc.is_in(text, _BLANKS))).drop_null()
+
+
+def without_thousands_commas(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.if_else(pc.match_substring_regex(text, GROUPED_BY_COMMAS), pc.replace_substring(text, ",", ""), text)
 
 
 def _parse_floats(text: pa.ChunkedArray) -> pa.ChunkedArray:
