@@ -4,8 +4,10 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
+from faintmorph.catalogs.text_values import GROUPED_BY_COMMAS
 from faintmorph.runtime.errors import InputError
 
 SPACES = " "  #: As a delimiter, this stands for any run of white space.
@@ -17,7 +19,10 @@ _CLEAR_FRACTION, _LEAST_FRACTION = 0.7, 0.3
 _MAX_SUBHEADINGS = 2  # A header may have a row of units and a ruled row beneath it.
 
 _NUMERIC = re.compile(r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,:\shdms°'\"]*([eEdD][-+]?\d+)?")
-_FAMILIAR_NAME = re.compile(r"(?i)_?(ra|dec?|alpha|delta|file|id|name|z)(?![a-z])|_?(ra|dec?)(j2000|deg)")
+_FAMILIAR_NAME = re.compile(
+    r"(?i)_?(ra|dec?|alpha|delta|file|id|name|z)(?![a-z])|_?(ra|dec?)(j2000|deg)|identifier|coord\d"
+)
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors, such as #N/A and #REF!, are values.
 _UNIT = re.compile(r"""(?i)[\["(]*(deg(rees?)?|rad|h|hours?|arc(sec|min)|mag|pix(els?)?|px|[hd]:m(:s)?)[\]")]*""")
 _NAME_WITH_UNIT = re.compile(r"(?P<name>.+?)\s*[\[(](?P<unit>[^\])]+)[\])]")
 
@@ -30,6 +35,7 @@ class Dialect:
     names: list[str]  #: One for every field, which is "" where the header is blank.
     units: list[str]
     first_row: int  #: The number of lines before the data.
+    groups_thousands: bool  #: Whether 1,234 is a whole number.
 
 
 class _Header(NamedTuple):
@@ -46,7 +52,7 @@ class _Header(NamedTuple):
 
 
 def is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
+    return bool(_COMMENT.match(line))
 
 
 def split(line: str, delimiter: str) -> list[str]:
@@ -70,13 +76,27 @@ def _delimiter_and_width(lines: list[str]) -> tuple[str, int]:
     return ",", 1
 
 
+def _familiar_names(fields: list[str]) -> int:
+    return sum(1 for field in fields if _FAMILIAR_NAME.match(field))
+
+
+def _lines_above_header(lines: list[str]) -> int:
+    """How many lines precede one that plainly heads those below it. In a short file they may outnumber the rows."""
+    for number, (line, below) in enumerate(pairwise(lines[:_SAMPLE_LINES])):
+        for delimiter in _DELIMITERS:
+            fields = split(line, delimiter)
+            if _familiar_names(fields) > 1 and len(split(below, delimiter)) == len(fields):
+                return number
+    return 0
+
+
 def _find_header(lines: list[str], delimiter: str, width: int) -> _Header | None:
     """The line that most likely names the columns, if any could."""
     candidates: list[_Header] = []
     for number, line in enumerate(lines):
         commented = is_comment(line)
         fields = split(line.lstrip("# ") if commented else line, delimiter)
-        familiar_names = sum(1 for field in fields if _FAMILIAR_NAME.match(field))
+        familiar_names = _familiar_names(fields)
         plainly_header = familiar_names > 1
         if plainly_header and not commented and len(fields) == width - 1:
             fields = ["", *fields]  # R leaves the row names without a heading.
@@ -107,9 +127,18 @@ def _is_unit_row(fields: list[str], width: int) -> bool:
     return len(fields) == width and sum(1 for field in fields if _UNIT.fullmatch(field)) > 1
 
 
+def _groups_thousands(rows: list[str], delimiter: str) -> bool:
+    """Whether the rows have numbers with decimal points, and any commas in others could be between thousands."""
+    fields = {field for row in rows for field in split(row, delimiter)}
+    with_commas = [field for field in fields if re.fullmatch(r"[-+]?\d+(,\d+)+", field)]
+    has_points = any(re.fullmatch(r"[-+]?\d*\.\d+", field) for field in fields)
+    return has_points and bool(with_commas) and all(re.match(GROUPED_BY_COMMAS, field) for field in with_commas)
+
+
 def find_dialect(lines: list[str], table_name: object) -> Dialect:
     """Find the header among titles, comments and blank lines, and any rows of units or dashes beneath it."""
-    content = [line for line in lines if line.strip() and not line.lstrip().startswith(("#", "sep="))]
+    below_titles = lines[_lines_above_header(lines) :]
+    content = [line for line in below_titles if line.strip() and not (is_comment(line) or line.startswith("sep="))]
     if not content:
         raise InputError(table_name, "is empty")
     delimiter, width = _delimiter_and_width(content[-_SAMPLE_LINES:])
@@ -126,4 +155,6 @@ def find_dialect(lines: list[str], table_name: object) -> Dialect:
         elif not _is_ruled(fields):
             break
         first_row += 1
-    return Dialect(delimiter, names, units, first_row)
+    # With commas between the fields, only a quoted number can hold one.
+    rows = [line for line in lines[first_row:] if ('"' if delimiter == "," else ",") in line]
+    return Dialect(delimiter, names, units, first_row, _groups_thousands(rows[-_SAMPLE_LINES:], delimiter))
