@@ -16,7 +16,7 @@ _FOLDER = Path(__file__).parents[1] / "data" / "surveys"
 
 @dataclass(frozen=True)
 class Survey:
-    """A profile. docs/inputs.md describes each field."""
+    """A profile. docs/images.md describes each field."""
 
     name: str
     band_cards: list[str]
