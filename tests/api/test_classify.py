@@ -80,8 +80,9 @@ def test_arrays_are_classified_quietly_and_left_alone(capsys):
     same_answers(faintmorph.classify(stamps[1], bands="gri"), result[1:])
     np.testing.assert_array_equal(stamps, kept)
     assert capsys.readouterr() == ("", "")
+    same_answers(faintmorph.classify(stamps.transpose(0, 2, 3, 1)), result)
     with pytest.raises(InputError, match="shaped"):
-        faintmorph.classify(stamps.transpose(0, 2, 3, 1))
+        faintmorph.classify(stamps[..., :3, :3])
 
 
 def test_an_empty_catalogue_gives_an_empty_one(survey, truth, tmp_path):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from faintmorph.images.tiles import MIN_SIDE
+from faintmorph.images.limits import MIN_SIDE
+from faintmorph.images.stacks import MAX_UNNAMED_BANDS
 from faintmorph.runtime.errors import InputError
 
 _NAME = "the array"
@@ -17,9 +18,11 @@ _NAME = "the array"
 
 @contextmanager
 def as_tile(array: Any, bands: Sequence[str]) -> Iterator[Path]:
-    """A temporary FITS file of an image (y, x) or (band, y, x), so that it takes the very path of any other tile."""
+    """A temporary FITS file of an image (y, x), (band, y, x) or (y, x, band), so that it is read as any other tile."""
     if not isinstance(array, np.ndarray):
         raise InputError(_NAME, "a field is one array, shaped (y, x) or (band, y, x), and not a list of them")
+    if array.ndim == 3 and array.shape[-1] <= MAX_UNNAMED_BANDS < min(array.shape[:2]):
+        array = np.moveaxis(array, -1, 0)
     if array.ndim not in (2, 3) or not array.size or min(array.shape[-2:]) < MIN_SIDE or array.dtype.kind not in "fiu":
         raise InputError(_NAME, f"a field must be numbers shaped (y, x) or (band, y, x), not {array.shape}")
     if bands and len(bands) != (count := len(array) if array.ndim == 3 else 1):

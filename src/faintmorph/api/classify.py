@@ -15,11 +15,14 @@ from astropy.table import Table
 from faintmorph._version import __version__
 from faintmorph.api.array_field import as_tile
 from faintmorph.api.psf_option import PsfLike, read_psf
-from faintmorph.catalogs.arrow import to_astropy
+from faintmorph.catalogs.arrow import from_astropy, to_astropy
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.catalogs.units import PIXELS
 from faintmorph.catalogs.writing import check_row_limit, check_table_output, write_table
-from faintmorph.images.headers import band_list
+from faintmorph.images.entries import UndecidedError
+from faintmorph.images.files import TABLE_ENDINGS
+from faintmorph.images.filters import REDDEST_NM, band_list, is_out_of_range
+from faintmorph.images.inventory_table import inventory_table
 from faintmorph.images.multiband import Overrides
 from faintmorph.images.stretches import STRETCHES
 from faintmorph.images.surveys import Survey, load_survey
@@ -28,16 +31,17 @@ from faintmorph.inference.model import load_model
 from faintmorph.inference.priors import require_share
 from faintmorph.measure.seeing import GivenPsf
 from faintmorph.pipeline import summary
+from faintmorph.pipeline.arrays_mode import ArraysMode
 from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
-from faintmorph.pipeline.footprints import build_index
+from faintmorph.pipeline.footprints import TileListing, list_tiles
 from faintmorph.pipeline.mode import Mode, Options
 from faintmorph.pipeline.radius_check import WrongRadiiError
 from faintmorph.pipeline.running import Run, Shard
-from faintmorph.pipeline.stamps_mode import ArraysMode, StampsMode
+from faintmorph.pipeline.stamps_mode import STAMPS_PER_TASK, StampListing, StampsMode
 from faintmorph.pipeline.targets import SKY, ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import Checkpoints, FolderCheckpoints
-from faintmorph.runtime.errors import SettingError, require_choice
+from faintmorph.runtime.errors import InputError, SettingError, require_choice
 from faintmorph.runtime.executors import worker_count
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
@@ -55,19 +59,40 @@ def _require_suitable_psf(psf: GivenPsf, tiles: Sequence[Tile], options: Options
             psf.for_band(band, bands, scale)
 
 
-def _choose_mode(
-    images: Any, catalog: TableLike | None, detect: bool, choices: ColumnChoices, options: Options, workers: int | None
-) -> Mode:
-    """Open the images and the catalogue, and plan the work."""
+def _show_inventory(listing: StampListing | TileListing, saved: Path | None, workers: int | None, show: bool) -> None:
+    """Print a dry run's inventory, and perhaps save it. That of many stamps is taken in full only to be saved."""
+    if isinstance(listing, TileListing):
+        inventory = listing.inventory
+    else:
+        inventory = listing.inventory(workers, None if saved else STAMPS_PER_TASK)
+    say(show, *summary.inventory_lines(inventory))
+    if isinstance(listing, StampListing) and not saved and len(listing.groups) > STAMPS_PER_TASK:
+        say(show, f"Only the first {STAMPS_PER_TASK} of {len(listing.groups):,} stamps or sets of files were opened.")
+    if saved:
+        table = from_astropy(inventory_table(inventory))
+        write_table(lambda: iter([table]), saved)
+        say(show, f"Wrote {saved}. Edit its ROLE, FIELD and BAND if need be, and give it as IMAGES.")
+
+
+def _check_inventory_output(path: PathLike, images: Any, overwrite: bool) -> Path:
     if _is_arrays(images):
-        return ArraysMode(images, options)
-    if catalog is None and not detect:
-        return StampsMode(as_list(images), options)
-    index = build_index(as_list(images), options.survey, options.bands, workers)
+        raise SettingError("arrays have no inventory to save")
+    if not str(path).lower().endswith(TABLE_ENDINGS):
+        raise InputError(path, f"must end in one of {', '.join(TABLE_ENDINGS)} to be read back as an inventory")
+    return check_table_output(path, overwrite=overwrite)
+
+
+def _choose_mode(
+    listing: StampListing | TileListing, catalog: TableLike | None, choices: ColumnChoices, options: Options
+) -> Mode:
+    """Open the catalogue, and plan the work."""
+    if isinstance(listing, StampListing):
+        return StampsMode(listing)
+    index = listing.index(options.bands, linear=options.stretch == "linear")
     options = replace(options, bands=tuple(index.bands))
     if options.psf:
         _require_suitable_psf(options.psf, index.tiles, options)
-    if detect:
+    if catalog is None:
         from faintmorph.pipeline.detect_mode import DetectMode  # the other modes do without sep and SciPy
 
         return DetectMode(index, options)
@@ -140,6 +165,7 @@ def classify(
     shard: str | tuple[int, int] | None = None,
     partial: bool = False,
     dry_run: bool = False,
+    inventory: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = False,
     load: bool = True,
@@ -149,8 +175,9 @@ def classify(
     Parameters
     ----------
     images : path, list of paths, or arrays
-        Files and folders. Or postage stamps in linear flux, shaped (y, x), (n, y, x) or (n, band, y, x), or a list of
-        stamps of any sizes. With `detect`, or a `catalog` of x and y, an array is one field: (y, x) or (band, y, x).
+        Files, folders, "file.fits[2]" for one HDU, or an `inventory` that was saved. Or postage stamps in linear flux,
+        shaped (y, x), (n, y, x) or (n, band, y, x), also with the bands last, or a list of stamps of any sizes.
+        With `detect`, or a `catalog` of x and y, an array is one field: (y, x) or (band, y, x).
         Arrays are not changed.
     output : path, optional
         The catalogue to write. Its ending picks the format.
@@ -158,15 +185,15 @@ def classify(
         Each row is a galaxy, found by WCS or by its x and y.
         Files need exactly one of `catalog`, `stamps` and `detect`.
     stamps : bool
-        Each file, or set of one file a band, shows one centred galaxy.
+        Each file, or set of one file a band, or plane of a stack, shows one centred galaxy.
     detect : bool
         Find the galaxies first.
     survey : str, path or Survey, optional
         A survey profile, if the headers do not tell.
     bands : str or list of str, optional
-        By default g, r and i, or else the optical bands that there are.
+        By default g, r and i, or else the optical bands that there are, or else the near-infrared ones.
     stretch : {"sdss", "legacy", "efigi", "linear"}, optional
-        How JPEG or PNG images were stretched for display.
+        How JPEG, PNG or other 8-bit images were stretched for display.
     psf : float, (float, float), dict, path or array, optional
         A FWHM in arcsec (in pixels for images with no scale), a FWHM and a Moffat beta, a FWHM for each band, as in
         ``{"g": 1.1, "r": 0.9}``, or an image of a star: (y, x), or (band, y, x). By default it comes from the files or
@@ -194,7 +221,9 @@ def classify(
     partial : bool
         Write and return the catalogue even if tiles fail, with `COMPLETE` false in its header.
     dry_run : bool
-        Classify nothing, and return a table of the tasks and their problems.
+        Classify nothing, and return a table of the tasks and their problems. `progress` prints the inventory.
+    inventory : path, optional
+        Do a dry run, and save here the role, field and band of every file and HDU, as a table to edit.
     overwrite : bool
         Replace an existing output.
     progress : bool
@@ -218,6 +247,10 @@ def classify(
     modes = (catalog is not None) + stamps + detect
     if modes > 1 or not (modes or arrays):
         raise SettingError("give exactly one of --catalog, --stamps and --detect")
+    if refused := list(filter(is_out_of_range, band_list(bands))):
+        raise SettingError(f"band {refused[0]} is not optical, nor near-infrared up to {REDDEST_NM / 1000:g} microns")
+    saved = None if inventory is None else _check_inventory_output(inventory, images, overwrite)
+    dry_run = dry_run or saved is not None
     part = Shard.parse(shard)
     if part.count > 1 and (output is None or arrays):
         raise SettingError("shards need image files, and the same output for all of them")
@@ -263,7 +296,14 @@ def classify(
     if scheduler and not arrays:  # the workers have folders of their own
         images = [Path(path).absolute() for path in as_list(images)]
 
-    mode = _choose_mode(images, catalog, detect, choices, options, workers)
+    if arrays:
+        mode: Mode = ArraysMode(images, options)
+    else:
+        paths = as_list(images)
+        listing = StampListing(paths, options) if stamps else list_tiles(paths, options.survey, options.bands, workers)
+        if dry_run:
+            _show_inventory(listing, saved, workers, progress)
+        mode = _choose_mode(listing, catalog, choices, options)
     if target and isinstance(mode, CatalogMode):
         check_row_limit(target, len(mode.targets))
     if dry_run:
@@ -278,8 +318,8 @@ def classify(
     run = Run(mode, checkpoints, part)
     try:
         run.execute(workers=workers, scheduler=scheduler, progress=progress)
-    except WrongRadiiError:
-        checkpoints.discard()  # or the run with the right unit would be refused as a changed one
+    except (WrongRadiiError, UndecidedError):
+        checkpoints.discard()  # or the run with the right unit or stretch would be refused as a changed one
         raise
 
     with checkpoints.lock():
@@ -298,7 +338,7 @@ def classify(
         if target:
             write_table(catalogue.batches, target, header)
 
-    say(progress, *checkpoints.notes, *mode.notes, *summary.psf_line(catalogue))
+    say(progress, *summary.usage_lines(mode), *checkpoints.notes, *mode.notes, *summary.psf_line(catalogue))
     say(progress, summary.counts_line(catalogue, header, time.perf_counter() - started))
     if target:
         say(progress, f"Wrote {target}")

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from faintmorph.images.headers import band_name
-from faintmorph.images.limits import MAX_PSF_SIDE
+from faintmorph.images.filters import band_name, band_order
+from faintmorph.images.limits import MAX_PSF_SIDE, MIN_SIDE
 from faintmorph.images.planes import read_layer
-from faintmorph.images.tiles import MIN_SIDE, band_order, describe_psf_file
+from faintmorph.images.psf_files import describe_psf_file
 from faintmorph.measure.psf import DEFAULT_BETA, Psf
 from faintmorph.measure.seeing import GivenPsf
 from faintmorph.runtime.errors import InputError, SettingError

@@ -18,12 +18,16 @@ def demo(
 
 
 def classify(
-    images: Annotated[list[Path], o.argument("Files, or folders to search.", "IMAGES...")],
-    output: o.TableOut,
+    images: Annotated[
+        list[Path], o.argument("Files, FILE[HDU], folders to search, or a saved inventory.", "IMAGES...")
+    ],
+    output: o.TableOutUnlessDry = None,
     catalog: Annotated[
         Path | None, o.option("Each row is a galaxy, found by WCS or by x and y.", metavar="TABLE")
     ] = None,
-    stamps: Annotated[bool, o.option("Each file, or set of one file a band, is a centred galaxy.", "--stamps")] = False,
+    stamps: Annotated[
+        bool, o.option("Each file, set of bands or plane of a stack is a centred galaxy.", "--stamps")
+    ] = False,
     detect: Annotated[bool, o.option("Find the galaxies first.", "--detect")] = False,
     survey: o.Survey = None,
     bands: o.Bands = None,
@@ -58,10 +62,17 @@ def classify(
     scheduler: Annotated[str | None, o.option("Run on this Dask scheduler.", metavar="ADDRESS")] = None,
     shard: Annotated[str | None, o.option("Do one part of N; the last to finish merges.", metavar="I/N")] = None,
     partial: Annotated[bool, o.option("Write the catalogue even if tiles are missing or fail.", "--partial")] = False,
-    dry_run: Annotated[bool, o.option("List what is missing, estimate the time, and stop.", "--dry-run")] = False,
+    dry_run: Annotated[
+        bool, o.option("List the files' roles and what is missing, estimate the time, and stop.", "--dry-run")
+    ] = False,
+    inventory: Annotated[
+        Path | None, o.option("Do a dry run, and save its list as a table to edit and give as IMAGES.", metavar="FILE")
+    ] = None,
     overwrite: o.Overwrite = False,
 ) -> None:
     """Say of each galaxy whether it is early or late type, and whether it is edge-on."""
+    if output is None and not (dry_run or inventory):
+        raise typer.BadParameter("it is needed, unless this is a dry run", param_hint="-o / --output")
     header = faintmorph.classify(**o.given(locals()), load=False).meta
     if header.get("NPROBLEM") or not header.get("COMPLETE", True):
         raise typer.Exit(1)

@@ -19,14 +19,16 @@ def given(arguments: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if value is not None} | {"progress": True}
 
 
-TableOut = Annotated[Path, option("The ending picks the format: .fits, .parquet, .csv, .ecsv, .vot.", "-o", "--output")]
+_TABLE_OUT = option("The ending picks the format: .fits, .parquet, .csv, .ecsv, .vot.", "-o", "--output")
+TableOut = Annotated[Path, _TABLE_OUT]
+TableOutUnlessDry = Annotated[Path | None, _TABLE_OUT]
 FolderOut = Annotated[Path, option("The folder to write.", "-o", "--output")]
 Overwrite = Annotated[bool, option("Replace an existing output.", "--overwrite")]
 Labels = Annotated[list[Path], argument("Label tables, or folders that hold a labels.csv.", "LABELS...")]
 Model = Annotated[Path | None, option("A model folder, in place of the shipped one.", metavar="DIR")]
 Survey = Annotated[str | None, option("A survey profile, if the headers do not tell.", metavar="NAME|FILE")]
 Bands = Annotated[str | None, option("Such as gri. Default: g, r and i, or else the optical bands there are.")]
-Stretch = Annotated[str | None, option("How JPEG or PNG files were stretched: sdss, legacy, efigi or linear.")]
+Stretch = Annotated[str | None, option("How JPEG, PNG or 8-bit images were stretched: sdss, legacy, efigi or linear.")]
 Workers = Annotated[int | None, option("Processes. Default: as many as the job's cores and memory allow.")]
 Seed = Annotated[int, option("The same seed gives the same result.")]
 RaColumn = Annotated[str | None, option("The catalogue's RA column, if its name is unusual.")]

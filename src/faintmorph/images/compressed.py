@@ -82,9 +82,8 @@ class RowCache:
 class SectionRows(RowCache):
     """Any compressed image, through astropy."""
 
-    def __init__(self, hdu: fits.CompImageHDU, plane: int | None) -> None:
-        self._section = hdu.section
-        self._leading = () if plane is None else (0,) * (len(hdu.shape) - 3) + (plane,)
+    def __init__(self, hdu: fits.CompImageHDU, leading: tuple[Any, ...]) -> None:
+        self._section, self._leading = hdu.section, leading
         tile_rows = int(hdu.tile_shape[-2])
         super().__init__(
             hdu.shape[-2:], self._section[(*self._leading, slice(0, 1))].dtype, -(-16 // tile_rows) * tile_rows

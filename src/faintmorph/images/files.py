@@ -1,113 +1,189 @@
-"""Finding image files, and grouping by name those that show one field in several bands."""
+"""Listing image files, and grouping by name those that may show one field. No file is opened, so this is quick."""
 
 import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from faintmorph.images.names import Name, parse_name
+from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
+from faintmorph.images.surveys import Survey, archive_of
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
-_FITS_ENDING = re.compile(r"(?i)\.(fits?|fts)(\.(fz|gz|bz2))?$|\.fz$")
-_PICTURE_ENDING = re.compile(r"(?i)(\.tiff?|\.fits?)?\.(jpe?g|png)$")
-_BAND = re.compile(r"(?i)(?<![a-z0-9])([ugrizy])(?:[-_]?band)?(?![a-z0-9])")
-_ROLES = {
-    "science": "sci|science|image|img",
-    "weight": "invvar|ivar|wht|wgt|weights?|weightmap",
-    "variance": "var|variance|rms|sigma|err|wt",
-    "mask": "mask|msk",
-    "psf": "psf|copsf",
-    "seeing": "psfsize",
-    "other": "seg|segm|segmap|segmentation|maskbits|nexp|chi2|depth|galdepth|blobmodel|(?<=\\d{3}-)model",
-}
-_ROLE = re.compile("(?i)[-_.](?:" + "|".join(f"(?P<{k}>{words})" for k, words in _ROLES.items()) + ")(?![a-z0-9])")
-_DES_ATTEMPT = re.compile(r"(?<=DES\d{4}[-+]\d{4})_r\d+p\d+")
+TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
+UNREAD_ENDINGS = (".tif", ".tiff", ".npz", ".h5", ".hdf5", ".asdf")  #: images, perhaps, in formats that are not read
+_ENDING = re.compile(
+    r"(?i)\.(?:(?:fits?|fts)(?:\.(?:fz|gz|bz2))?|fz|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
+)
+_CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
+_NO_NAME = Name(("", ""), "")
+
+
+class Statement(NamedTuple):
+    """A row of an inventory that the user gave."""
+
+    path: str
+    hdu: int | None
+    plane: str
+    role: Role
+    band: str
 
 
 @dataclass(frozen=True)
 class ImageFile:
-    """A file, the band that its name suggests, and the weight, mask and PSF files that go with it."""
+    """A file, and what its name suggests."""
 
-    path: Path
-    band: str = ""
-    companions: dict[str, Path] = field(default_factory=dict)
+    location: PathLike
+    name: Name = _NO_NAME
     named: bool = False  #: given by the user, not found in a folder
+    hdus: tuple[str, ...] = ()  #: those that the user chose, as "2", "SCI" or "SCI,2"
+
+    @cached_property
+    def path(self) -> Path:
+        return Path(self.location)
 
     @property
     def is_picture(self) -> bool:
-        return self.path.suffix.lower() in PICTURE_ENDINGS
+        return self.ends_with(PICTURE_ENDINGS)
+
+    def ends_with(self, endings: str | tuple[str, ...]) -> bool:
+        return str(self.location).lower().endswith(endings)
 
 
 @dataclass(frozen=True)
 class Group:
-    """Files whose names differ only in the band."""
+    """Files whose names differ only in the band and the role, or the rows of one field of the user's inventory."""
 
     name: str
     files: tuple[ImageFile, ...]
+    stated: tuple[Statement, ...] = ()
 
     @property
-    def paths(self) -> list[Path]:
-        """Every file, with its weight maps, masks and PSFs."""
-        return [path for file in self.files for path in (file.path, *file.companions.values())]
+    def paths(self) -> list[PathLike]:
+        return [file.location for file in self.files]
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is one JPEG or PNG image that is to be classified."""
+        return self.files[0].is_picture and not (self.stated and self.stated[0].role is Role.OTHER)
 
 
-def _walk(paths: Iterable[PathLike]) -> dict[Path, bool]:
-    """Each image file once, in order, and whether the user named it."""
-    found: dict[str, tuple[Path, bool]] = {}
+def _walk(top: str, found: dict[str, tuple[str, bool]]) -> None:
+    seen = set()
+    for folder, folders, names in os.walk(top, followlinks=True):
+        real, absolute = os.path.realpath(folder), os.path.abspath(folder)  # noqa: PTH100
+        folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
+        prefix = os.path.join(folder, "").removeprefix(os.curdir + os.sep)  # noqa: PTH118
+        for name in [] if real in seen else sorted(names):
+            if not name.startswith(".") and _ENDING.search(name):
+                found.setdefault(absolute + os.sep + name, (prefix + name, False))
+        seen.add(real)
+
+
+def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, list[str]]]:
+    """Each image file once, in order, and whether the user named it; and the HDUs that the user chose."""
+    found: dict[str, tuple[str, bool]] = {}
+    chosen = defaultdict(list)
     for path in map(Path, paths):
-        if not path.exists():
+        if not path.exists() and (match := _CHOSEN_HDU.fullmatch(str(path))):
+            path = Path(match[1])
+            chosen[str(path)].append(match[2])
+        if path.is_dir():
+            _walk(str(path), found)
+        elif path.exists():
+            found[os.path.abspath(path)] = (str(path), True)  # noqa: PTH100
+        else:
             raise InputError(path, "no such file or folder")
-        if not path.is_dir():
-            found[os.path.normpath(path.absolute())] = (path, True)
-        seen = set()
-        for folder, folders, names in os.walk(path, followlinks=True):
-            real = os.path.realpath(folder)
-            folders[:] = [] if real in seen else sorted(name for name in folders if not name.startswith("."))
-            for name in [] if real in seen else sorted(names):
-                if not name.startswith(".") and (_FITS_ENDING.search(name) or _PICTURE_ENDING.search(name)):
-                    file = Path(folder, name)
-                    found.setdefault(os.path.normpath(file.absolute()), (file, False))
-            seen.add(real)
-    return dict(found.values())
+    return dict(found.values()), chosen
 
 
-def _parse(path: Path) -> tuple[tuple[str, str], str, str]:
-    """A FITS file's (folder, name) without band and role; its band; its role."""
-    stem = _DES_ATTEMPT.sub("", _FITS_ENDING.sub("", path.name))
-    role = next((str(match.lastgroup) for match in _ROLE.finditer(stem) if match.lastgroup != "science"), "science")
-    stem, band, folder = _ROLE.sub("", stem), "", path.parent
-    if matches := list(_BAND.finditer(stem)):
-        last = matches[-1]
-        band, stem = last[1].lower(), stem[: last.start()].rstrip("-_. ") + stem[last.end() :]
-    if (own := _BAND.fullmatch(folder.name)) and band in ("", own[1].lower()):
-        band, folder = own[1].lower(), folder.parent
-    return (str(folder), stem.strip("-_. ")), band, role
+def stem_of(file_name: str) -> str:
+    """A file's name without the ending of its format and its compression."""
+    return _ENDING.sub("", file_name)
 
 
-def find_groups(paths: Iterable[PathLike]) -> list[Group]:
-    """The images among files and folders. Folders are searched to any depth, passing over previews and weight maps."""
-    paths = list(paths)
-    found = _walk(paths)
-    parsed = {path: _parse(path) for path in found if path.suffix.lower() not in PICTURE_ENDINGS}
-    companions: dict[tuple[tuple[str, str], str], dict[str, Path]] = defaultdict(dict)
-    for path, (key, band, role) in parsed.items():
-        companions[key, band][role] = path
-    fields = {key for key, _, role in parsed.values() if role == "science"}
+def _parse(location: str, survey: Survey | None, *, bands: bool = True) -> Name:
+    folder, _, base = location.rpartition(os.sep)
+    stem = stem_of(base)
+    return parse_name(folder, stem, archive_of(stem, survey), bands=bands)
 
-    groups: dict[tuple[str, str], list[ImageFile]] = defaultdict(list)
-    for path, named in found.items():
-        if path not in parsed:
-            if named or _parse(path.with_name(_PICTURE_ENDING.sub(".fits", path.name)))[0] not in fields:
-                groups[str(path.parent), path.name].append(ImageFile(path, named=named))
-            continue
-        key, band, role = parsed[path]
-        if role == "science" or (named and key not in fields):
-            beside = {**companions.get((key, ""), {}), **companions[key, band]}
-            roles = {name: file for name, file in beside.items() if name not in ("science", "other") and file != path}
-            groups[key].append(ImageFile(path, band, roles, named))
+
+def _read_names(locations: Iterable[str], survey: Survey | None) -> dict[str, Name]:
+    """Each file's name, read in the light of the others. In the series HCG16_a, HCG16_b, ..., HCG16_g, g is no band."""
+    names = {location: _parse(location, survey) for location in locations}
+    bands, letters = defaultdict(set), defaultdict(set)
+    for name in names.values():
+        if name.band:
+            bands[name.family].add(name.band)
+        elif name.letter:
+            folder, key = name.family
+            letters[folder, key[:-1].rstrip("-_. ")].add(name.letter)
+    for location, name in names.items():
+        others = letters.get(name.family, ())
+        in_series = name.letter == name.band.lower() and (
+            len(others) > 1 or ("a" in others and "B" in bands[name.family])
+        )
+        if name.band and (in_series or (name.doubtful_band and len(bands[name.family]) == 1)):
+            names[location] = _parse(location, survey, bands=False)
+    return names
+
+
+def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> None:
+    """Give files such as psf.fits and sigma.fits to the only field in their folder. A PSF serves any number."""
+    bare = {
+        folder: files
+        for (folder, key), files in families.items()
+        if not key and all(file.name.role is not Role.SCIENCE and file.name.firm for file in files)
+    }
+    fields = defaultdict(list)
+    for (folder, key), files in families.items() if bare else ():
+        if key and folder in bare and any(file.name.role is Role.SCIENCE and not file.is_picture for file in files):
+            fields[folder].append(files)
+    for folder, members in fields.items():
+        shared = [file for file in bare[folder] if len(members) == 1 or file.name.role is Role.PSF]
+        families[folder, ""] = [file for file in bare[folder] if file not in shared]
+        for files in members:
+            files.extend(shared)
+
+
+def _groups_of(family: tuple[str, str], files: list[ImageFile]) -> list[Group]:
+    """A JPEG or PNG image is a group of its own, unless it is a preview of FITS images."""
+    others = [file for file in files if not file.is_picture]
+    previewed = any(file.name.role is Role.SCIENCE and not file.ends_with(UNREAD_ENDINGS) for file in others)
+    alone = [file for file in files if file.is_picture and (file.named or not previewed)]
+    groups = [Group(file.path.stem, (file,)) for file in alone]
+    if others:
+        others.sort(key=lambda file: file.name.role is not Role.SCIENCE)
+        previews = [file for file in files if file.is_picture and not file.named] if previewed else []
+        groups.append(Group(others[0].name.field or Path(family[0]).absolute().name, (*others, *previews)))
+    return groups
+
+
+def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list[Group]:
+    """The images among files, folders and inventories. Folders are searched to any depth."""
+    paths, stated = list(paths), []
+    label = ", ".join(map(str, paths)) or "IMAGES"
+    for table in [path for path in paths if str(path).lower().endswith(TABLE_ENDINGS) and Path(path).is_file()]:
+        from faintmorph.images.inventory_table import read_inventory
+
+        groups, listed = read_inventory(Path(table))
+        stated += groups
+        paths = [path for path in paths if path != table] + listed
+
+    found, chosen = _list_files(paths)
+    families: dict[tuple[str, str], list[ImageFile]] = defaultdict(list)
+    for location, name in _read_names(found, survey).items():
+        if len(found) == 1 and found[location]:  # a file that is given alone is meant, whatever its name
+            name = name._replace(role=Role.SCIENCE)
+        families[name.family].append(ImageFile(location, name, found[location], tuple(chosen.get(location, ()))))
+    _share_unnamed_maps(families)
+    groups = stated + [group for family, files in families.items() for group in _groups_of(family, files)]
     if not groups:
-        raise InputError(", ".join(map(str, paths)) or "IMAGES", "holds no FITS, JPEG or PNG images")
-    return [Group(name or Path(folder).absolute().name, tuple(files)) for (folder, name), files in groups.items()]
+        raise InputError(label, "holds no FITS, JPEG, PNG or .npy images")
+    return groups

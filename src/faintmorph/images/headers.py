@@ -10,10 +10,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from astropy.io import fits
 from astropy.io.fits.hdu.compressed._compression import CfitsioException
 from astropy.utils.exceptions import AstropyWarning
 
+from faintmorph.images.filters import band_list as band_list
+from faintmorph.images.filters import band_name as band_name
 from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
 from faintmorph.images.surveys import Survey
 from faintmorph.runtime.errors import InputError
@@ -23,9 +26,12 @@ _WCS_CARD = re.compile(
     r"(CRVAL|CRPIX|CDELT|CTYPE|CUNIT|CROTA)[12]|(CD|PC)[12]_[12]|PC00[12]00[12]|PV[12]_\d+|[AB]P?_(ORDER|\d+_\d+)"
     r"|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX"
 )
-_FILTER_PREFIX = re.compile(r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|megacam)[-_ .]?")
 _SEEING_UNIT = re.compile(r"(?i)(?P<arcsec>arc.?sec|\basec|\")|(?P<pix>\bpix|\bpx\b)")
 _UNIT_ZERO_POINTS = {"nanomaggy": 22.5, "nanomaggies": 22.5, "nmgy": 22.5, "njy": 31.4, "ujy": 23.9, "jy": 8.9}
+_AB_OF_FLAMBDA = -2.408  # the AB magnitude of 1 erg/s/cm2/A at a wavelength of 1 A
+_AB_OF_MJY_PER_SR = 20.472  # over one square arcsecond
+_WCS_TOLERANCE = 1e-7  # relative; two programs print one WCS with different numbers of digits
+_PLACING_CARD = re.compile(r"(CRVAL|CRPIX|CDELT)[12]|(CD|PC)[12]_[12]")
 
 
 @contextmanager
@@ -90,6 +96,19 @@ class Hdu:
         # Cutouts often keep their parent tile's ZIMAGE card, so that alone does not tell.
         return self.own("XTENSION") == "BINTABLE" and bool(self.own("ZIMAGE"))
 
+    @property
+    def bitpix(self) -> int:
+        """The type of the image's pixels, as FITS codes it."""
+        return self.own("ZBITPIX" if self.compressed else "BITPIX")
+
+    @cached_property
+    def dtype(self) -> str | None:
+        """The NumPy type of pixels that are stored just as they are; None if they are compressed or scaled."""
+        scaling = self.own("BSCALE", 1), self.own("BZERO", 0), self.own("BLANK") if self.bitpix > 0 else None
+        if self.compressed or scaling != (1, 0, None):
+            return None
+        return "u1" if self.bitpix == 8 else f">{'i' if self.bitpix > 0 else 'f'}{abs(self.bitpix) // 8}"
+
     @cached_property
     def shape(self) -> tuple[int, ...]:
         """The image's shape, slowest axis first; empty for a table."""
@@ -103,16 +122,36 @@ class Hdu:
         return str(self.own("EXTNAME", self.own("EXTTYPE", ""))).upper()
 
 
+def is_npy(path: Path | str) -> bool:
+    return str(path).lower().endswith(".npy")
+
+
+def _npy_header(path: Path) -> Hdu:
+    """A NumPy file, described as if it were a primary HDU. One that holds no plain numbers has no axes."""
+    try:
+        array = np.load(path, mmap_mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(path, f"is not a readable .npy array of numbers ({error})") from error
+    shape = array.shape if array.dtype.kind in "fiub" else ()
+    bitpix = 8 * array.itemsize * (-1 if array.dtype.kind == "f" else 1)
+    lengths = {f"NAXIS{axis}": length for axis, length in enumerate(reversed(shape), 1)}
+    hdu = Hdu(0, fits.Header({"BITPIX": bitpix, "NAXIS": len(shape), **lengths}), None, array.offset)
+    hdu.dtype = array.dtype.str if array.flags.c_contiguous else None
+    return hdu
+
+
 def read_headers(path: Path) -> list[Hdu]:
     """Every header of a file. A file that is cut short or over the limits of size is refused without unpacking it."""
+    if is_npy(path):
+        return [_npy_header(path)]
     hdus: list[Hdu] = []
     with fits_errors(path), open_bytes(path) as stream:
         while (start := stream.read(8)) == (b"XTENSION" if hdus else b"SIMPLE  "):
             stream.seek(-8, 1)
             header = fits.Header.fromfile(stream)
             hdu = Hdu(len(hdus), header, hdus[0] if hdus else None, stream.tell())
-            if max(hdu.shape, default=0) > MAX_IMAGE_SIDE:
-                raise InputError(path, f"is {max(hdu.shape)} pixels across, and the limit is {MAX_IMAGE_SIDE}")
+            if (side := max(hdu.shape[-2:], default=0)) > MAX_IMAGE_SIDE:
+                raise InputError(path, f"is {side} pixels across, and the limit is {MAX_IMAGE_SIDE}")
             end = hdu.offset + header.data_size
             if is_zipped(path) and end > MAX_UNPACKED_BYTES:
                 raise InputError(path, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")
@@ -126,21 +165,7 @@ def read_headers(path: Path) -> list[Hdu]:
     return hdus
 
 
-def band_name(text: object) -> str:
-    """A filter's short name: "r" for "R", "HSC-R2", "r.MP9601" or "r DECam SDSS c0002"."""
-    word = re.split(r"[\s.]", _FILTER_PREFIX.sub("", str(text).strip()))[0]
-    short = re.fullmatch(r"(?i)([ugrizy])(2|'|p|_\w+|-?band)?", word)
-    return short[1].lower() if short else word
-
-
-def band_list(text: object) -> list[str]:
-    """The bands named by "gri", "g,r,i", "F606W F814W" or a list; none for None."""
-    text = ",".join(text) if isinstance(text, list | tuple) else str(text or "").strip()
-    words = list(text) if re.fullmatch(r"(?i)[ugrizybvjhk]+", text) else re.split(r"[\s,]+", text)
-    return [band_name(word) for word in words if word]
-
-
-def zero_point(hdu: Hdu, survey: Survey) -> float | None:
+def zero_point(hdu: Hdu, survey: Survey, pixel_scale_arcsec: float | None = None) -> float | None:
     """The magnitude of one count, if the header or the profile tells."""
     for key in survey.zero_point_cards:
         if (value := hdu.number(key)) is not None:
@@ -149,10 +174,38 @@ def zero_point(hdu: Hdu, survey: Survey) -> float | None:
         return 2.5 * math.log10(flux)
     if (unit := str(hdu.card("BUNIT")).lower()) in _UNIT_ZERO_POINTS:
         return _UNIT_ZERO_POINTS[unit]
+    if unit.replace(" ", "") == "mjy/sr" and pixel_scale_arcsec:
+        return _AB_OF_MJY_PER_SR - 5 * math.log10(pixel_scale_arcsec)
+    if (response := hdu.number("PHOTFLAM") or 0) > 0 and (pivot := hdu.number("PHOTPLAM") or 0) > 0:
+        seconds = hdu.number("EXPTIME") or 0 if unit in ("electrons", "counts") else 1  # PHOTFLAM is for a rate
+        return _AB_OF_FLAMBDA - 2.5 * math.log10(response * pivot**2 / seconds) if seconds > 0 else None
     if survey.zero_point is not None and survey.zero_point_per_second:
         seconds = hdu.number("EXPTIME") or 0
         return survey.zero_point + 2.5 * math.log10(seconds) if seconds > 0 else None
     return survey.zero_point
+
+
+def mask_planes(hdu: Hdu) -> dict[str, int]:
+    """The value of each bit that a mask's header names, in the manner of Rubin's DP1 or DP2 or of Pan-STARRS."""
+    planes = {}
+    for key in hdu.cards:
+        if key.startswith("MP_") and isinstance(bit := hdu.own(key), int) and 0 <= bit < 63:
+            planes[key.removeprefix("MP_")] = 1 << bit
+        elif key.startswith("MSKN"):
+            value = hdu.own(key.replace("MSKNAM", "MSKVAL").replace("MSKN", "MSKM"))
+            if isinstance(value, int) and key != "MSKNUM":
+                planes[str(hdu.own(key)).upper()] = value
+    return planes
+
+
+def same_wcs(one: dict[str, Any], other: dict[str, Any]) -> bool:
+    """Whether two sets of WCS cards put pixels in the same places, though they may differ in digits and in extras."""
+    if one == other:
+        return True
+    shared = [key for key in one.keys() & other.keys() if _PLACING_CARD.fullmatch(key)]
+    with suppress(TypeError):
+        return bool(shared) and all(math.isclose(one[key], other[key], rel_tol=_WCS_TOLERANCE) for key in shared)
+    return False
 
 
 def stated_fwhm(hdu: Hdu, plane: int, survey: Survey) -> tuple[float, str] | None:

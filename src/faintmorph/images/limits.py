@@ -2,6 +2,7 @@
 
 from faintmorph.runtime.errors import InputError
 
+MIN_SIDE = 5  # pixels; anything narrower is not an image
 MAX_STAMP_SIDE = 12_000
 MAX_IMAGE_SIDE = 100_000
 MAX_UNPACKED_BYTES = 8 * 2**30  # a .gz or .bz2 file, which has to be unpacked in memory

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,23 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.gaps import blank_patches, mark_fill_values
-from faintmorph.images.headers import fits_errors, read_headers
+from faintmorph.images.headers import fits_errors, is_npy, read_headers
 from faintmorph.images.resampling import Pixels
 from faintmorph.images.tiles import Layer, Plane
+from faintmorph.runtime.paths import files_digest
 from faintmorph.runtime.zipped import is_zipped
 
 _STRIP_ROWS = 512
+_NO_DATA_NOISE = 1e15  # SWarp and Euclid give a pixel with no data this RMS or more, or its square as the variance
+
+
+def _linear(values: np.ndarray, layer: Layer) -> np.ndarray:
+    """Undo Pan-STARRS's asinh scaling, if the layer has it."""
+    if not layer.asinh:
+        return values
+    softening, offset = layer.asinh
+    with np.errstate(over="ignore"):
+        return offset + softening * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
 
 
 class PlanePixels:
@@ -42,16 +53,17 @@ class PlanePixels:
             every_zero = plane.zeros_mark_gaps and self._weight is None
             values[values == 0 if every_zero else blank_patches(values)] = np.nan
         mark_fill_values(values)
-        if plane.asinh:
-            values = plane.asinh[1] + plane.asinh[0] * 2 * np.sinh(values * np.float32(0.4 * np.log(10)))
+        values = _linear(values, plane.science)
         if self._mask is not None:
             flags = self._mask[box]
             if flags.any():
-                bad = flags if plane.mask_bits == -1 else np.nan_to_num(flags).astype(np.int64) & plane.mask_bits
+                flags = np.nan_to_num(flags)  # Pan-STARRS's masks are blank where the pixel is good
+                bad = flags if plane.mask_bits == -1 else flags.astype(np.int64) & plane.mask_bits
                 values[bad != 0] = np.nan
-        if self._weight is not None and not _surely_positive(self._weight, box[0]):
-            weight = self._weight[box]
-            values[~(np.isfinite(weight) & (weight > _largest_zero(self._weight, box[0])))] = np.nan
+        if plane.weight and self._weight is not None and not _surely_positive(self._weight, box[0]):
+            weight = _linear(self._weight[box], plane.weight)
+            largest = np.inf if plane.weight_is_inverse else np.float32(_NO_DATA_NOISE)
+            values[~((weight < largest) & (weight > _largest_zero(self._weight, box[0])))] = np.nan
         return values
 
 
@@ -67,11 +79,17 @@ def _largest_zero(weight: Pixels, rows: slice) -> np.ndarray | float:
     return of_rows(rows) if of_rows else 0.0
 
 
-class _Files:
-    """Opens each file once."""
+@lru_cache(maxsize=2)
+def _unpacked_cube(path: str, hdu: int, _digest: str) -> np.ndarray:
+    """A cube that cannot be read a plane at a time. It is kept, since a stack's galaxies are read one by one."""
+    return fits.getdata(path, hdu, ignore_missing_end=True)
+
+
+class LayerReader:
+    """Gives the pixels of layers as they are stored, and opens each file once."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self._stack, self._headers = stack, cache(read_headers)
+        self._stack, self.headers = stack, cache(read_headers)
         self._open: dict[tuple[str, bool], Any] = {}
 
     def hdu(self, layer: Layer, *, raw: bool = False) -> Any:
@@ -83,18 +101,24 @@ class _Files:
     def pixels(self, layer: Layer, shape: tuple[int, int]) -> Pixels:
         if layer.stored:  # astropy would parse every header again, which takes longer than classifying a stamp
             return np.asarray(np.memmap(layer.path, layer.stored[1], "r", layer.stored[0], shape))
+        index = tuple(slice(None) if at is None else at for at in layer.section)
+        if is_npy(layer.path):
+            return np.load(layer.path, mmap_mode="r")[index]
+        in_order, is_stack = layer.section[-2:] == (None, None), len(layer.section) > 3 or (layer.plane or 0) > 0
+        if (layer.compressed and not in_order) or (is_stack and is_zipped(Path(layer.path))):
+            return _unpacked_cube(layer.path, layer.hdu, files_digest([layer.path]))[index]
         if not layer.compressed:
-            data = self.hdu(layer, raw=True).data
-            return data if layer.plane is None else data.reshape(-1, *data.shape[-2:])[layer.plane]
+            hdu = self.hdu(layer, raw=True)
+            return hdu.section[index] if layer.plane is not None and in_order else hdu.data[index]
         from faintmorph.images.compressed import SectionRows, direct_reader
 
         def general() -> SectionRows:
             with fits_errors(layer.path):
-                return SectionRows(self.hdu(layer), layer.plane)
+                return SectionRows(self.hdu(layer), index[:-2])
 
         if is_zipped(Path(layer.path)):
             return general()
-        header = self._headers(Path(layer.path))[layer.hdu]
+        header = self.headers(Path(layer.path))[layer.hdu]
         reader = direct_reader(header)
         return (
             reader(layer.path, header, self.hdu(layer, raw=True).data.view(np.ndarray), general)
@@ -107,7 +131,7 @@ class _Files:
 def open_planes(planes: Sequence[Plane]) -> Iterator[list[PlanePixels]]:
     """Open planes for slicing. Damage that comes to light while they are open is reported as an `InputError`."""
     with ExitStack() as stack:
-        files, opened = _Files(stack), []
+        files, opened = LayerReader(stack), []
         for plane in planes:
             with fits_errors(plane.science.path):
                 weight, mask = (
@@ -135,4 +159,4 @@ def read_layer(layer: Layer) -> np.ndarray:
     """A PSF image or a seeing map, whole and as it is stored."""
     assert layer.shape is not None
     with ExitStack() as stack, fits_errors(layer.path):
-        return read_whole(_Files(stack).pixels(layer, layer.shape))
+        return read_whole(LayerReader(stack).pixels(layer, layer.shape))

@@ -10,6 +10,7 @@ from faintmorph.runtime.errors import InputError, require_choice
 from faintmorph.runtime.paths import PathLike
 
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png")
+FULL_BYTE = 255
 
 #: Flux, up to a factor and a sky level, from the mean of the channels on a scale of 0 to 1.
 STRETCHES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -41,10 +42,16 @@ def read_picture(path: PathLike, stretch: str, *, colour: bool = False) -> np.nd
             if picture.mode.startswith("I"):
                 channels = np.repeat(np.asarray(picture, np.float32)[None] / 65535, 3, axis=0)
             else:
-                channels = np.asarray(picture.convert("RGB")).transpose(2, 0, 1)[::-1].astype(np.float32, "C") / 255
+                channels = (
+                    np.asarray(picture.convert("RGB")).transpose(2, 0, 1)[::-1].astype(np.float32, "C") / FULL_BYTE
+                )
     except (OSError, Image.DecompressionBombError) as error:
         raise InputError(path, f"is not a readable picture ({error})") from error
-    channels = channels[:, ::-1]
+    return undo_stretch(channels[:, ::-1], stretch, colour=colour)
+
+
+def undo_stretch(channels: np.ndarray, stretch: str, *, colour: bool = False) -> np.ndarray:
+    """Linear flux from displayed channels (band, y, x), on a scale of 0 to 1. See `read_picture`."""
     level = channels.mean(axis=0, keepdims=True)
     flux = STRETCHES[stretch](level)
     return flux * (channels + 1e-3) / (level + 1e-3) if colour else flux

@@ -4,14 +4,17 @@ import re
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from faintmorph.images.roles import Role
 from faintmorph.runtime.errors import InputError, require_choice
 from faintmorph.runtime.paths import PathLike
 
 _FOLDER = Path(__file__).parents[1] / "data" / "surveys"
+_LISTS = ("_cards", "_hdus", "_planes", "_products", "recognise")
+_OWN_CARD = "FMSURVEY"  # in the stamps that faintmorph writes, the name of their profile
 
 
 @dataclass(frozen=True)
@@ -23,17 +26,23 @@ class Survey:
     science_hdus: list[str]
     weight_hdus: list[str]
     variance_hdus: list[str]
+    rms_hdus: list[str]
     mask_hdus: list[str]
     psf_hdus: list[str]
+    other_hdus: list[str]
     zero_point_cards: list[str]
     seeing_cards: dict[str, str]
     seeing_arcsec: float
     recognise: list[dict[str, str]] = field(default_factory=list)
+    file_names: str = ""
+    side_files: dict[str, str] = field(default_factory=dict)
+    lesser_products: list[str] = field(default_factory=list)
     zero_point: float | None = None
     zero_point_per_second: bool = False
     zeros_mark_gaps: bool = False
     bad_mask_bits: int | None = None
-    bad_mask_planes: list[str] = field(default_factory=lambda: ["BAD", "SAT", "NO_DATA"])
+    bad_mask_planes: list[str] = field(default_factory=lambda: ["BAD", "SAT", "SATURATED", "NO_DATA"])
+    usual_mask_bits: int = -1
     pixel_scale_arcsec: float | None = None
     filters: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
@@ -41,6 +50,19 @@ class Survey:
     band_depth: dict[str, float] = field(default_factory=dict)
     moffat_beta: float = 2.0
     noise_correlation: float = 0.0
+
+    @cached_property
+    def hdu_names(self) -> list[tuple[Role, list[str]]]:
+        """The words in an extension's name that give each role. Of several in one name, the earliest here counts."""
+        return [
+            (Role.PSF, self.psf_hdus),
+            (Role.OTHER, self.other_hdus),
+            (Role.WEIGHT, self.weight_hdus),
+            (Role.VARIANCE, self.variance_hdus),
+            (Role.RMS, self.rms_hdus),
+            (Role.MASK, self.mask_hdus),
+            (Role.SCIENCE, self.science_hdus),
+        ]
 
 
 def _read(path: Path) -> Survey:
@@ -50,11 +72,18 @@ def _read(path: Path) -> Survey:
     except (OSError, ValueError, TypeError) as error:
         raise InputError(path, f"is not a survey profile ({str(error).removeprefix('Survey.__init__() ')})") from error
     for name, value in own.items():
-        text, several = name in ("name", "filters"), name.endswith(("_cards", "_hdus", "_planes", "recognise"))
-        table = name in ("columns", "seeing_cards", "band_seeing_arcsec", "band_depth")
+        text, several = name in ("name", "filters", "file_names"), name.endswith(_LISTS)
+        table = name in ("columns", "seeing_cards", "band_seeing_arcsec", "band_depth", "side_files")
         kind: Any = str if text else dict if table else list if several else int | float
         if not isinstance(value, kind):
             raise InputError(path, f"has a value of the wrong type for {name}: {value!r}")
+    try:
+        for pattern in (survey.file_names, *survey.side_files, *survey.lesser_products):
+            re.compile(pattern)
+        for role in survey.side_files.values():
+            Role(role)
+    except (re.error, TypeError, ValueError) as error:
+        raise InputError(path, f"has a pattern for file names, or a role, that cannot be used ({error})") from error
     return survey
 
 
@@ -74,10 +103,33 @@ def load_survey(survey: PathLike | Survey) -> Survey:
     return built_in()[str(survey).lower()]
 
 
-def recognise(card: Callable[[str], Any]) -> Survey:
-    """The profile whose patterns match a header, or else the generic one. `card` looks up a keyword."""
-    for survey in built_in().values():
+@cache
+def _archive_names() -> re.Pattern[str]:
+    """Every profile's `file_names` in one pattern, since it is tried on every file."""
+    patterns = {name: re.sub(r"\(\?P<\w+>", "(?:", survey.file_names) for name, survey in built_in().items()}
+    return re.compile("|".join(f"(?P<{name}>{pattern})" for name, pattern in patterns.items() if pattern))
+
+
+def archive_of(file_name: str, chosen: Survey | None = None) -> Survey | None:
+    """The profile whose archive names files in this way, if any. That which the user chose is tried first."""
+    if chosen and chosen.file_names and re.match(chosen.file_names, file_name):
+        return chosen
+    match = _archive_names().match(file_name)
+    return built_in()[str(match.lastgroup)] if match else None
+
+
+def product_rank(survey: Survey, file_name: str) -> int:
+    """0 for an archive's best kind of image, and otherwise the place among its `lesser_products`, from 1."""
+    ranks = [rank for rank, pattern in enumerate(survey.lesser_products, 1) if re.search(pattern, file_name)]
+    return max(ranks, default=0)
+
+
+def recognise(card: Callable[[str], Any], by_name: Survey | None = None) -> Survey:
+    """The profile whose patterns match a header, else `by_name`, else the generic one. `card` looks up a keyword."""
+    if named := built_in().get(str(card(_OWN_CARD))):
+        return named
+    for survey in ([by_name] if by_name else []) + list(built_in().values()):
         for patterns in survey.recognise:
             if all(card(key) is not None and re.fullmatch(want, str(card(key))) for key, want in patterns.items()):
                 return survey
-    return built_in()["generic"]
+    return by_name or built_in()["generic"]

@@ -22,6 +22,7 @@ class Status(IntFlag):
     CROWDED = 8192
     OFF_CENTRE = 16384
     PSF_ASSUMED = 32768
+    NEAR_INFRARED = 65536
 
 
 MEANINGS = {
@@ -41,10 +42,12 @@ MEANINGS = {
     Status.CROWDED: "In a star cluster, or outshone by a neighbour's light",
     Status.OFF_CENTRE: "The position lies on the outskirts of a source, or on one of its knots",
     Status.PSF_ASSUMED: "Nothing gave the PSF, so the survey profile's seeing stands in for it",
+    Status.NEAR_INFRARED: "A band between 1 and 2 microns was used, and the model was trained on optical images",
 }
 
 #: Bits that leave the class standing. Any other sets both flags to -1.
 LESSER = Status.CLIPPED | Status.NEIGHBOUR | Status.MISSING_BAND | Status.MASKED_PIXELS | Status.PSF_ASSUMED
+LESSER |= Status.NEAR_INFRARED
 FATAL = ~LESSER
 
 

@@ -65,12 +65,19 @@ def _pixels_from_edge(plane: Plane, ra: np.ndarray, dec: np.ndarray) -> np.ndarr
 
 
 def assign_tiles(footprints: Sequence[Footprint], ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """For each position the index of its tile, or `NO_TILE`. Of tiles that it is equally deep in, the first wins."""
+    """For each position the index of its tile, or `NO_TILE`.
+
+    Only the tiles of the lowest rank that hold it count. Of those that it is equally deep in, the first wins.
+    """
     positions = _ZoneIndex(ra, dec)
     tile_of, deepest = np.full(len(ra), NO_TILE, np.int32), np.full(len(ra), -1, np.float32)
-    for number, footprint in enumerate(footprints):
+    rank = None
+    for number, footprint in sorted(enumerate(footprints), key=lambda each: each[1].rank):
         if footprint.problem:
             continue
+        if rank not in (None, footprint.rank):
+            deepest[tile_of != NO_TILE] = np.inf
+        rank = footprint.rank
         rows = positions.rows_near(footprint.ra, footprint.dec, footprint.radius_deg * _CONE_MARGIN)
         if not rows.size:
             continue

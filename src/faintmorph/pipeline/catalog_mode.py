@@ -1,5 +1,6 @@
 """`classify --catalog`: the galaxies are the rows of a table, and each is found by WCS or by its x and y."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,14 +10,15 @@ import pyarrow.compute as pc
 
 from faintmorph.catalogs.units import ARCSEC_IN, pixels_in
 from faintmorph.images.multiband import open_tile
+from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.outputs import Column
 from faintmorph.inference.prediction import empty_predictions
 from faintmorph.inference.status import Status
 from faintmorph.pipeline.assignment import NO_TILE, assign_by_name, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, as_columns, running_number
-from faintmorph.pipeline.footprints import TileIndex
-from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit
+from faintmorph.pipeline.footprints import Footprint, TileIndex
+from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, layout_of
 from faintmorph.pipeline.radius_check import RadiusCheck
 from faintmorph.pipeline.targets import TargetList
 from faintmorph.runtime.checkpoints import Arrays
@@ -35,8 +37,14 @@ class TileTargets(NamedTuple):
     radii: np.ndarray | None
     fwhm: np.ndarray
 
+    def on_other_tile(self, rows: np.ndarray, zoom: float) -> "TileTargets":
+        """Some of them, for a tile that has `zoom` pixels along each of this one's."""
+        radii = None if self.radii is None else self.radii[rows] * zoom
+        ra, dec = self.coordinates
+        return TileTargets((ra[rows], dec[rows]), self.on_sky, radii, self.fwhm[rows] * zoom)
 
-def classify_tile(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
+
+def _classify_on(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
     """The galaxies are taken from the bottom up, so that each row of pixels is decoded once."""
     classifier = options.classifier()
     with open_tile(tile) as opened:
@@ -49,7 +57,38 @@ def classify_tile(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
         result = {"predictions": classifier.predictions()[np.argsort(order)]}
         if not targets.on_sky:
             result["ra"], result["dec"] = image.sky_position(x, y)
+    result["predictions"]["status"] |= band_status(tile.bands)
     return result
+
+
+def classify_tile(tile: Tile, targets: TileTargets, options: Options, neighbours: Sequence[Footprint] = ()) -> Arrays:
+    """A galaxy at whose place this tile is blank is taken from the next best of its `neighbours` that is not.
+
+    The result's "moved" are those rows, and "moved_to" the address of each one's tile.
+    """
+    result = _classify_on(tile, targets, options)
+    moved: dict[int, str] = {}
+    predictions = result["predictions"]
+    waiting = [(np.flatnonzero(predictions["status"] & Status.CENTRE_MASKED), list(neighbours))]
+    while waiting:
+        blank, untried = waiting.pop()
+        if not (blank.size and untried):
+            continue
+        ra, dec = targets.coordinates
+        for number, some in rows_by_tile(assign_tiles(untried, ra[blank], dec[blank])).items():
+            other, rows = untried[number].tile, blank[some]
+            zoom = (options.pixel_scale(tile) or 1) / (options.pixel_scale(other) or 1)
+            again = _classify_on(other, targets.on_other_tile(rows, zoom), options)["predictions"]
+            seen = again["status"] & Status.CENTRE_MASKED == 0
+            predictions[rows[seen]] = again[seen]
+            moved |= dict.fromkeys(rows[seen], _address(other))
+            waiting.append((rows[~seen], untried[:number] + untried[number + 1 :]))
+    return result | {"moved": np.array(list(moved), int), "moved_to": np.array(list(moved.values()), str)}
+
+
+def _address(tile: Tile) -> str:
+    """What tells a tile from every other, in this run and the next."""
+    return f"{tile.name} {tile.reference.science.path}"
 
 
 class CatalogMode(Mode):
@@ -68,6 +107,7 @@ class CatalogMode(Mode):
         self.options, self.targets, self._index = options, targets, index
         self.problems = index.broken | missing
         self.units = [self._unit(number, rows) for number, rows in rows_by_tile(self._tile_of).items()]
+        self.tally = count(index.inventory, (index.tiles[unit.number] for unit in self.units))
         self._radius_check = RadiusCheck(targets)
         self.notes = [
             f"No {quantity} column was found, so it is measured."
@@ -90,7 +130,7 @@ class CatalogMode(Mode):
         pixels = sum(min(plane.shape[0], decoded) * plane.shape[1] for plane in tile.planes)
         seconds = pixels * _SECONDS_PER_PIXEL + len(rows) * _SECONDS_PER_GALAXY
         self._require_scale(tile)
-        return WorkUnit(number, tile.name, tile.paths, seconds, len(rows), rows, tile.bands)
+        return WorkUnit(number, tile.name, tile.paths, seconds, len(rows), rows, tile.bands, layout_of(tile))
 
     def _require_scale(self, tile: Tile) -> None:
         targets = self.targets
@@ -112,13 +152,13 @@ class CatalogMode(Mode):
         own = TileTargets(
             (first[rows], second[rows]), targets.pixels is None, targets.radii_in_pixels(rows, scale), fwhm
         )
-        return partial(classify_tile, tile, own, self.options)
+        neighbours = self._index.neighbours(unit.number) if own.on_sky else []
+        return partial(classify_tile, tile, own, self.options, neighbours)
 
     def inspect(self, unit: WorkUnit, result: Arrays, *, last: bool) -> None:
         assert unit.rows is not None
-        self._radius_check.add(
-            unit.rows, result["predictions"], self.options.pixel_scale(self._index.tiles[unit.number])
-        )
+        rows, predictions = (np.delete(each, result["moved"]) for each in (unit.rows, result["predictions"]))
+        self._radius_check.add(rows, predictions, self.options.pixel_scale(self._index.tiles[unit.number]))
         self._radius_check.require_fit(finished=last)
 
     def merge(self, results: Results) -> CatalogueRows:
@@ -132,6 +172,7 @@ class CatalogMode(Mode):
             ra, dec = ra.copy(), dec.copy()
             with np.errstate(over="ignore"):
                 predictions["x"], predictions["y"] = targets.pixels
+        tile_of, numbers = self._tile_of.copy(), {_address(tile): at for at, tile in enumerate(self._index.tiles)}
         for unit, result in results:
             assert unit.rows is not None
             if result is None:
@@ -139,6 +180,8 @@ class CatalogMode(Mode):
                 continue
             own = np.searchsorted(result["rows"], unit.rows)
             predictions[unit.rows] = result["predictions"][own]
+            for row, address in zip(result["rows"][result["moved"]], result["moved_to"], strict=True):
+                tile_of[row] = numbers.get(address, tile_of[row])
             if targets.pixels is not None and np.isfinite(result["ra"]).any():
                 ra[unit.rows], dec[unit.rows] = result["ra"][own], result["dec"][own]
 
@@ -149,7 +192,7 @@ class CatalogMode(Mode):
             dec=dec,
             predictions=predictions,
             tile_names=[tile.name for tile in self._index.tiles],
-            tile_of=self._tile_of,
+            tile_of=tile_of,
             pixel_scales=list(map(self.options.pixel_scale, self._index.tiles)),
             magnitude=copied.pop(targets.magnitude, None),
             radius=copied.pop(targets.radius, None),

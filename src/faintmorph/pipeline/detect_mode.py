@@ -4,22 +4,27 @@ import math
 from functools import partial
 
 import numpy as np
+from scipy.spatial import KDTree
 
+from faintmorph.catalogs.coordinates import unit_vectors
+from faintmorph.images.gaps import is_known_at
 from faintmorph.images.limits import MAX_DETECTED_PIXELS
 from faintmorph.images.multiband import open_tile
+from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.prediction import empty_predictions
 from faintmorph.measure.detection import detect_positions, distinct_sources
-from faintmorph.pipeline.assignment import assign_tiles
+from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.footprints import TileIndex
-from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, join_results
+from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
 
 _SECONDS_PER_PIXEL = 3e-7
 _BYTES_AT_REST, _BYTES_PER_PIXEL = 2**29, 16
+_SAME_SOURCE = math.radians(1 / 3600)  # two tiles' positions of one source agree better than this
 
 
 def detect_and_classify(tile: Tile, options: Options) -> Arrays:
@@ -33,23 +38,46 @@ def detect_and_classify(tile: Tile, options: Options) -> Arrays:
         positions = detect_positions(image, plane.science.path)
         centres = [classifier.add(image, at, source=source) for at, source in distinct_sources(image, positions)]
         ra, dec = image.sky_position(*np.reshape(centres, (-1, 2)).T)
-    return {"predictions": classifier.predictions(), "ra": ra, "dec": dec}
+    predictions = classifier.predictions()
+    predictions["status"] |= band_status(tile.bands)
+    return {"predictions": predictions, "ra": ra, "dec": dec}
+
+
+def _is_blank_at(tile: Tile, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    """Whether nothing is known of the reference band at each of these positions."""
+    with open_tile(Tile(tile.name, (tile.reference,))) as image:
+        x, y = image.grid.to_pixels(ra, dec)
+        blank = np.zeros(len(ra), bool)
+        for row in np.argsort(y):  # from the bottom up, so that each row of pixels is decoded once
+            blank[row] = not is_known_at(image.bands[0], x[row], y[row])
+    return blank
 
 
 class DetectMode(Mode):
-    """A unit for each tile. A source in an overlap is kept only from the tile that it lies deepest inside."""
+    """A unit for each tile. A source in an overlap is kept only from the tile that it lies deepest inside.
+
+    If that tile is blank there, it is kept from another.
+    """
 
     name = "detect"
 
     def __init__(self, index: TileIndex, options: Options) -> None:
-        self.options, self._index = options, index
+        index.require_no_rivals()
+        self.options, self._index, self.tally = options, index, count(index.inventory, index.tiles)
         self.problems, self.notes = dict(index.broken), []
         if unplaced := [footprint for footprint in index.footprints if footprint.problem]:
             first, others = unplaced[0], f", nor do those of {len(unplaced) - 1:,} more" if unplaced[1:] else ""
             self.notes.append(f"{first.tile.name} {first.problem}, so its rows have no RA and DEC{others}.")
         pixels = [math.prod(tile.reference.shape) for tile in index.tiles]
         self.units = [
-            WorkUnit(number, tile.name, tile.paths, pixels[number] * _SECONDS_PER_PIXEL, bands=tile.bands)
+            WorkUnit(
+                number,
+                tile.name,
+                tile.paths,
+                pixels[number] * _SECONDS_PER_PIXEL,
+                bands=tile.bands,
+                layout=layout_of(tile),
+            )
             for number, tile in enumerate(index.tiles)
         ]
         self.bytes_per_worker = _BYTES_AT_REST + _BYTES_PER_PIXEL * max(pixels)
@@ -57,15 +85,33 @@ class DetectMode(Mode):
     def task(self, unit: WorkUnit) -> Task:
         return partial(detect_and_classify, self._index.tiles[unit.number], self.options)
 
+    def _kept(self, ra: np.ndarray, dec: np.ndarray, tile_of: np.ndarray, failed: set[int]) -> np.ndarray:
+        """Which of all the tiles' sources have a row."""
+        home = assign_tiles(self._index.footprints, ra, dec)
+        kept = (home == tile_of) | np.isnan(ra)  # an image with no WCS overlaps no other
+        found_on = rows_by_tile(tile_of)
+        for number, away in rows_by_tile(np.where(kept, NO_TILE, home)).items():
+            points = unit_vectors(ra[away], dec[away])
+            if number in found_on:  # only sources that their home did not find are worth a look at its pixels
+                own = found_on[number]
+                lost = KDTree(unit_vectors(ra[own], dec[own])).query(points)[0] > _SAME_SOURCE
+                away, points = away[lost], points[lost]
+            if away.size and number not in failed:
+                blank = _is_blank_at(self._index.tiles[number], ra[away], dec[away])
+                blank[[max(pair) for pair in KDTree(points).query_pairs(_SAME_SOURCE) if blank[min(pair)]]] = False
+                kept[away[blank]] = True
+        return kept
+
     def merge(self, results: Results) -> CatalogueRows:
         empty = {
             "predictions": empty_predictions(self.options.model.settings, 0),
             "ra": np.empty(0),
             "dec": np.empty(0),
         }
+        results = list(results)
+        failed = {unit.number for unit, result in results if result is None}
         joined, tile_of = join_results(results, empty)
-        home = assign_tiles(self._index.footprints, joined["ra"], joined["dec"]) == tile_of
-        home |= np.isnan(joined["ra"])  # an image with no WCS overlaps no other
+        home = self._kept(joined["ra"], joined["dec"], tile_of, failed)
         return CatalogueRows(
             identifier=running_number(int(home.sum())),
             ra=joined["ra"][home],

@@ -1,38 +1,35 @@
-"""Where on the sky each tile of a set of files lies. The headers of many files are cached between runs."""
+"""Where on the sky each tile of a set of files lies, and which of its bands are used."""
 
-import hashlib
-import json
 import math
 import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from faintmorph._version import __version__
 from faintmorph.catalogs.coordinates import unit_vectors
+from faintmorph.images.entries import Entry, Field, Inventory, UndecidedError, tile_of
 from faintmorph.images.files import Group, find_groups
+from faintmorph.images.filters import band_order, default_bands, is_near_infrared
+from faintmorph.images.grids import RIVAL, adopt_maps, settle_rivals
+from faintmorph.images.headers import is_npy
+from faintmorph.images.inventory import take_inventory, unreadable
+from faintmorph.images.multiband import require_linear
+from faintmorph.images.parts import Reading
+from faintmorph.images.roles import WAY_ON, Role
 from faintmorph.images.surveys import Survey, built_in
-from faintmorph.images.tiles import Layer, Plane, Tile, band_order, default_bands, describe
-from faintmorph.runtime.atomic import atomic_write
+from faintmorph.images.tiles import Tile
+from faintmorph.pipeline.header_cache import Examined, examine_with_cache
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
-from faintmorph.runtime.paths import PathLike, cache_folder, files_digest
-
-_CACHE_FROM = 100  # groups of files; the headers of fewer are quick to read again
-_GROUPS_PER_TASK = 200
+from faintmorph.runtime.paths import PathLike
 
 # Two tiles show the same field if their centres and their radii agree this well.
 _SAME_FIELD_OFFSET = 0.1  # of the radius
 _SAME_FIELD_RADIUS_RATIO = (0.8, 1.25)
-
-#: What the headers of a group of files say, in JSON's types: a list of footprints, or the fields of an `InputError`.
-_Entry = list[dict[str, Any]] | dict[str, str]
+_NOTHING = Inventory()
 
 
 @dataclass(frozen=True)
@@ -44,6 +41,7 @@ class Footprint:
     dec: float = math.nan
     radius_deg: float = math.nan
     problem: str = ""
+    rank: tuple[int, int] = (0, 0)  #: by its bands, then by its product; a galaxy is taken from a tile of the lowest
 
 
 @dataclass(frozen=True)
@@ -53,6 +51,7 @@ class TileIndex:
     footprints: list[Footprint]
     broken: dict[str, str]  #: by name, why a tile cannot be used
     bands: list[str]  #: those wanted of every tile
+    inventory: Inventory = _NOTHING
 
     @cached_property
     def tiles(self) -> list[Tile]:
@@ -70,8 +69,28 @@ class TileIndex:
         """Whether any tile can be placed on the sky."""
         return any(not footprint.problem for footprint in self.footprints)
 
+    def require_no_rivals(self) -> None:
+        """Stop if two images that would be used have one grid and band, as only their order could choose one."""
+        entries = (entry for each in self.inventory.fields for entry in each.entries if RIVAL in entry.evidence)
+        used = {plane.science for tile in self.tiles for plane in tile.planes}
+        for entry in (entry for entry in entries if entry.layer in used):
+            cause = f"{entry.evidence[entry.evidence.index(RIVAL) :]}, and either could be the science image"
+            raise UndecidedError(entry.path, f"{cause}. Give only one of them. Or, {WAY_ON}")
+
+    def neighbours(self, number: int) -> list[Footprint]:
+        """The other tiles whose cones touch that of this one."""
+        centres, radii = self._cones
+        near = centres @ centres[number] > np.cos(radii + radii[number])
+        return [self.footprints[other] for other in np.flatnonzero(near) if other != number]
+
+    @cached_property
+    def _cones(self) -> tuple[np.ndarray, np.ndarray]:
+        ra, dec, radii = np.array([(each.ra, each.dec, each.radius_deg) for each in self.footprints]).T
+        return unit_vectors(ra, dec), np.radians(radii)
+
     def on_sky(self, advice: str) -> "TileIndex":
         """The index for finding sky positions, in which a tile with no usable WCS is broken, with this advice."""
+        self.require_no_rivals()
         errors = {
             each.tile.name: InputError(each.tile.reference.science.path, f"{each.problem}; {advice}")
             for each in self.footprints
@@ -80,7 +99,7 @@ class TileIndex:
         if not self.has_wcs:
             raise next(iter(errors.values()))
         placed = [footprint for footprint in self.footprints if not footprint.problem]
-        return TileIndex(placed, self.broken | {name: str(error) for name, error in errors.items()}, self.bands)
+        return replace(self, footprints=placed, broken=self.broken | {name: str(each) for name, each in errors.items()})
 
 
 def footprint_of(tile: Tile) -> Footprint:
@@ -106,83 +125,14 @@ def footprint_of(tile: Tile) -> Footprint:
     return Footprint(tile, float(ra[0]), float(dec[0]), float(radius))
 
 
-def _read_entries(groups: Sequence[Group], survey: Survey | None) -> list[_Entry]:
-    """Read the headers of each group of files."""
-    entries: list[_Entry] = []
-    for group in groups:
-        try:
-            entries.append([asdict(footprint_of(tile)) for tile in describe(group, survey)])
-        except InputError as error:
-            entries.append({"source": error.source, "cause": error.cause})
-    return entries
-
-
-def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
-    """A dataclass's fields, with the tuples that JSON turned into lists."""
-    return {key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-
-
-def _plane_from_json(fields: dict[str, Any]) -> Plane:
-    fields = _with_tuples(fields)
-    for role in ("science", "weight", "mask", "psf", "seeing_map"):
-        if fields[role]:
-            fields[role] = Layer(**_with_tuples(fields[role]))
-    return Plane(**fields)
-
-
-def _footprint_from_json(fields: dict[str, Any]) -> Footprint:
-    tile = Tile(fields["tile"]["name"], tuple(map(_plane_from_json, fields["tile"]["planes"])))
-    return Footprint(tile, fields["ra"], fields["dec"], fields["radius_deg"], fields["problem"])
-
-
-def _cache_file(paths: list[PathLike], survey: Survey | None) -> Path:
-    digest = hashlib.sha256(f"{paths}{survey}{__version__}".encode()).hexdigest()
-    return cache_folder() / f"index-{digest[:16]}.json"
-
-
-def _cached_entries(groups: list[Group], survey: Survey | None, workers: int | None, file: Path) -> list[_Entry]:
-    """`_read_entries`, in parallel, and only for the groups that have changed or failed since `file` was written."""
-    cached: dict[str, _Entry] = {}
-    with suppress(OSError, ValueError):
-        cached = json.loads(file.read_bytes())
-    digests = [files_digest(group.paths) for group in groups]
-    stale = [number for number, digest in enumerate(digests) if not isinstance(cached.get(digest), list)]
-    batches = [stale[span] for span in split_into_tasks(len(stale), _GROUPS_PER_TASK)]
-    tasks = [partial(_read_entries, [groups[number] for number in batch], survey) for batch in batches]
-    for batch, entries in zip(batches, map_in_order(tasks, workers=worker_count(workers)), strict=True):
-        for number, entry in zip(batch, entries, strict=True):
-            cached[digests[number]] = entry
-    if stale:
-        with suppress(OSError, InputError):  # a cache that cannot be written only costs time
-            file.parent.mkdir(parents=True, exist_ok=True)
-            with atomic_write(file) as scratch:
-                scratch.write_text(json.dumps({digest: cached[digest] for digest in digests}), "utf-8")
-    return [cached[digest] for digest in digests]
-
-
-def _find_footprints(
-    images: Sequence[PathLike], survey: Survey | None, workers: int | None
-) -> tuple[list[Footprint], dict[str, InputError]]:
-    """The tiles that can be used, and by name the error of each that cannot."""
-    # A path that does not exist stays as it was typed, for the error that names it.
-    paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
-    groups = find_groups(paths)
-    if pictures := [file.path for group in groups for file in group.files if file.is_picture and file.named]:
-        raise InputError(pictures[0], "is a picture, which has no WCS; use --stamps and --stretch")
-    groups = [group for group in groups if not group.files[0].is_picture]
-    if len(groups) < _CACHE_FROM:
-        entries = _read_entries(groups, survey)
-    else:
-        entries = _cached_entries(groups, survey, workers, _cache_file(paths, survey))
-
-    footprints: list[Footprint] = []
-    errors = {}
-    for group, entry in zip(groups, entries, strict=True):
-        if isinstance(entry, list):
-            footprints += map(_footprint_from_json, entry)
-        else:
-            errors[group.name] = InputError(**entry)
-    return footprints, errors
+def _examine(group: Group, reading: Reading) -> Examined:
+    """Take a group's inventory, and find where each of its fields lies."""
+    try:
+        inventory = take_inventory(group, reading)
+        found = [footprint_of(tile) if (tile := tile_of(each)).planes else None for each in inventory.fields]
+    except InputError as error:
+        return Examined(unreadable(group, error), error=error)
+    return Examined(inventory, [(each.ra, each.dec, each.radius_deg, each.problem) if each else () for each in found])
 
 
 def _bands_present(footprints: Sequence[Footprint]) -> list[str]:
@@ -204,56 +154,131 @@ def _same_fields(footprints: Sequence[Footprint], numbers: list[int]) -> Iterato
                 yield first, second
 
 
-def _join_bands(footprints: list[Footprint]) -> list[Footprint]:
-    """Join tiles that show the same field in different bands, though their names did not say so."""
+def _join_bands(fields: list[Field], footprints: list[Footprint], stated: set[int], survey: Survey | None) -> None:
+    """Join, in place, fields that show the same sky in different bands, though their names did not say so.
+
+    Those whose numbers are `stated` come from the user's inventory, and stay as they are.
+    """
     band_count = len(_bands_present(footprints))
     incomplete = [
         number
         for number, footprint in enumerate(footprints)
-        if len(footprint.tile.planes) < band_count and not footprint.problem
+        if len(footprint.tile.planes) < band_count and not footprint.problem and number not in stated
     ]
-    remaining = dict(enumerate(footprints))
-    for first, second in _same_fields(footprints, incomplete):
-        if first not in remaining or second not in remaining:
-            continue
-        planes = [*remaining[first].tile.planes, *remaining[second].tile.planes]
-        planes.sort(key=lambda plane: band_order(plane.band))
-        tile = Tile(remaining[first].tile.name, tuple(planes))
-        if all(tile.bands) and len(set(tile.bands)) == len(tile.bands):  # every band is named, and none repeats
-            remaining[first] = footprint_of(tile)
-            del remaining[second]
-    return list(remaining.values())
+    joined: set[int] = set()
+    for first, second in list(_same_fields(footprints, incomplete)):
+        one, other = footprints[first].tile, footprints[second].tile
+        bands = [*one.bands, *other.bands]
+        distinct = all(bands) and len(set(bands)) == len(bands)
+        if distinct and not joined & {first, second} and one.reference.rank == other.reference.rank:
+            fields[first] = Field(one.name, (*fields[first].entries, *fields[second].entries))
+            footprints[first] = footprint_of(tile_of(fields[first], survey))
+            joined.add(second)
+    for number in sorted(joined, reverse=True):
+        del fields[number], footprints[number]
 
 
-def _with_bands(footprint: Footprint, bands: Sequence[str], *, fall_back: bool) -> Footprint | None:
-    """The footprint of a tile in these bands. With none of them it has none, or may `fall_back` on its default ones."""
-    tile = footprint.tile.with_bands(bands)
-    if not tile.planes and fall_back:
-        tile = footprint.tile.with_bands(default_bands(footprint.tile.bands))
+def _with_bands(footprint: Footprint, bands: Sequence[str], *, by_default: bool) -> Footprint | None:
+    """The footprint of a tile in these bands, if it has any. Where they are the default, it falls back on its own."""
+    tile, tier = footprint.tile.with_bands(bands), 0
+    if not tile.planes and by_default:
+        tile, tier = footprint.tile.with_bands(default_bands(footprint.tile.bands)), 1
     if not tile.planes:
         return None
-    if tile.reference is footprint.tile.reference:
-        return replace(footprint, tile=tile)
-    return footprint_of(tile)
+    if bands and not any(tile.bands):
+        tier = 1
+    elif by_default and all(map(is_near_infrared, tile.bands)):
+        tier = 2
+    footprint = footprint if tile.reference is footprint.tile.reference else footprint_of(tile)
+    return replace(footprint, tile=tile, rank=(tier, tile.reference.rank))
+
+
+@dataclass(frozen=True)
+class TileListing:
+    """Everything that was found among files and folders, before any band is chosen."""
+
+    label: str
+    inventory: Inventory
+    footprints: list[Footprint]
+    errors: dict[str, InputError]  #: by name, for each tile that cannot be read
+
+    def index(self, bands: Sequence[str] | None, *, linear: bool = False) -> TileIndex:
+        """The tiles in these bands, or else the default ones. `linear` overrules any sign of a display stretch."""
+        self.inventory.require_decided()
+        if not self.footprints:
+            raise next(iter(self.errors.values()), None) or self.inventory.why_empty(self.label)
+        present = _bands_present(self.footprints)
+        named = [band for band in present if band]
+        wanted = list(bands or default_bands(present))
+        absent = [band for band in wanted if band not in present]
+        if absent and named:
+            raise InputError(self.label, f"has no band {absent[0]}, only {', '.join(named)}")
+        usable = [kept for each in self.footprints if (kept := _with_bands(each, wanted, by_default=not bands))]
+        if not usable:
+            raise InputError(self.label, f"has no optical or near-infrared band, only {', '.join(present)}")
+        for footprint in [] if linear else usable:
+            require_linear(footprint.tile, "use the linear image, or --stamps and --stretch")
+        return TileIndex(usable, {name: str(error) for name, error in self.errors.items()}, wanted, self.inventory)
+
+
+def _why_no_tile(group: Group, field: Field, beside_fits: bool) -> str:
+    """Why a field is passed over in finding tiles, though it would do as a postage stamp; "" if it is not."""
+    file, planes = group.files[0], [entry.plane for entry in field.entries if entry.plane]
+    if group.is_picture and (file.named or group.stated):
+        raise InputError(file.path, "is a picture, which has no WCS; use --stamps and --stretch")
+    if group.is_picture:
+        return "a JPEG or PNG image, which only --stamps reads"
+    if not beside_fits or file.named or group.stated or not planes:
+        return ""
+    if is_npy(planes[0].science.path):
+        return "a NumPy array among FITS tiles"
+    return "a colour preview" if planes[0].stretched.startswith("three") else ""
+
+
+def list_tiles(
+    images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
+) -> TileListing:
+    """Take the inventory of files and folders, and match by WCS what their names did not match."""
+    # A path that does not exist stays as it was typed, for the error that names it.
+    paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
+    groups = find_groups(paths, survey)
+    examined = examine_with_cache(_examine, groups, Reading(survey, tuple(bands or ())), workers, paths)
+    planes = (entry.plane for each in examined for field in each.inventory.fields for entry in field.entries)
+    beside_fits = any(plane and plane.wcs and not plane.stretched for plane in planes)
+
+    fields: list[Field] = []
+    cones, stated, unusable, errors = [], set[int](), [], {}
+    rest: list[Entry] = []
+    for group, (inventory, own_cones, error) in zip(groups, examined, strict=True):
+        rest += inventory.rest
+        if error:
+            errors[group.name] = error
+            unusable += inventory.fields
+        for field, cone in zip([] if error else inventory.fields, own_cones, strict=True):
+            if reason := _why_no_tile(group, field, beside_fits):
+                rest += [replace(entry, role=Role.OTHER, evidence=reason, plane=None) for entry in field.entries]
+            elif cone:
+                stated |= {len(fields)} if group.stated else set()
+                fields.append(field)
+                cones.append(cone)
+            else:
+                unusable.append(field)
+
+    settled, footprints, kept = settle_rivals(fields), [], []
+    paired = adopt_maps(Inventory(settled, rest))
+    for number, (before, after, cone) in enumerate(zip(fields, paired.fields, cones, strict=True)):
+        if not (tile := tile_of(after, survey)).planes:
+            paired.rest.extend(after.entries)
+            continue
+        footprints.append(Footprint(tile, *cone) if settled[number] is before else footprint_of(tile))
+        kept.append(number)
+    fields = [paired.fields[number] for number in kept]
+    _join_bands(fields, footprints, {at for at, number in enumerate(kept) if number in stated}, survey)
+    return TileListing(", ".join(map(str, images)), Inventory(fields + unusable, paired.rest), footprints, errors)
 
 
 def build_index(
     images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
 ) -> TileIndex:
     """Find and describe the tiles among files and folders, keeping the bands asked for or else the default ones."""
-    label = ", ".join(map(str, images))
-    footprints, errors = _find_footprints(images, survey, workers)
-    if not footprints:
-        raise next(iter(errors.values()), InputError(label, "holds no FITS images"))
-    footprints = _join_bands(footprints)
-
-    present = _bands_present(footprints)
-    named = [band for band in present if band]
-    wanted = list(bands or default_bands(present))
-    absent = [band for band in wanted if band not in present]
-    if absent and named:
-        raise InputError(label, f"has no band {absent[0]}, only {', '.join(named)}")
-    usable = [kept for footprint in footprints if (kept := _with_bands(footprint, wanted, fall_back=not bands))]
-    if not usable:
-        raise InputError(label, f"has no optical band, only {', '.join(present)}")
-    return TileIndex(usable, {name: str(error) for name, error in errors.items()}, wanted)
+    return list_tiles(images, survey, bands, workers).index(bands)

@@ -3,15 +3,19 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from faintmorph.images.filters import is_near_infrared
 from faintmorph.images.multiband import Overrides
 from faintmorph.images.surveys import Survey
+from faintmorph.images.tally import Tally
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.model import Model, load_model
+from faintmorph.inference.status import Status
 from faintmorph.measure.seeing import GivenPsf
 from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.classifier import Classifier
@@ -56,11 +60,12 @@ class WorkUnit:
     galaxies: int = 1
     rows: np.ndarray | None = None  #: the catalogue rows that its result must hold, where those are known beforehand
     bands: Sequence[str] = ()
+    layout: object = None  #: how its files are read, which an edited inventory changes without changing them
 
-    @property
+    @cached_property
     def key(self) -> str:
         """The name of its result file."""
-        return hashlib.sha256(repr((self.name, list(map(str, self.paths)))).encode()).hexdigest()[:20]
+        return hashlib.sha256(repr((self.name, list(map(str, self.paths)), self.layout)).encode()).hexdigest()[:20]
 
     def digest(self) -> str:
         """Changes when any of its files does."""
@@ -78,6 +83,7 @@ class Mode(Protocol):
     units: list[WorkUnit]
     problems: dict[str, str]  #: by name, why a tile can have no unit
     notes: list[str]  #: lines for the summary
+    tally: Tally  #: what is used of the inventory and what is passed over; it may grow until `merge` ends
     bytes_per_worker: int = 2**30
 
     def task(self, unit: WorkUnit) -> Task:
@@ -93,6 +99,16 @@ class Mode(Protocol):
     def identity(self) -> dict[str, Any]:
         """Whatever the results depend on, beside the options and the image files."""
         return {}
+
+
+def band_status(bands: Iterable[str]) -> int:
+    """The status bits of every row that is classified in these bands."""
+    return Status.NEAR_INFRARED if any(map(is_near_infrared, bands)) else 0
+
+
+def layout_of(tile: Tile) -> list[Any]:
+    """A `WorkUnit`'s layout for a tile."""
+    return [(plane.band, [(layer.path, layer.hdu, layer.plane) for layer in plane.layers]) for plane in tile.planes]
 
 
 def join_results(results: Results, empty: Arrays) -> tuple[Arrays, np.ndarray]:

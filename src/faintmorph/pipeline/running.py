@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faintmorph.images.entries import UndecidedError
 from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.mode import Mode, WorkUnit
 from faintmorph.runtime.checkpoints import Arrays, Checkpoints, FolderCheckpoints
@@ -87,6 +88,8 @@ class Run:
         total, left = (sum(unit.galaxies for unit in each) for each in (units, unfinished))
         with progress_bar("Classifying", total, show=progress, done=total - left) as advance:
             for done, ((unit, digest), outcome) in enumerate(outcomes, 1):
+                if isinstance(outcome, UndecidedError):  # the other files are likely to be of the same kind
+                    raise outcome
                 if isinstance(outcome, BaseException):
                     self.failures[unit.name] = str(outcome) if isinstance(outcome, FaintmorphError) else repr(outcome)
                 else:

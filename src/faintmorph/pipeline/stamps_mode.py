@@ -1,28 +1,36 @@
-"""`classify --stamps`: each file, set of files or array is a postage stamp with one galaxy at its centre."""
+"""`classify --stamps`: each file, set of files or plane of a stack is a postage stamp with one galaxy at its centre."""
 
+import json
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from faintmorph.images.entries import Inventory, tile_of
 from faintmorph.images.files import Group, find_groups
-from faintmorph.images.multiband import MultibandImage, load_file, load_tile
+from faintmorph.images.filters import default_bands
+from faintmorph.images.inventory import take_inventory, unreadable
+from faintmorph.images.multiband import MultibandImage, load_file, load_tile, require_stretch_of
+from faintmorph.images.parts import Reading
 from faintmorph.images.stretches import require_stretch
-from faintmorph.images.tiles import MIN_SIDE, Tile, describe
+from faintmorph.images.tally import Tally, count
+from faintmorph.images.tiles import Tile
 from faintmorph.inference.outputs import Column
 from faintmorph.inference.status import Status
-from faintmorph.pipeline.catalogue import CatalogueRows, running_number
+from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.classifier import Classifier
-from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, join_results
+from faintmorph.pipeline.header_cache import Examined, examine_in_parallel
+from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
 from faintmorph.runtime.checkpoints import Arrays
-from faintmorph.runtime.errors import InputError, SettingError
+from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task, split_into_tasks
 from faintmorph.runtime.paths import PathLike
 
-_STAMPS_PER_TASK = 64
-_SECONDS_PER_FILE, _SECONDS_PER_ARRAY = 6e-3, 3e-3
+STAMPS_PER_TASK = 64
+_SECONDS_PER_FILE = 6e-3
 _NAMED_ERRORS = 10
 
 
@@ -34,6 +42,7 @@ class _StampRow(NamedTuple):
     ra: float = math.nan
     dec: float = math.nan
     pixel_scale: float = math.nan
+    bands: str = ""
     bad_file: str = ""
     cause: str = ""
 
@@ -45,80 +54,149 @@ def _unreadable(classifier: Classifier, row: _StampRow, error: InputError) -> _S
 
 def _add_image(classifier: Classifier, image: MultibandImage, row: _StampRow) -> _StampRow:
     ra, dec = image.sky_position(*classifier.add(image))
-    return row._replace(ra=float(ra), dec=float(dec), pixel_scale=image.pixel_scale_arcsec or math.nan)
+    scale, bands = image.pixel_scale_arcsec or math.nan, ",".join(filter(None, image.band_names))
+    return row._replace(ra=float(ra), dec=float(dec), pixel_scale=scale, bands=bands)
 
 
-def _add_fits(classifier: Classifier, tile: Tile, options: Options) -> _StampRow:
-    row = _StampRow(min(plane.science.path for plane in tile.planes), tile.name)
+def _add(classifier: Classifier, stamp: Group | Tile, options: Options) -> _StampRow:
+    """Add a described stamp, or a group that is a JPEG or PNG image or that has a damaged file."""
+    colour = options.model.settings.input.colour
+    path = min(plane.science.path for plane in stamp.planes) if isinstance(stamp, Tile) else str(stamp.files[0].path)
+    row = _StampRow(path, stamp.name)
     try:
-        return _add_image(classifier, load_tile(tile, options.bands).with_overrides(options.overrides), row)
+        if isinstance(stamp, Tile):
+            image = load_tile(stamp, options.bands, stretch=options.stretch, colour=colour)
+        else:
+            take_inventory(stamp, _reading(options))
+            image = load_file(stamp.files[0].path, stretch=options.stretch, colour=colour)
+        return _add_image(classifier, image.with_overrides(options.overrides), row)
     except InputError as error:
         return _unreadable(classifier, row, error)
 
 
-def _add_group(classifier: Classifier, group: Group, options: Options) -> list[_StampRow]:
-    """Add the galaxies of a group of files: usually one, and none for a table."""
-    first = group.files[0]
-    row = _StampRow(str(first.path), first.path.stem if first.is_picture else group.name)
+def _reading(options: Options) -> Reading:
+    return Reading(options.survey, options.bands, stamps=True)
+
+
+def _examine(group: Group, reading: Reading) -> Examined:
     try:
-        if first.is_picture:
-            image = load_file(first.path, stretch=options.stretch, colour=options.model.settings.input.colour)
-            return [_add_image(classifier, image.with_overrides(options.overrides), row)]
-        tiles = describe(group, options.survey)
+        return Examined(take_inventory(group, reading))
     except InputError as error:
-        return [_unreadable(classifier, row, error)]
-    return [_add_fits(classifier, tile, options) for tile in tiles]
+        return Examined(unreadable(group, error), error=error)
+
+
+def _merged(examined: Sequence[Examined]) -> Inventory:
+    inventories = [each.inventory for each in examined]
+    return Inventory(
+        [field for each in inventories for field in each.fields], [e for each in inventories for e in each.rest]
+    )
+
+
+def _stamps_of(groups: Sequence[Group], options: Options) -> tuple[list[Group | Tile], Inventory, Tally]:
+    """Each galaxy of these groups, as `_add` takes it; their inventory; and what is used of it."""
+    examined = [_examine(group, _reading(options)) for group in groups]
+    inventory = _merged(examined)
+    inventory.require_decided()
+    stamps: list[Group | Tile] = []
+    used = []
+    for group, each in zip(groups, examined, strict=True):
+        for field in each.inventory.fields:
+            tile = tile_of(field, options.survey)
+            stamps.append(tile if tile.planes else group)
+            if (chosen := tile.with_bands(options.bands or default_bands(tile.bands))).planes:
+                require_stretch_of(chosen, options.stretch)
+                used.append(chosen)
+    return stamps, inventory, count(inventory, used)
+
+
+def classify_stamps(stamps: Sequence[Group | Tile], options: Options) -> Arrays:
+    """Postage stamps in files. One that cannot be read gets a row, with the cause."""
+    classifier = options.classifier()
+    rows = [_add(classifier, stamp, options) for stamp in stamps]
+    fields = _StampRow.__annotations__.items()
+    result = {name: np.array([getattr(row, name) for row in rows], kind) for name, kind in fields}
+    return {**result, "predictions": classifier.predictions(), "tally": np.array([], str)}
 
 
 def classify_files(groups: Sequence[Group], options: Options) -> Arrays:
-    """Postage stamps in files. One that cannot be read gets a row, with the cause."""
-    classifier = options.classifier()
-    rows = [row for group in groups for row in _add_group(classifier, group, options)]
-    fields = _StampRow.__annotations__.items()
-    result = {name: np.array([getattr(row, name) for row in rows], kind) for name, kind in fields}
-    return {**result, "predictions": classifier.predictions()}
+    """The same, for files whose inventory is yet to be taken."""
+    stamps, _, tally = _stamps_of(groups, options)
+    return classify_stamps(stamps, options) | {"tally": np.array([json.dumps(each) for each in tally.items()], str)}
 
 
-def classify_arrays(cubes: Sequence[np.ndarray], options: Options) -> Arrays:
-    """Postage stamps in memory, each shaped (band, y, x)."""
-    classifier = options.classifier()
-    for cube in cubes:
-        classifier.add(MultibandImage.of_array(cube).with_overrides(options.overrides))
-    return {"predictions": classifier.predictions()}
+def _band_statuses(bands: np.ndarray) -> np.ndarray:
+    """The status bits that follow from each row's bands, given those of the other rows.
+
+    A band is missing if it is one of g, r and i and another stamp has all three; or else if the fullest stamps have it.
+    """
+    texts, of_row, counts = np.unique(bands, return_inverse=True, return_counts=True)
+    sets = [frozenset(text.split(",")) - {""} for text in texts]
+    totals = Counter(dict(zip(sets, counts, strict=True)))
+    usual = max(totals, key=lambda each: (each == frozenset("gri"), len(each), totals[each]))
+    missing = [Status.MISSING_BAND if own & usual and usual - own else 0 for own in sets]
+    return np.array([band_status(own) | bit for own, bit in zip(sets, missing, strict=True)], np.int32)[of_row]
+
+
+class StampListing:
+    """The files among which stamps are to be found, listed by name."""
+
+    def __init__(self, images: Sequence[PathLike], options: Options) -> None:
+        self.label, self.options = ", ".join(map(str, images)), options
+        self.groups = find_groups(images, options.survey)
+
+    def inventory(self, workers: int | None, limit: int | None = None) -> Inventory:
+        """That of the first `limit` groups of files, or of all."""
+        return _merged(examine_in_parallel(_examine, self.groups[:limit], _reading(self.options), workers))
 
 
 class StampsMode(Mode):
-    """A unit for each few dozen files."""
+    """A unit for each few dozen stamps.
+
+    The inventory of many files is taken by the tasks, as reading their headers is much of the work. That of a few is
+    taken first, so that the galaxies of a large stack can be shared among tasks.
+    """
 
     name = "stamps"
 
-    def __init__(self, images: Sequence[PathLike], options: Options) -> None:
-        self.options, self._images = options, images
-        self.problems, self.notes, self.units = {}, [], []
-        groups = find_groups(images)
+    def __init__(self, listing: StampListing) -> None:
+        self.options, self._listing, groups = listing.options, listing, listing.groups
+        self.problems, self.notes, self.units, self.tally = {}, [], [], Tally()
         for group in groups:
-            if group.files[0].is_picture:
-                require_stretch(group.files[0].path, options.stretch)
-        self._groups = [groups[span] for span in split_into_tasks(len(groups), _STAMPS_PER_TASK)]
-        for number, some in enumerate(self._groups):
-            paths = [path for group in some for path in group.paths]
-            name = f"{len(some)} stamps from {some[0].name}"
-            self.units.append(WorkUnit(number, name, paths, _SECONDS_PER_FILE * len(paths), len(some)))
+            if group.is_picture:
+                require_stretch(group.files[0].path, self.options.stretch)
+        self._described = len(groups) <= STAMPS_PER_TASK
+        items: Sequence[Group | Tile] = groups
+        if self._described:
+            items, inventory, self.tally = _stamps_of(groups, self.options)
+            if not items:
+                raise inventory.why_empty(listing.label)
+        self._items = [items[span] for span in split_into_tasks(len(items), STAMPS_PER_TASK)]
+        for number, some in enumerate(self._items):
+            paths = [path for item in some for path in item.paths]
+            layout = [layout_of(item) if isinstance(item, Tile) else item.stated for item in some]
+            name, seconds = f"{len(some)} stamps from {some[0].name}", _SECONDS_PER_FILE * len(paths)
+            self.units.append(WorkUnit(number, name, list(dict.fromkeys(paths)), seconds, len(some), layout=layout))
 
     def task(self, unit: WorkUnit) -> Task:
-        return partial(classify_files, self._groups[unit.number], self.options)
+        classify: Any = classify_stamps if self._described else classify_files
+        return partial(classify, self._items[unit.number], self.options)
 
     def merge(self, results: Results) -> CatalogueRows:
-        joined, _ = join_results(results, classify_files([], self.options))
-        count = len(joined["predictions"])
-        if not count:
-            raise InputError(", ".join(map(str, self._images)), "holds no images, only tables or weight maps")
+        joined, _ = join_results(results, classify_stamps([], self.options))
+        for key, number in map(json.loads, joined["tally"]):
+            self.tally[tuple(key)] += number
+        rows = len(joined["predictions"])
+        if not rows:
+            inventory = self._listing.inventory(1, STAMPS_PER_TASK)
+            inventory.require_decided()
+            raise inventory.why_empty(self._listing.label)
         errors = [InputError(*each) for each in zip(joined["bad_file"], joined["cause"], strict=True) if each[1]]
-        if len(errors) == count:
+        if len(errors) == rows:
             raise errors[0]
         self.notes += map(str, errors[:_NAMED_ERRORS])
         if len(errors) > _NAMED_ERRORS:
             self.notes.append(f"... and {len(errors) - _NAMED_ERRORS} more unreadable stamps.")
+        joined["predictions"]["status"] |= _band_statuses(joined["bands"])
         return CatalogueRows(
             identifier=Column(
                 "FILE", joined["path"], None, "The galaxy's file; the first, if it has one for each band"
@@ -127,47 +205,6 @@ class StampsMode(Mode):
             dec=joined["dec"],
             predictions=joined["predictions"],
             tile_names=joined["tile"].tolist(),
-            tile_of=np.arange(count),
+            tile_of=np.arange(rows),
             pixel_scales=joined["pixel_scale"].tolist(),
         )
-
-
-class ArraysMode(Mode):
-    """The same mode, for an array (y, x), (n, y, x) or (n, band, y, x), or a list of arrays.
-
-    Where `bands` were named, an array (band, y, x) is one galaxy.
-    """
-
-    name = "stamps"
-
-    def __init__(self, stamps: Any, options: Options) -> None:
-        if options.stretch:
-            raise SettingError("arrays must be in linear flux; `stretch` is for picture files")
-        self.options, self.problems, self.notes = options, {}, []
-        if isinstance(stamps, np.ndarray):
-            one_cube = stamps.ndim == 3 and len(options.bands) == len(stamps) > 1
-            stamps = stamps[None] if stamps.ndim == 2 or one_cube else stamps
-        cubes = [stamp[None] if np.ndim(stamp) == 2 else stamp for stamp in stamps]
-        for cube in cubes:
-            if np.ndim(cube) != 3 or min(cube.shape[1:]) < MIN_SIDE or cube.dtype.kind not in "fiu":
-                cause = f"each stamp must be numbers shaped (y, x) or (band, y, x), not {np.shape(cube)}"
-                raise InputError("the array", cause)
-        if options.psf:  # one that does not suit the stamps is reported now, and not by every task
-            for count in {len(cube) for cube in cubes}:
-                for band in range(count):
-                    options.psf.for_band(band, [""] * count, options.overrides.pixel_scale_arcsec)
-        self._cubes = [cubes[span] for span in split_into_tasks(len(cubes), _STAMPS_PER_TASK)]
-        self.units = [
-            WorkUnit(number, f"stamps from {number * _STAMPS_PER_TASK}", [], _SECONDS_PER_ARRAY * len(some), len(some))
-            for number, some in enumerate(self._cubes)
-        ]
-
-    def task(self, unit: WorkUnit) -> Task:
-        return partial(classify_arrays, self._cubes[unit.number], self.options)
-
-    def merge(self, results: Results) -> CatalogueRows:
-        predictions = join_results(results, classify_arrays([], self.options))[0]["predictions"]
-        count = len(predictions)
-        unknown = np.full(count, np.nan)
-        scales = [self.options.overrides.pixel_scale_arcsec]
-        return CatalogueRows(running_number(count), unknown, unknown, predictions, [""], np.zeros(count, int), scales)

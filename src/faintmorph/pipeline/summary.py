@@ -1,16 +1,22 @@
 """What `classify` tells its user: the plan of a dry run, and the counts at the end of a real one."""
 
+import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from astropy.table import Table
 
+from faintmorph.images.entries import Inventory
+from faintmorph.images.inventory_table import COLUMNS, inventory_rows
+from faintmorph.images.tally import tally_lines
 from faintmorph.measure.seeing import Origin
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.mode import Mode
 from faintmorph.pipeline.running import local_workers
 
 _START_UP_SECONDS = 1
+_SHOWN_ROWS = 60
 _PSF_ORIGINS = {
     Origin.OPTION: "given by --psf",
     Origin.COLUMN: "given by --psf-column",
@@ -34,6 +40,24 @@ def _rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
 
+def inventory_lines(inventory: Inventory) -> list[str]:
+    """The start of the inventory, as a table in text. The folder that its files share is named once."""
+    rows = inventory_rows(inventory)
+    folder = Path(os.path.commonpath({Path(row[0]).absolute().parent for row in rows}))
+    shown = [COLUMNS, *((str(Path(row[0]).absolute().relative_to(folder)), *row[1:]) for row in rows[:_SHOWN_ROWS])]
+    widths = [max(map(len, cells)) for cells in zip(*shown, strict=True)]
+    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in shown]
+    more = (
+        [f"... and {_rows(len(rows) - _SHOWN_ROWS)} more, which --inventory FILE saves."] if rows[_SHOWN_ROWS:] else []
+    )
+    return [f"The inventory of {folder}:", *lines, *more]
+
+
+def usage_lines(mode: Mode) -> list[str]:
+    """What was used of the files, and what was passed over. Arrays have no such lines."""
+    return tally_lines(mode.tally) if mode.tally else []
+
+
 def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
     """A table of the tasks and their problems, and the lines that describe it."""
     rows = [(name, 0, "", cause) for name, cause in mode.problems.items()]
@@ -46,9 +70,10 @@ def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
     table = Table(rows=rows or None, names=("TILE", "GALAXIES", "BANDS", "PROBLEM"), dtype=(str, int, str, str))
     table.meta.update(SECONDS=round(seconds), WORKERS=count, NPROBLEM=len(mode.problems))
     return table, [
+        *usage_lines(mode),
         *mode.notes,
         *(f"{name}: {problem}" for name, _, _, problem in rows if problem),
-        f"{len(mode.units):,} tasks. Estimated time: {_duration(seconds)} with {count} worker(s). Nothing was written.",
+        f"{len(mode.units):,} tasks. Estimated time: {_duration(seconds)} with {count} worker(s). Nothing was run.",
     ]
 
 

@@ -1,0 +1,187 @@
+"""Which of a group's science images are the bands of one field, and which show different ones."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+from faintmorph.images.files import stem_of
+from faintmorph.images.headers import is_npy
+from faintmorph.images.parts import Part, Reading, cube_bands, single_band
+from faintmorph.images.pixel_checks import Likeness, likeness
+from faintmorph.images.roles import Role
+from faintmorph.images.stacks import MAX_UNNAMED_BANDS, arrange
+from faintmorph.images.surveys import product_rank
+from faintmorph.runtime.errors import InputError
+
+_SPECTRAL_AXIS = re.compile(r"WAVE|AWAV|FREQ|VELO|VRAD|VOPT|FELO|LAMBDA")
+
+
+class Members(NamedTuple):
+    """The HDUs of one field or, if they are stacks, of one field for each of their galaxies."""
+
+    name: str
+    parts: list[Part]
+
+
+def name_bands(part: Part) -> None:
+    """Name the band of an image that has only one. A cube's wait until it is known to be science."""
+    if not part.image.others:
+        band, evidence = single_band(part)
+        part.bands = [band]
+        part.evidence += [f"band from {evidence}"] if band else []
+
+
+def _note_likeness(part: Part, count: int, verdict: Likeness, reading: Reading) -> None:
+    if verdict is Likeness.UNSURE and reading.stamps:
+        part.decide(Role.UNDECIDED, f"{count} unnamed planes, shaped {part.hdu.shape}, {verdict.value}")
+    else:
+        part.guess = f"{count} unnamed planes taken for {'galaxies' if verdict is Likeness.DIFFERENT else 'bands'}"
+        part.evidence.append(part.guess + ("" if verdict is Likeness.UNSURE else f", as they {verdict.value}"))
+
+
+def arrange_cube(part: Part, reading: Reading) -> None:
+    """Find which axis of a science cube counts bands and which galaxies, and name the bands."""
+    axes, hdu = part.image, part.hdu
+    lengths = [axes.shape[axis] for axis in axes.others]
+    names = cube_bands(hdu)
+    if len(names) > 1 and len(names) not in lengths and hdu.card("BANDS"):
+        raise InputError(part.file.path, f"is shaped {axes.shape}, but its BANDS card names {len(names)} bands")
+    if len(names) not in lengths:
+        if _SPECTRAL_AXIS.match(str(hdu.own("CTYPE3"))) and max(lengths) > MAX_UNNAMED_BANDS:
+            return part.decide(Role.OTHER, f"a spectral cube, with CTYPE3 = {hdu.own('CTYPE3')}")
+        names = list(reading.bands) if len(reading.bands) in lengths else []
+    one = single_band(part)[0]
+    stated_one = bool(one) and (one == part.file.name.band or len(cube_bands(hdu)) == 1)
+    if not names and len(lengths) == 1 and lengths[0] <= MAX_UNNAMED_BANDS:
+        names = [""] * lengths[0] if reading.one_field or part.is_display_colour else []
+    part.axes, verdict = arrange(axes, len(names) or int(stated_one), part.pixels)
+    if part.axes.band is None and len(lengths) > 1:
+        return part.decide(Role.OTHER, f"neither axis of an array shaped {axes.shape} is short enough to count bands")
+    part.bands = names or ([one] if part.axes.band is None else [""] * part.axes.bands)
+    if verdict:
+        _note_likeness(part, lengths[0], verdict, reading)
+    return None
+
+
+def _grouped(parts: Sequence[Part], key: Callable[[Part], Hashable]) -> list[list[Part]]:
+    sets = defaultdict(list)
+    for part in parts:
+        sets[key(part)].append(part)
+    return list(sets.values())
+
+
+def _are_bands(parts: Sequence[Part]) -> bool:
+    """Whether they can be one field: each has bands of its own, and as many galaxies as the others."""
+    bands = [band for part in parts for band in part.bands]
+    distinct = all(bands) and len(set(bands)) == len(bands)
+    return len(parts) == 1 or (distinct and len({part.image.galaxies for part in parts}) == 1)
+
+
+def _on_one_grid(parts: Sequence[Part]) -> bool:
+    return all(part.hdu.shape == parts[0].hdu.shape and part.same_wcs(parts[0]) is not False for part in parts)
+
+
+def _trust_file_names(parts: Sequence[Part]) -> None:
+    """If one header was copied into every band's file, their names know better. Those files then share one grid."""
+    named = [part.file.name.band for part in parts]
+    one_header = len({part.bands[0] for part in parts}) == 1 and not any(part.image.band is not None for part in parts)
+    if one_header and all(named) and len(set(named)) == len(parts) > 1 and _on_one_grid(parts):
+        for part, band in zip(parts, named, strict=True):
+            if part.bands != [band]:
+                part.bands = [band]
+                part.evidence.append("but every file has that card, so the band is from the file's name")
+
+
+def _drop_lesser_products(parts: Sequence[Part]) -> None:
+    """Of an archive's versions of one image, such as HST's drc and drz, only the best is used."""
+    for same in _grouped(parts, lambda part: tuple(part.bands)):
+        ranks = [product_rank(part.survey, part.file.path.name) for part in same]
+        best = same[ranks.index(min(ranks))]
+        for part, rank in zip(same, ranks, strict=True):
+            if rank > min(ranks) and not part.chosen:
+                part.decide(Role.OTHER, f"{best.file.path.name} is a better version of it")
+
+
+def _drop_copies(parts: Sequence[Part]) -> None:
+    """Unpacking a file often leaves both forms side by side. The one that is quickest to read is used."""
+    for same in _grouped(parts, lambda part: (part.file.path.with_name(stem_of(part.file.path.name)), part.hdu.shape)):
+        best = min(same, key=lambda part: (is_npy(part.file.path), len(part.file.path.name))).file
+        for part in same:
+            if part.file is not best and not part.chosen:
+                part.decide(Role.OTHER, f"{best.path.name} is the same image in another form")
+
+
+def _unnamed_extensions(parts: list[Part], reading: Reading) -> list[list[Part]]:
+    """Extensions of one file, on one grid, that no band tells apart."""
+    if len(parts) > MAX_UNNAMED_BANDS or any(part.image.others for part in parts):
+        return [[part] for part in parts]
+    if len(parts) == len(reading.bands) and not parts[0].bands[0]:
+        for part, band in zip(parts, reading.bands, strict=True):
+            part.bands = [band]
+        return [parts]
+    verdict = likeness([part.pixels() for part in parts])
+    one_kind = len({re.sub(r"\d", "", part.hdu.name) for part in parts if part.hdu.name}) <= 1
+    for part in parts:
+        if verdict is not Likeness.DIFFERENT and (not one_kind or part.beside_model):
+            part.decide(Role.UNDECIDED, f"{len(parts)} HDUs on one grid could each be the image; choose one as FILE[N]")
+        else:
+            _note_likeness(part, len(parts), verdict, reading)
+    if verdict is Likeness.DIFFERENT or parts[0].role is Role.UNDECIDED:
+        return [[part] for part in parts]
+    for part in parts:
+        part.bands = [""]  # if they have one, it was copied from one header to all
+    return [parts]
+
+
+def _split(parts: list[Part], reading: Reading) -> list[list[Part]]:
+    """Part images whose bands repeat or have no names into fields."""
+    if _are_bands(parts):
+        return [parts]
+    if len(sets := _grouped(parts, lambda part: part.file.name.field)) == 1:
+        sets = _grouped(parts, lambda part: part.bands[0] != "" or part.file.path)
+    if len(sets) > 1:
+        return [members for each in sets for members in _split(each, reading)]
+
+    by_band = _grouped(parts, lambda part: tuple(part.bands))
+    if len(by_band) > 1:  # several detectors or objects, each in several bands: those on one sky, or else in order
+        on_sky = _grouped(parts, lambda part: repr(part.wcs))
+        if len(on_sky) <= max(map(len, by_band)) and all(map(_are_bands, on_sky)):
+            return on_sky
+        sets = [[same[at] for same in by_band if at < len(same)] for at in range(max(map(len, by_band)))]
+        return [members for each in sets for members in ([each] if _are_bands(each) else [[part] for part in each])]
+    sets = _grouped(parts, lambda part: (part.file.path, part.hdu.shape, repr(part.wcs)))
+    return [members for each in sets for members in (_unnamed_extensions(each, reading) if each[1:] else [each])]
+
+
+def _field_names(group_name: str, sets: Sequence[Sequence[Part]]) -> list[str]:
+    """The name that its files give each field. Where that is not enough, the extension's name or a number is added."""
+    if len(sets) == 1:
+        return [sets[0][0].file.name.field or group_name]
+    names = [parts[0].file.name.field or group_name for parts in sets]
+    places = defaultdict(list)
+    for at, name in enumerate(names):
+        places[name].append(at)
+    for name, shared in places.items():
+        firsts = [sets[at][0] for at in shared]
+        stems, extensions = [stem_of(part.file.path.name) for part in firsts], [p.hdu.name for p in firsts]
+        for number, at in enumerate(shared if shared[1:] else []):
+            if len(set(stems)) == len(shared) and len(sets[at]) == 1:
+                names[at] = stems[number]
+            elif len(set(extensions)) == len(shared) and all(extensions):
+                names[at] = f"{name}[{extensions[number]}]"
+            elif number:
+                names[at] = f"{name}[{number}]"
+    return names
+
+
+def find_fields(group_name: str, science: list[Part], reading: Reading) -> list[Members]:
+    """The fields among a group's science images."""
+    if len(science) > 1:
+        _drop_copies(science)
+        science = [part for part in science if part.role is not Role.OTHER]
+        _trust_file_names(science)
+        _drop_lesser_products(science)
+    science = [part for part in science if part.role is not Role.OTHER]
+    sets = _split(science, reading) if science else []
+    return [Members(*each) for each in zip(_field_names(group_name, sets), sets, strict=True)]

@@ -1,0 +1,99 @@
+"""Containers of many stamps, in files and in memory."""
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from helpers import BANDS, same_answers, sersic, write
+from layouts import OTHERS, hdu, write_hdus
+from starfields import star_image
+
+import faintmorph
+from faintmorph import InputError, Status
+
+#: Three galaxies in two bands.
+STACK = np.array([[pixels, 2 * pixels + sersic(flux=0, seed=9)] for pixels in OTHERS])
+ONE = np.stack(list(BANDS.values()))
+ROUND = np.stack([sersic(1, 2, 1, flux=2e3, seed=seed) for seed in range(3)])
+
+SAVERS = {
+    "memory": lambda folder, array: array,
+    "fits": lambda folder, array: write(folder / "a.fits", array),
+    "gz": lambda folder, array: write(folder / "a.fits.gz", array),
+    "fz": lambda folder, array: write_hdus(
+        folder / "a.fits.fz",
+        fits.CompImageHDU(array, compression_type="GZIP_1", quantize_level=0, tile_shape=array.shape),
+    ),
+    "npy": lambda folder, array: np.save(folder / "a.npy", array) or folder / "a.npy",
+}
+
+
+@pytest.fixture(scope="module")
+def in_two_bands():
+    return faintmorph.classify(list(STACK))
+
+
+@pytest.fixture(scope="module")
+def in_one_band():
+    return faintmorph.classify(OTHERS)
+
+
+@pytest.mark.parametrize("form", SAVERS)
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 3, 1), (1, 0, 2, 3)], ids=["nbyx", "nyxb", "bnyx"])
+def test_galaxies_with_bands_in_any_order(tmp_path, in_two_bands, form, order):
+    same_answers(faintmorph.classify(SAVERS[form](tmp_path, STACK.transpose(order)), stamps=True), in_two_bands)
+
+
+@pytest.mark.parametrize("form", ["memory", "fits", "npy"])
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_few_different_galaxies_are_not_bands(tmp_path, in_one_band, form, axis):
+    same_answers(faintmorph.classify(SAVERS[form](tmp_path, np.stack(OTHERS, axis)), stamps=True), in_one_band)
+
+
+def test_nor_are_they_in_unnamed_extensions(tmp_path, in_one_band):
+    same_answers(faintmorph.classify(write_hdus(tmp_path / "a.fits", *map(hdu, OTHERS)), stamps=True), in_one_band)
+
+
+def test_a_long_stack_is_shared_among_tasks_with_its_own_weights_and_psfs(tmp_path):
+    stack = np.array([OTHERS[0][30:71, 30:71]] * 70)
+    weights, psfs = np.ones_like(stack), np.array([star_image(3.0)] * 69 + [star_image(3.4)])
+    weights[66] = 0
+    path = write_hdus(tmp_path / "a.fits", hdu(stack, "SCI"), hdu(weights, "WHT"), hdu(psfs, "PSF"))
+    assert len(faintmorph.classify(path, stamps=True, dry_run=True)) == 2
+    result = faintmorph.classify(path, stamps=True)
+    assert result["TILE"].tolist() == [f"a[{at}]" for at in range(70)]
+    assert np.flatnonzero(result["STATUS"] & Status.CENTRE_MASKED).tolist() == [66]
+    assert result["PSF_FWHM"][[0, 69]].tolist() == pytest.approx([3.0, 3.4], rel=0.02)
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_unnamed_planes_of_one_sky_are_bands_and_the_run_says_so(tmp_path, capsys, axis):
+    result = faintmorph.classify(write(tmp_path / "a.fits", np.moveaxis(ONE, 0, axis)), stamps=True, progress=True)
+    same_answers(result, faintmorph.classify([ONE]))
+    assert "3 unnamed planes taken for bands in a.fits" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("form", "cube"), [("memory", ONE), ("memory", ROUND), ("fits", ROUND), ("npy", ROUND)])
+def test_planes_that_could_be_either_stop_the_run_until_bands_are_named(tmp_path, form, cube):
+    images = SAVERS[form](tmp_path, cube)
+    with pytest.raises(InputError, match=r"\(3, 101, 101\).*bands of one galaxy or several galaxies"):
+        faintmorph.classify(images, stamps=True)
+    assert len(faintmorph.classify(images, stamps=True, bands="gri")) == 1
+    assert len(faintmorph.classify(images, stamps=True, bands="r")) == 3
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.arange(9.0), r"shaped \(9,\)"),
+        (np.array([{}]), "not a readable .npy"),
+        (np.zeros((2, 2, 2, 9, 9)), "shaped"),
+    ],
+)
+def test_an_array_that_is_no_image_is_named(tmp_path, array, message):
+    with pytest.raises(InputError, match=rf"a\.npy.*{message}"):
+        faintmorph.classify(SAVERS["npy"](tmp_path, array), stamps=True)
+
+
+def test_a_spectral_cube_is_not_a_stack(tmp_path):
+    with pytest.raises(InputError, match="spectral cube"):
+        faintmorph.classify(write(tmp_path / "a.fits", np.array([OTHERS[0]] * 20), CTYPE3="AWAV"), stamps=True)
