@@ -54,7 +54,8 @@ def test_euclid(tmp_path):
         **{f"DES-{b}": f"DECAM_{b.lower()}" for b in "GRI"},
     }.items():
         for at, (product, pixels) in enumerate(products.items()):
-            name = f"EUC_MER_{product.format(band)}_TILE102018211-{len(band)}CBD0{at}_20241018T14271{at}.276838Z_00.00.fits"
+            unique = f"{len(band)}CBD0{at}_20241018T14271{at}.276838Z"
+            name = f"EUC_MER_{product.format(band)}_TILE102018211-{unique}_00.00.fits"
             write(tmp_path / name, pixels, FILTER=card, MAGZERO=24.6, **WCS)
     write(tmp_path / "EUC_MER_FINAL-SEGMAP_TILE102018211-7A_20241020T010101.1Z_00.00.fits", SEGMENTS, **WCS)
     Table(ROW).write(tmp_path / "EUC_MER_FINAL-CAT_TILE102018211-FCBD03_20241106T175237.497132Z_00.00.fits")

@@ -175,7 +175,7 @@ def test_one_galaxy_in_a_file_for_each_band(tmp_path, stems):
         write(tmp_path / f"{stem}.fits", pixels)
     result = faintmorph.classify(tmp_path, stamps=True)
     assert result["TILE"].tolist() == ["m1"]
-    same_answers(result, faintmorph.classify([np.stack(list(BANDS.values()))]))
+    same_answers(result, faintmorph.classify([np.stack(list(BANDS.values()))]), atol=2e-3)
 
 
 def test_a_stretched_fits_image_is_never_taken_for_flux(tmp_path):

@@ -15,6 +15,9 @@ from faintmorph.images.surveys import product_rank
 from faintmorph.runtime.errors import InputError
 
 _SPECTRAL_AXIS = re.compile(r"WAVE|AWAV|FREQ|VELO|VRAD|VOPT|FELO|LAMBDA")
+_NUMBERED_BAND = re.compile(
+    r"CHAN|BAND|FILT|SCI|IM"
+)  # extensions that may be bands, though only numbers tell them apart
 
 
 class Members(NamedTuple):
@@ -34,7 +37,8 @@ def name_bands(part: Part) -> None:
 
 def _note_likeness(part: Part, count: int, verdict: Likeness, reading: Reading) -> None:
     if verdict is Likeness.UNSURE and reading.stamps:
-        part.decide(Role.UNDECIDED, f"{count} unnamed planes, shaped {part.hdu.shape}, {verdict.value}")
+        advice = "so name one galaxy's bands with --bands, or the one band of them all"
+        part.decide(Role.UNDECIDED, f"{count} unnamed planes, shaped {part.hdu.shape}, {verdict.value}, {advice}")
     else:
         part.guess = f"{count} unnamed planes taken for {'galaxies' if verdict is Likeness.DIFFERENT else 'bands'}"
         part.evidence.append(part.guess + ("" if verdict is Likeness.UNSURE else f", as they {verdict.value}"))
@@ -56,6 +60,8 @@ def arrange_cube(part: Part, reading: Reading) -> None:
     if not names and len(lengths) == 1 and lengths[0] <= MAX_UNNAMED_BANDS:
         names = [""] * lengths[0] if reading.one_field or part.is_display_colour else []
     part.axes, verdict = arrange(axes, len(names) or int(stated_one), part.pixels)
+    if verdict is Likeness.UNSURE and len(reading.bands) == 1:
+        part.axes, verdict = arrange(axes, 1, part.pixels)
     if part.axes.band is None and len(lengths) > 1:
         return part.decide(Role.OTHER, f"neither axis of an array shaped {axes.shape} is short enough to count bands")
     part.bands = names or ([one] if part.axes.band is None else [""] * part.axes.bands)
@@ -114,17 +120,23 @@ def _drop_copies(parts: Sequence[Part]) -> None:
 
 def _unnamed_extensions(parts: list[Part], reading: Reading) -> list[list[Part]]:
     """Extensions of one file, on one grid, that no band tells apart."""
-    if len(parts) > MAX_UNNAMED_BANDS or any(part.image.others for part in parts):
+    names = {part.hdu.name for part in parts if part.hdu.name}
+    one_kind = len({re.sub(r"\d", "", name) for name in names}) <= 1
+    numbered = one_kind and len(names) > 1 and not any(map(_NUMBERED_BAND.match, names))  # as OBJ1 and OBJ2
+    if numbered or len(parts) > MAX_UNNAMED_BANDS or any(part.image.others for part in parts):
         return [[part] for part in parts]
     if len(parts) == len(reading.bands) and not parts[0].bands[0]:
         for part, band in zip(parts, reading.bands, strict=True):
             part.bands = [band]
         return [parts]
     verdict = likeness([part.pixels() for part in parts])
-    one_kind = len({re.sub(r"\d", "", part.hdu.name) for part in parts if part.hdu.name}) <= 1
+    if verdict is Likeness.UNSURE and len(reading.bands) == 1 and one_kind and not parts[0].beside_model:
+        return [[part] for part in parts]
     for part in parts:
         if verdict is not Likeness.DIFFERENT and (not one_kind or part.beside_model):
-            part.decide(Role.UNDECIDED, f"{len(parts)} HDUs on one grid could each be the image; choose one as FILE[N]")
+            part.decide(
+                Role.UNDECIDED, f"{len(parts)} HDUs on one grid could each be the image, so choose one as FILE[N]"
+            )
         else:
             _note_likeness(part, len(parts), verdict, reading)
     if verdict is Likeness.DIFFERENT or parts[0].role is Role.UNDECIDED:

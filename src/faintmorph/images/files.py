@@ -71,7 +71,9 @@ class Group:
     @property
     def is_picture(self) -> bool:
         """Whether it is one JPEG or PNG image that is to be classified."""
-        return self.files[0].is_picture and not (self.stated and self.stated[0].role is Role.OTHER)
+        first = self.files[0]
+        passed_over = self.stated[0].role is Role.OTHER if self.stated else first.name.by_archive and not first.named
+        return first.is_picture and not passed_over
 
 
 def _walk(top: str, found: dict[str, tuple[str, bool]]) -> None:
@@ -154,13 +156,14 @@ def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> Non
 
 def _groups_of(family: tuple[str, str], files: list[ImageFile]) -> list[Group]:
     """A JPEG or PNG image is a group of its own, unless it is a preview of FITS images."""
-    others = [file for file in files if not file.is_picture]
+    pictures = [file for file in files if file.is_picture and (file.named or not file.name.by_archive)]
+    others = [file for file in files if file not in pictures] if pictures else files
     previewed = any(file.name.role is Role.SCIENCE and not file.ends_with(UNREAD_ENDINGS) for file in others)
-    alone = [file for file in files if file.is_picture and (file.named or not previewed)]
+    alone = [file for file in pictures if file.named or not previewed]
     groups = [Group(file.path.stem, (file,)) for file in alone]
     if others:
         others.sort(key=lambda file: file.name.role is not Role.SCIENCE)
-        previews = [file for file in files if file.is_picture and not file.named] if previewed else []
+        previews = [file for file in pictures if not file.named] if previewed else []
         groups.append(Group(others[0].name.field or Path(family[0]).absolute().name, (*others, *previews)))
     return groups
 

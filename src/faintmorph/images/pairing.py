@@ -52,8 +52,13 @@ def pair(sides: Sequence[Part], fields: Sequence[Members]) -> dict[Part, list[Pa
     field_of = {part: number for number, members in enumerate(fields) for part in members.parts}
     images = sorted(field_of, key=lambda image: (str(image.file.location), image.hdu.index))
     choices: dict[tuple[Role, tuple[Part, ...]], list[Part]] = defaultdict(list)
+    namesakes = defaultdict(list)  # they spare a file of thousands of extensions the comparison of each with each
+    for image in images:
+        namesakes[image.file.path, image.tag].append(image)
     for side in sides:
-        fitting = [image for image in images if _fits(side, image)]
+        own = namesakes.get((side.file.path, side.tag), [])
+        sure = len(own) == 1 and _fits(side, own[0]) and (side.tag != (1,) or side.hdu.own("EXTVER"))
+        fitting = own if sure else [image for image in images if _fits(side, image)]
         if len(fitting) > 1:
             if side.role is not Role.PSF and side.wcs:
                 fitting = [image for image in fitting if side.same_wcs(image) is not False] or fitting
