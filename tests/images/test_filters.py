@@ -16,7 +16,7 @@ from faintmorph.inference.status import FATAL
     [
         *(("SDSSg", "g"), ("DECAM_i", "i"), ("r_SDSS", "r"), ("OCAM_g_SDSS", "g"), ("Bessell V", "V"), ("Rc", "r")),
         *(("f606w", "F606W"), ("CLEAR1L", ""), ("CLEAR-F090W", "F090W"), ("NIR-H", "H"), ("NIR_Y", "NIR_Y")),
-        *(("vis", "VIS"), ("w1", "W1"), ("IRAC ch2", "IRAC2"), ("KS", "Ks"), ("Halpha", "Halpha")),
+        *(("vis", "VIS"), ("w1", "W1"), ("IRAC ch2", "IRAC2"), ("KS", "Ks"), ("H-alpha", "Halpha")),
     ],
 )
 def test_a_filter_has_one_name(text, band):
@@ -25,7 +25,7 @@ def test_a_filter_has_one_name(text, band):
 
 def test_hst_counts_in_nanometres_and_jwst_in_tens():
     expected = {"F435W": 435, "F444W": 4440, "F275W": 275, "F277W": 2770, "F160W": 1600, "F850LP": 850}
-    expected |= {"F090W": 900, "F1800W": 18_000, "F150LP": 150, "J0660": 660, "Halpha": None}
+    expected |= {"F090W": 900, "F1800W": 18_000, "F150LP": 150, "J0660": 660, "OIII": None}
     assert {band: wavelength(band) for band in expected} == expected
 
 
@@ -37,7 +37,7 @@ def test_hst_counts_in_nanometres_and_jwst_in_tens():
         ("g r i VIS J", "VIS"),
         ("H Ks J W1", "J H"),
         ("F444W F200W F115W", "F115W F200W"),
-        ("Halpha J", "Halpha"),
+        ("OIII J", "OIII"),
         ("NUV W1 Ks", ""),
     ],
 )

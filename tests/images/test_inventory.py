@@ -202,3 +202,17 @@ def test_an_8_bit_colour_cube_is_read_as_a_picture_is(tmp_path):
 def test_panstarrs_cards_on_a_linear_image_are_not_applied(tmp_path):
     path = write(tmp_path / "a.fits", GALAXY, PSCAMERA="GPC1", BSOFTEN=30.0, BOFFSET=2.0)
     np.testing.assert_array_equal(read_planes(tile_of(path).planes)[0], fits.getdata(path))
+
+
+@pytest.mark.parametrize(("name", "pixels"), [("G1sigma", SIGMA), ("G1segim", SEGMENTS), ("G1psfim", star_image(3.0))])
+def test_a_map_that_is_given_alone_gets_a_way_on(tmp_path, name, pixels):
+    path = write(tmp_path / f"{name}.fits", pixels)
+    with pytest.raises(InputError, match=rf"holds no science image.*{name}\.fits\[0\]"):
+        faintmorph.classify(path, stamps=True)
+    assert len(faintmorph.classify(f"{path}[0]", stamps=True)) == len(load_file(path).bands) == 1
+
+
+def test_a_psf_that_finds_no_image_gets_no_row(tmp_path):
+    write(tmp_path / "2-cutout-HSC-R-9813.fits", GALAXY)
+    write(tmp_path / "2-psf-calexp-HSC-R-9813-4,4.fits", star_image(3.0))
+    assert names(tmp_path) == ["2-cutout-HSC-9813"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import SPIRAL_RUNS
+from helpers import SPIRAL_RUNS, tile_of
 
 import faintmorph
 from faintmorph import InputError, Status
@@ -50,3 +50,13 @@ def test_a_stale_wcs_is_never_used(real):
     assert len(set(result["TILE"])) == 2
     assert np.isnan([result["RA"], result["DEC"]]).all()
     assert np.isfinite([result["X"], result["Y"]]).all()
+
+
+def test_the_files_of_other_tools(real):
+    folder = real / "images" / "other-tools"
+    result = faintmorph.classify(folder, stamps=True)
+    assert sorted(result["FILE"]) == sorted(map(str, [*folder.glob("*.*"), *folder.glob("*/*fitim.fits")]))
+    assert tile_of(folder / "HG121102_galfit.fits").reference.science.hdu == 1
+    assert tile_of(next(folder.glob("*astrocut.fits"))).bands == ["F606W", "F814W", "F850LP"]
+    profit = tile_of(folder / "profit-KiDS").reference
+    assert [layer.path[-10:-5] for layer in profit.layers] == ["fitim", "sigma", "mskim", "psfim"]

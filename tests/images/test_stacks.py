@@ -97,3 +97,8 @@ def test_an_array_that_is_no_image_is_named(tmp_path, array, message):
 def test_a_spectral_cube_is_not_a_stack(tmp_path):
     with pytest.raises(InputError, match="spectral cube"):
         faintmorph.classify(write(tmp_path / "a.fits", np.array([OTHERS[0]] * 20), CTYPE3="AWAV"), stamps=True)
+
+
+def test_a_variance_plane_is_not_a_band(tmp_path):
+    with pytest.raises(InputError, match="look like weights or masks"):
+        faintmorph.classify(write(tmp_path / "a.fits", np.array([OTHERS[0], OTHERS[0] + 99])), stamps=True)

@@ -68,9 +68,9 @@ class Inventory:
         first = max(self.rest, key=lambda entry: len(entry.shape) > 1, default=None)
         if first is None:
             return InputError(source, "holds no images")
-        what = "passed over" if first.role is Role.OTHER else f"taken for a {first.role} map"
+        what = "passed over" if first.role is Role.OTHER else f"given the role '{first.role}'"
         which = "it" if first.path == str(source) else first.path
-        way_on = f". If that is wrong, {WAY_ON}" if len(first.shape) > 1 else ""
+        way_on = f". If it is one, give it as '{first.path}[{first.hdu}]'. Or, {WAY_ON}" if len(first.shape) > 1 else ""
         return InputError(source, f"holds no science image: {which} was {what} ({first.evidence}){way_on}")
 
 

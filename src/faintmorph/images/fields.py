@@ -8,7 +8,7 @@ from typing import NamedTuple
 from faintmorph.images.files import stem_of
 from faintmorph.images.headers import is_npy
 from faintmorph.images.parts import Part, Reading, cube_bands, single_band
-from faintmorph.images.pixel_checks import Likeness, likeness
+from faintmorph.images.pixel_checks import Likeness, Sample, likeness
 from faintmorph.images.roles import Role
 from faintmorph.images.stacks import MAX_UNNAMED_BANDS, arrange
 from faintmorph.images.surveys import product_rank
@@ -44,6 +44,12 @@ def _note_likeness(part: Part, count: int, verdict: Likeness, reading: Reading) 
         part.evidence.append(part.guess + ("" if verdict is Likeness.UNSURE else f", as they {verdict.value}"))
 
 
+def _has_maps_among_planes(part: Part) -> bool:
+    """Whether the first plane has had its sky subtracted, and another holds whole numbers or nothing below 0."""
+    others = [Sample(part.pixels(part.image.section(band=band))) for band in range(1, part.image.bands)]
+    return part.sample.is_sky and any(each.is_labels or (each.rows > 0).all() for each in others)
+
+
 def arrange_cube(part: Part, reading: Reading) -> None:
     """Find which axis of a science cube counts bands and which galaxies, and name the bands."""
     axes, hdu = part.image, part.hdu
@@ -65,7 +71,9 @@ def arrange_cube(part: Part, reading: Reading) -> None:
     if part.axes.band is None and len(lengths) > 1:
         return part.decide(Role.OTHER, f"neither axis of an array shaped {axes.shape} is short enough to count bands")
     part.bands = names or ([one] if part.axes.band is None else [""] * part.axes.bands)
-    if verdict:
+    if verdict not in (None, Likeness.DIFFERENT) and _has_maps_among_planes(part):
+        part.decide(Role.UNDECIDED, f"some planes of this cube, shaped {axes.shape}, look like weights or masks")
+    elif verdict:
         _note_likeness(part, lengths[0], verdict, reading)
     return None
 

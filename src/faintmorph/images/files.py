@@ -43,6 +43,7 @@ class ImageFile:
     name: Name = _NO_NAME
     named: bool = False  #: given by the user, not found in a folder
     hdus: tuple[str, ...] = ()  #: those that the user chose, as "2", "SCI" or "SCI,2"
+    alone: bool = False  #: it is all that the user gave, so its pixels alone do not show that it is not meant
 
     @cached_property
     def path(self) -> Path:
@@ -182,9 +183,8 @@ def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list
     found, chosen = _list_files(paths)
     families: dict[tuple[str, str], list[ImageFile]] = defaultdict(list)
     for location, name in _read_names(found, survey).items():
-        if len(found) == 1 and found[location]:  # a file that is given alone is meant, whatever its name
-            name = name._replace(role=Role.SCIENCE)
-        families[name.family].append(ImageFile(location, name, found[location], tuple(chosen.get(location, ()))))
+        named, hdus = found[location], tuple(chosen.get(location, ()))
+        families[name.family].append(ImageFile(location, name, named, hdus, alone=named and len(found) == 1))
     _share_unnamed_maps(families)
     groups = stated + [group for family, files in families.items() for group in _groups_of(family, files)]
     if not groups:

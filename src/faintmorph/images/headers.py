@@ -81,7 +81,8 @@ class Hdu:
 
     def card(self, key: str) -> Any:
         """A card's value from this header, else from the primary one."""
-        return self.own(key, self.primary.own(key))
+        key = key.upper()
+        return self.own(key, self.primary.own(key)) if key in self.cards or key in self.primary.cards else None
 
     def number(self, key: str) -> float | None:
         """A card's value, if it is a finite number."""

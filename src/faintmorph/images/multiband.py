@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from faintmorph.images.entries import UndecidedError, tile_of
-from faintmorph.images.files import ImageFile, find_groups
+from faintmorph.images.files import Group, ImageFile, find_groups
 from faintmorph.images.filters import default_bands
 from faintmorph.images.gaps import is_known_at, mark_fill_values
 from faintmorph.images.headers import fits_errors
@@ -20,6 +20,7 @@ from faintmorph.images.limits import require_stamp_size
 from faintmorph.images.parts import Reading
 from faintmorph.images.planes import open_planes, read_planes
 from faintmorph.images.resampling import Pixels, Resampler, Stamp, cut_rotated, cut_stamp, read_box
+from faintmorph.images.roles import Role
 from faintmorph.images.squaring import SquarePixels, Squaring
 from faintmorph.images.stretches import FULL_BYTE, STRETCHES, read_picture, require_stretch, undo_stretch
 from faintmorph.images.surveys import Survey
@@ -300,7 +301,9 @@ def load_file(
     if ImageFile(path).is_picture:
         bands = read_picture(path, require_stretch(path, stretch), colour=colour)
         return MultibandImage(tuple(bands), from_picture=True)
-    inventory = take_inventory(find_groups([path], survey)[0], Reading(survey, one_field=True))
+    file = find_groups([path], survey)[0].files[0]
+    file = replace(file, name=file.name._replace(role=Role.SCIENCE))  # it is meant, whatever its name
+    inventory = take_inventory(Group(file.name.field, (file,)), Reading(survey, one_field=True))
     inventory.require_decided()
     if not inventory.fields:
         raise inventory.why_empty(path)

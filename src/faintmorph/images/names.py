@@ -16,7 +16,7 @@ _SURE_LETTERS = "ugrizy"
 _GALEX = {"nd": "NUV", "fd": "FUV"}
 _BAND_WORD = re.compile(
     r"(?i)(sdss|des|decam|hsc|lsst|ps1|2mass)?([ugrizybvjhk]|ks)(band)?|[nf]uv|uv[wm][12]|w[1-4]|irac[1-4]|vis"
-    r"|(nir|nisp)[-_]?[yjh]|f\d{3,4}(w2?|m|n|lp|x)|[ri]c"
+    r"|(nir|nisp)[-_]?[yjh]|f\d{3,4}(w2?|m|n|lp|x)|[ri]c|halpha|ha"
 )
 #: A role word at the end of a longer word, as in G1sigma or G1mskim. Short ones would end too many other words.
 _GLUED_ROLE = re.compile(
@@ -49,7 +49,7 @@ def _band_of(word: str) -> tuple[str, bool]:
         return _GALEX[word.lower()], False
     if not _BAND_WORD.fullmatch(word) or not wavelength(band := band_name(word)):
         return "", False
-    return band, word in ("b", "v", "j", "h", "k") or word.lower() in ("rc", "ic", "vis")
+    return band, word in ("b", "v", "j", "h", "k") or word.lower() in ("rc", "ic", "vis", "ha")
 
 
 @lru_cache(maxsize=4096)

@@ -1,6 +1,6 @@
 """Settling the roles of a group's HDUs: headers outrank names, and the pixels check both."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from faintmorph.images import headers
 from faintmorph.images.parts import Part
 from faintmorph.images.roles import NOISE_MAPS, Role
 
+_NORMALISED = 0.05  # how near to 1 the sum of a PSF image is
 _MOSTLY_MASKED = 0.6  # a mask that covers more than this marks the good pixels, or the sky, and not the bad ones
 _MANY_MORE_GAPS = 0.3  # of all pixels; a variance map with this many more gaps than its image is a placeholder
 _MOST_UNNAMED_MAPS = 2  # all-positive extensions beside one sky-subtracted image; more are taken for a stack of stamps
@@ -25,7 +26,10 @@ def _by_name(part: Part, *, accompanied: bool) -> None:
         impossible &= not part.hdu.number("BSOFTEN")  # Pan-STARRS scales its variances about their mean
         role = name.role if not impossible else Role.OTHER if name.firm else Role.SCIENCE
     elif not name.firm:
-        role = Role.SCIENCE if not (sample.is_flat or sample.is_labels) else name.role
+        is_psf = name.role is Role.PSF and abs(sample.values.sum() - 1) < _NORMALISED
+        role = name.role if sample.is_flat or sample.is_labels or is_psf else Role.SCIENCE
+    elif part.file.alone and name.role_word == "model":
+        role = Role.SCIENCE
     elif name.role is Role.PSF or name.role_word.startswith("resid"):
         role = name.role
     else:
@@ -36,6 +40,7 @@ def _by_name(part: Part, *, accompanied: bool) -> None:
 def _among_extensions(parts: Sequence[Part]) -> None:
     """Check the images of one file that could all be science, as its data, model and mask are if none has a name."""
     named = [part for part in parts if part.by_header and part.hdu.name]
+    banded = [part for part in parts if part.hdu.name and part.bands[0]]
     for part in parts:
         if part.by_header or part.chosen:
             continue
@@ -45,8 +50,8 @@ def _among_extensions(parts: Sequence[Part]) -> None:
             part.decide(Role.OTHER, "the pixels show no noise, unlike another HDU's")
             for other in parts:
                 other.beside_model = True
-        elif part.hdu.name and any(_is_extra(part, other) for other in named):
-            part.decide(Role.OTHER, f"an unknown extension beside {named[0].hdu.name}")
+        elif part.hdu.name and (known := next(_extra_to(part, named if part.bands[0] else named + banded), None)):
+            part.decide(Role.OTHER, f"an unknown extension beside {known.hdu.name}")
     if all(part.role is Role.OTHER for part in parts) and parts[0].sample.is_flat:
         parts[0].role = Role.SCIENCE  # a blank stamp keeps its row
 
@@ -61,6 +66,10 @@ def _among_extensions(parts: Sequence[Part]) -> None:
 def _is_extra(part: Part, image: Part) -> bool:
     """Whether nothing marks `part` as another band, or another piece of sky, than `image`."""
     return part.bands[0] in ("", image.bands[0]) and part.same_wcs(image) is not False
+
+
+def _extra_to(part: Part, images: Sequence[Part]) -> Iterator[Part]:
+    return (image for image in images if _is_extra(part, image))
 
 
 def settle_roles(files: Sequence[Sequence[Part]]) -> None:
@@ -87,7 +96,7 @@ def settle_roles(files: Sequence[Sequence[Part]]) -> None:
 
 def _may_be_labels(part: Part) -> bool:
     """Whether it is worth a look. Floats that are compressed are not, as no mask is stored so."""
-    return part.is_quick_to_read or part.hdu.bitpix > 0
+    return not part.file.alone and (part.is_quick_to_read or part.hdu.bitpix > 0)
 
 
 def _could_serve(part: Part, science: Sequence[Part]) -> bool:

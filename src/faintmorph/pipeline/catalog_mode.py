@@ -181,7 +181,8 @@ class CatalogMode(Mode):
             own = np.searchsorted(result["rows"], unit.rows)
             predictions[unit.rows] = result["predictions"][own]
             for row, address in zip(result["rows"][result["moved"]], result["moved_to"], strict=True):
-                tile_of[row] = numbers.get(address, tile_of[row])
+                if self._tile_of[row] == unit.number:  # an earlier run may have given this tile more rows
+                    tile_of[row] = numbers.get(address, unit.number)
             if targets.pixels is not None and np.isfinite(result["ra"]).any():
                 ra[unit.rows], dec[unit.rows] = result["ra"][own], result["dec"][own]
 
