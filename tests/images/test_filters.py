@@ -16,7 +16,7 @@ from faintmorph.inference.status import FATAL
     [
         *(("SDSSg", "g"), ("DECAM_i", "i"), ("r_SDSS", "r"), ("OCAM_g_SDSS", "g"), ("Bessell V", "V"), ("Rc", "r")),
         *(("f606w", "F606W"), ("CLEAR1L", ""), ("CLEAR-F090W", "F090W"), ("NIR-H", "H"), ("NIR_Y", "NIR_Y")),
-        *(("vis", "VIS"), ("w1", "W1"), ("IRAC ch2", "IRAC2"), ("KS", "Ks"), ("H-alpha", "Halpha")),
+        *(("vis", "VIS"), ("w1", "W1"), ("IRAC ch2", "IRAC2"), ("KS", "Ks"), ("H-alpha", "Ha")),
     ],
 )
 def test_a_filter_has_one_name(text, band):

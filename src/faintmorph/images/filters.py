@@ -9,7 +9,7 @@ from functools import lru_cache
 WAVELENGTHS = {
     **{"FUV": 153, "NUV": 230, "UVW2": 193, "UVM2": 225, "UVW1": 260},  # GALEX and Swift
     **{"u": 355, "B": 440, "g": 475, "V": 550, "r": 625, "i": 770, "z": 900, "y": 1000},
-    **{"Halpha": 656},
+    **{"Ha": 656},
     **{"VIS": 715, "NIR_Y": 1080},  # Euclid
     **{"J": 1250, "H": 1650, "Ks": 2150, "K": 2200},  # 2MASS, VISTA, UKIDSS and Euclid
     **{"W1": 3400, "W2": 4600, "W3": 12_000, "W4": 22_000},  # WISE
@@ -26,7 +26,7 @@ OPTICAL_NM = (300, 1030)  #: from the atmosphere's cut-off to the y band
 REDDEST_NM = 2000  #: up to here a galaxy's light is still that of its stars, at a resolution near the optical one
 
 _BY_LOWER_CASE = {name.lower(): name for name in WAVELENGTHS} | {"nir_j": "J", "nir_h": "H", "kshort": "Ks"}
-_BY_LOWER_CASE |= {"ha": "Halpha", "h-alpha": "Halpha"}
+_BY_LOWER_CASE |= {"halpha": "Ha", "h-alpha": "Ha"}
 _PREFIX = re.compile(
     r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|panstarrs|megacam|cfis|wishes|ocam|omegacam|kids|splus|2mass|vista|ukidss"
     r"|wise|galex|euclid|johnson|cousins|bessell?|harris|w-[scj](?=-))[-_ ./]?"

@@ -73,11 +73,15 @@ class Hdu:
     def own(self, key: str, default: Any = None) -> Any:
         """A card's value; `default` if it is absent, blank or cannot be parsed."""
         key = key.upper()
-        if key in self.cards and key not in self._values:
-            with suppress(fits.VerifyError):
+        if key not in self.cards:
+            return default
+        if key not in self._values:
+            try:
                 value = self.cards[key].value
-                self._values[key] = None if value == "" or value is fits.card.UNDEFINED else value
-        return default if (value := self._values.get(key)) is None else value
+            except fits.VerifyError:
+                value = None
+            self._values[key] = None if value == "" or value is fits.card.UNDEFINED else value
+        return default if (value := self._values[key]) is None else value
 
     def card(self, key: str) -> Any:
         """A card's value from this header, else from the primary one."""

@@ -51,7 +51,7 @@ class Sample:
     def is_labels(self) -> bool:
         """Whether it holds whole numbers that are few or lie in patches, as a mask or a segmentation map does."""
         middle = self.rows[len(self.rows) // 2]
-        if np.any(np.abs(middle - np.rint(middle), where=np.isfinite(middle), out=np.zeros_like(middle))):
+        if (np.floor(middle) < middle).any():
             return False  # which settles it at once for nearly every science image
         if self.is_flat or np.any(self.values != np.rint(self.values)):
             return False

@@ -17,6 +17,7 @@ from faintmorph.runtime.paths import files_digest
 from faintmorph.runtime.zipped import is_zipped
 
 _STRIP_ROWS = 512
+_READ_AT_ONCE = 2**16  # pixels; mapping a file takes longer than reading this many
 _NO_DATA_NOISE = 1e15  # SWarp and Euclid give a pixel with no data this RMS or more, or its square as the variance
 
 
@@ -100,6 +101,8 @@ class LayerReader:
 
     def pixels(self, layer: Layer, shape: tuple[int, int]) -> Pixels:
         if layer.stored:  # astropy would parse every header again, which takes longer than classifying a stamp
+            if (size := shape[0] * shape[1]) <= _READ_AT_ONCE:
+                return np.fromfile(layer.path, layer.stored[1], size, offset=layer.stored[0]).reshape(shape)
             return np.asarray(np.memmap(layer.path, layer.stored[1], "r", layer.stored[0], shape))
         index = tuple(slice(None) if at is None else at for at in layer.section)
         if is_npy(layer.path):

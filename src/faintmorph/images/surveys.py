@@ -130,6 +130,9 @@ def recognise(card: Callable[[str], Any], by_name: Survey | None = None) -> Surv
         return named
     for survey in ([by_name] if by_name else []) + list(built_in().values()):
         for patterns in survey.recognise:
-            if all(card(key) is not None and re.fullmatch(want, str(card(key))) for key, want in patterns.items()):
+            for key, want in patterns.items():
+                if (value := card(key)) is None or not re.fullmatch(want, str(value)):
+                    break
+            else:
                 return survey
     return by_name or built_in()["generic"]
