@@ -61,3 +61,13 @@ def test_only_a_redshift_is_copied_as_one(tmp_path, columns, expected):
     rows = {"ra": [150.0], "dec": [2.0], "Edge On": [1], **columns}
     (row,) = faintmorph.cutouts(image, tmp_path / "out", catalog=rows, size=9)
     assert (row.get("z"), row["edge_on"]) == (expected, 1)
+
+
+def test_a_stamp_is_redshifted_as_its_own_surveys(tmp_path):
+    cards = {"ORIGIN": "SDSS", "FILTER": "r", "MAGZERO": 30.0, **tan((101, 101), scale=0.396)}
+    image = write(tmp_path / "frame.fits", sersic(), **cards)
+    labels = faintmorph.cutouts(image, tmp_path / "out", catalog={"ra": [150.0], "dec": [2.0]}, size=101)
+    move = {"z0": 0.05, "z": 0.2, "type": "ltg", "noise": False}
+    copy = faintmorph.redshift(tmp_path / "out" / labels["file"][0], tmp_path / "far.fits", **move)
+    np.testing.assert_allclose(copy.data, faintmorph.redshift(image, **move).data, atol=1e-3)
+    assert faintmorph.redshift(tmp_path / "far.fits", **move | {"z0": 0.2}).survey.name == "sdss"

@@ -51,3 +51,11 @@ def test_a_category_is_read_as_it_is_written(labelled, tmp_path, values):
     (tmp_path / "t.csv").write_text("file,Ring\n" + "".join(f"{file},{value}\n" for file, value in rows))
     labels = read_labels([tmp_path / "t.csv"], [*SCHEMES, Category(name="ring", values=values)])
     np.testing.assert_array_equal(labels.targets["ring"], [1, np.nan, 0])
+
+
+def test_label_columns_are_found_however_they_are_punctuated_and_a_band_is_no_redshift(tmp_path):
+    (tmp_path / "a.fits").touch()
+    (tmp_path / "labels.csv").write_text("File,ID,LTG,Edge On,z\na.fits,12.0,1,1,16.2\n")
+    labels = read_labels([tmp_path])
+    assert (labels.targets["edge_on"].tolist(), np.isnan(labels.z).tolist()) == ([1], [True])
+    assert labels.id.tolist() == ["12"]

@@ -94,7 +94,9 @@ def _match(results: Results, outside: TableReader) -> _Match:
 def join(results: Results, table: TableLike) -> JoinedTable:
     """Join a table to the catalogue, by id or else by position. Repeated ids and ambiguous pairs are dropped."""
     outside = open_table(table)
-    names = {key: name for key, aliases in _QUANTITIES.items() if (name := columns.find_column(outside, aliases))}
+    found = {key: columns.find_column(outside, aliases) for key, aliases in _QUANTITIES.items()}
+    found["redshift"] = columns.find_redshift(outside, REDSHIFTS)
+    names = {key: name for key, name in found.items() if name}
     if not names:
         cause = f"has no column that a check could use; its columns are {columns.list_columns(outside)}"
         raise InputError(outside.name, cause)

@@ -42,7 +42,7 @@ class ColumnNames:
     def of(cls, catalogue: TableReader) -> "ColumnNames":
         """`classify` puts the first three before P1_LTG. If they have since been moved, their usual names are tried."""
         names = list(catalogue.fields)
-        redshift = columns.find_column(catalogue, REDSHIFTS)
+        redshift = columns.find_redshift(catalogue, REDSHIFTS)
         match names[: names.index("P1_LTG")]:
             case [identifier, "RA", "DEC", magnitude, radius]:
                 return cls(identifier, magnitude, radius, redshift)

@@ -137,7 +137,12 @@ class Observation:
             A float32 copy of `data`. Its header has the bands, the calibration, the PSF and `cards`.
         """
         header = stamp_header(
-            self.data, self.bands, wcs=self.wcs, zero_point=self.zero_point, pixel_scale_arcsec=self.pixel_scale_arcsec
+            self.data,
+            self.bands,
+            wcs=self.wcs,
+            zero_point=self.zero_point,
+            pixel_scale_arcsec=self.pixel_scale_arcsec,
+            survey=self.survey.name,
         )
         if self.beta is not None:
             header["PSFBETA"] = self.beta

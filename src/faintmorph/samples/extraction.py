@@ -76,7 +76,7 @@ def _header(pixels: np.ndarray, bands: list[str], plane: Plane, box: Box) -> fit
         "CRPIX1": plane.wcs.get("CRPIX1", 0) - box.left,
         "CRPIX2": plane.wcs.get("CRPIX2", 0) - box.bottom,
     }
-    return stamp_header(pixels, bands, wcs=wcs, zero_point=plane.zero_point)
+    return stamp_header(pixels, bands, wcs=wcs, zero_point=plane.zero_point, survey=plane.survey)
 
 
 def _to_fits(tile: Tile, boxes: list[Box]) -> fits.HDUList:

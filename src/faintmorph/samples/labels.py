@@ -7,10 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from faintmorph.catalogs.columns import has_positions
+from faintmorph.catalogs.arrow import to_astropy
+from faintmorph.catalogs.columns import find_column, find_redshift, has_positions
 from faintmorph.catalogs.coordinates import PixelPositions, Positions
-from faintmorph.catalogs.formats import open_table, read_table
+from faintmorph.catalogs.formats import open_table
+from faintmorph.catalogs.ids import as_integers, ungrouped
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Category, Output, label_numbers, reported
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
@@ -83,30 +86,40 @@ _ARRAYS = [field.name for field in fields(Labels) if field.name != "targets"]
 
 
 class _LabelTable:
-    """One table's columns, found in any letter case. A column that it lacks reads as blank."""
+    """One table's columns, found in any letter case and punctuation. A column that it lacks reads as blank."""
 
     def __init__(self, path: Path, text_columns: Iterable[str]) -> None:
         self._reader = open_table(path)
-        table = read_table(self._reader, verbatim=tuple(name.lower() for name in text_columns))
+        verbatim = [column for name in text_columns if (column := find_column(self._reader, [name]))]
+        table = to_astropy(self._reader.read(verbatim=verbatim))
         self.path, self._rows = path, len(table)
-        self._columns = {name.lower(): np.ma.asarray(table[name]) for name in table.colnames}
+        self._columns = {name: np.ma.asarray(table[name]) for name in table.colnames}
 
     def __len__(self) -> int:
         return self._rows
 
     def __contains__(self, name: str) -> bool:
-        return name.lower() in self._columns
+        return find_column(self._reader, [name]) is not None
 
     def text(self, name: str) -> np.ndarray:
-        if name not in self:
+        if (column := find_column(self._reader, [name])) is None:
             return np.full(len(self), "", object)
-        return np.ma.filled(self._columns[name.lower()].astype(str), "").astype(object)
+        return np.ma.filled(self._columns[column].astype(str), "").astype(object)
 
     def numbers(self, name: str, parse: Callable[[Any], np.ndarray] = label_numbers) -> np.ndarray:
         try:
             return parse(self.text(name))
         except ValueError as error:
             raise InputError(self.path, f"column {name} {error}") from error
+
+    def ids(self) -> list[str]:
+        """Each id as text, or "". A whole number reads alike however it was saved, since it decides the fold."""
+        typed = pa.chunked_array([[each or None for each in self.text("id")]], pa.string())
+        return list(as_integers(ungrouped(typed)).cast(pa.string()).fill_null("").to_pylist())
+
+    def redshifts(self) -> np.ndarray:
+        column = find_redshift(self._reader, ["z"])
+        return self.numbers(column) if column else np.full(len(self), np.nan)
 
     def positions(self) -> np.ndarray:
         """RA, Dec, x and y, shaped (4, row), with NaN for those that it lacks."""
@@ -150,7 +163,7 @@ def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Outp
     shares_file = np.array([galaxies_in[file] > 1 for file in files])
     ids = [
         given or (f"{file.stem}:{row + 1}" if shares_file[row] else file.stem)
-        for row, (given, file) in enumerate(zip(table.text("id"), files, strict=True))
+        for row, (given, file) in enumerate(zip(table.ids(), files, strict=True))
     ]
     return Labels(
         sample=np.full(len(table), name, object),
@@ -160,7 +173,7 @@ def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Outp
         stretch=np.array([each or stretch or "" for each in table.text("stretch")], object),
         survey=table.text("survey"),
         mock=mock,
-        z=table.numbers("z"),
+        z=table.redshifts(),
         ttype=ttype,
         p_edge_on=p_edge_on,
         ra=ra,
