@@ -7,6 +7,7 @@ from .api.match import match as match
 from .api.mock import mock as mock
 from .api.redshift import redshift as redshift
 from .api.report import report as report
+from .api.reweight import reweight as reweight
 from .api.select import select as select
 from .api.train import train as train
 from .inference.status import Status as Status

@@ -1,6 +1,7 @@
 """Finding a catalogue's galaxies again on its images, from as few tiles as will do."""
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -97,7 +98,9 @@ class ImageSample:
         return self._from_tiles(rows) if self.tiles else self._from_files(rows)
 
     def _from_files(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:
-        files = take_rows(self._results.catalogue, rows, ["FILE"])["FILE"].to_pylist()
+        results = self._results
+        files = take_rows(results.catalogue, rows, ["FILE"])["FILE"].to_pylist()
+        described = lru_cache(1)(partial(describe, survey=self._survey))  # a stack's rows follow one another
         for row, file in zip(rows, files, strict=True):
             group = self._file_groups.get(str(Path(file).absolute())) or self._file_groups.get(Path(file).name)
             if group is None:
@@ -105,7 +108,8 @@ class ImageSample:
             if group.files[0].is_picture:
                 stamp = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
             else:
-                stamp = load_tile(describe(group, self._survey)[0], self._bands)
+                tiles, name = described(group), results.tile_names[results.tile[row]]
+                stamp = load_tile(next((tile for tile in tiles if tile.name == name), tiles[0]), self._bands)
             yield MeasuredStamp(row, stamp, measure_source(stamp))
 
     def _from_tiles(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:

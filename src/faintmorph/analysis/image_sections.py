@@ -1,5 +1,7 @@
 """The report's sections that need the images: the galleries, the measured structure, and the injected galaxies."""
 
+from typing import Any
+
 import numpy as np
 
 from faintmorph.analysis import comparisons, pixels
@@ -55,13 +57,21 @@ def _structure_section(sample: Results, concentration: np.ndarray, ellipticity: 
     return Section("Measured structure", [text], items)
 
 
+def _seeing_by_tile(results: Results) -> dict[str, float]:
+    """Each tile's median PSF_FWHM, where the catalogue has one."""
+    known = results[np.isfinite(results.psf_fwhm)]
+    return {known.tile_names[tile]: float(np.median(known.psf_fwhm[known.tile == tile])) for tile in set(known.tile)}
+
+
 def _injection_section(results: Results, images: ImageSample, model: Model | None, rng: np.random.Generator) -> Section:
     title = "Injected galaxies"
-    injected = pixels.inject(images.tiles, model, results.etg_share, rng) if model else []
+    priors, seeing = results.priors, _seeing_by_tile(results[images.rows])
+    options: dict[str, Any] = {"edge_on_share": priors.edge_on_share, "seeing_arcsec": seeing}
+    injected = pixels.inject(images.tiles, model, priors.etg_share, rng, **options) if model else []
     if not len(injected):
         return Section(title, ["Not done: it needs images with a WCS and a zero point, and the catalogue's own model."])
     text = (
-        f"{len(injected):,} mock galaxies of known class were shrunk, dimmed, given the survey profile's seeing, "
+        f"{len(injected):,} mock galaxies of known class were shrunk, dimmed, given their tile's seeing, "
         "added to these images at random places, and classified. This tests the images' noise, masks and "
         "crowding. Mock galaxies are easier than real ones, so these shares are upper limits. An unclassified "
         "one counts as lost."

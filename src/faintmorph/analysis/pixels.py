@@ -1,6 +1,7 @@
 """What a report learns from the images themselves: galleries, measured structure, and injected galaxies."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -16,8 +17,10 @@ from faintmorph.images.multiband import MultibandImage, open_tile
 from faintmorph.images.tiles import Plane, Tile
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import LATE_TYPE, SCHEMES
+from faintmorph.inference.outputs import SCHEMES
 from faintmorph.inference.prediction import answer_columns
+from faintmorph.inference.priors import Priors
+from faintmorph.measure.psf import DEFAULT_BETA
 from faintmorph.measure.shape import measure_structure
 from faintmorph.pipeline.classifier import Classifier
 from faintmorph.plotting import plots
@@ -32,7 +35,6 @@ _MOST_INJECTED, _MOST_INJECTED_PER_TILE = 600, 300
 _MAGNITUDE_EDGES = (18, 19, 20, 21, 21.5, 22)  # each bin gets about the same number of injected galaxies
 _STAMP_SIDE = 96  # pixels
 _FEWEST_RADII_PER_STAMP = 12  # an injected galaxy is kept small enough for its stamp
-_MOFFAT_BETA = 3.0
 _TILE_INTERIOR = (0.05, 0.95)  # the part of each side within which galaxies are injected
 #: A row of pixels is decoded whole, so the injected galaxies share a few heights: this many on a tile this wide.
 _STRIPS, _FULL_WIDTH = 10, 10_000
@@ -98,19 +100,16 @@ def _draw_positions(tile: Tile, count: int, rng: np.random.Generator) -> tuple[n
 
 
 def _injected_stamps(
-    tile: Tile, templates: np.ndarray, magnitudes: np.ndarray, rng: np.random.Generator
+    tile: Tile, psf: Moffat, templates: np.ndarray, magnitudes: np.ndarray, rng: np.random.Generator
 ) -> Iterator[MultibandImage]:
     """For each template and r magnitude, a random stamp of the tile with that galaxy added at its centre."""
     scale = tile.reference.pixel_scale_arcsec
     assert scale is not None
     radii_arcsec = np.minimum(draw_radii(magnitudes, rng), _STAMP_SIDE / _FEWEST_RADII_PER_STAMP * scale)
-    galaxies = {}
+    unit_flux, galaxies = draw_mock_templates(templates, radii_arcsec, psf, scale, _STAMP_SIDE), {}
     for plane in tile.planes:
-        psf = Moffat(plane.seeing_arcsec, _MOFFAT_BETA)
         flux = counts(magnitudes + TYPICAL_COLOURS.get(plane.band, 0), plane.zero_point or 0).astype(np.float32)
-        galaxies[plane.band] = (
-            draw_mock_templates(templates, radii_arcsec, psf, scale, _STAMP_SIDE) * flux[:, None, None]
-        )
+        galaxies[plane.band] = unit_flux * flux[:, None, None]
     x, y = _draw_positions(tile, len(templates), rng)
     with open_tile(tile) as image:
         for number in range(len(templates)):
@@ -124,10 +123,18 @@ def _is_calibrated(plane: Plane) -> bool:
     return plane.zero_point is not None and plane.pixel_scale_arcsec is not None
 
 
-def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Generator) -> Table:
+def inject(
+    tiles: list[Tile],
+    model: Model,
+    etg_share: float | None,
+    rng: np.random.Generator,
+    *,
+    edge_on_share: float | None = None,
+    seeing_arcsec: Mapping[str, float] | None = None,
+) -> Table:
     """Put mock galaxies of known class, one at a time, at random places on the images, and classify them.
 
-    Each has a DES-like size for its magnitude, and the survey profile's seeing.
+    Each has a DES-like size for its magnitude, and its tile's seeing, which the model is told.
 
     Parameters
     ----------
@@ -135,10 +142,12 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
         The images. The first four that have a pixel scale and a zero point in every band are used.
     model : Model
         The model that classifies them.
-    etg_share : float
-        The fraction of early types that its probabilities are to assume.
+    etg_share, edge_on_share : float or None
+        The fractions that its probabilities are to assume, as for `classify`.
     rng : numpy.random.Generator
         The generator that chooses the galaxies and their places.
+    seeing_arcsec : dict, optional
+        The FWHM on each tile, by its name. By default it is the survey profile's.
 
     Returns
     -------
@@ -151,12 +160,14 @@ def inject(tiles: list[Tile], model: Model, etg_share: float, rng: np.random.Gen
     for tile in calibrated:
         count = min(_MOST_INJECTED // len(calibrated), _MOST_INJECTED_PER_TILE)
         templates, magnitudes = rng.integers(len(library["images"]), size=count), _draw_magnitudes(count, rng)
-        for stamp in _injected_stamps(tile, templates, magnitudes, rng):
-            classifier.add(stamp)
+        fwhm = (seeing_arcsec or {}).get(tile.name, tile.reference.seeing_arcsec)
+        for stamp in _injected_stamps(tile, Moffat(fwhm, DEFAULT_BETA), templates, magnitudes, rng):
+            classifier.add(stamp, fwhm=fwhm / (tile.reference.pixel_scale_arcsec or math.nan))
         all_templates += templates.tolist()
         all_magnitudes += magnitudes.tolist()
 
-    answers = answer_columns(classifier.predictions(), model.settings, {LATE_TYPE.name: 1 - etg_share})
+    priors = Priors(etg_share, edge_on_share).of_yes(np.array(all_magnitudes))
+    answers = answer_columns(classifier.predictions(), model.settings, priors)
     truth = {scheme.name: library[scheme.name][np.array(all_templates, int)] for scheme in SCHEMES}
     predicted = {name: answers[name].values for name in ("FLAG_LTG", "FLAG_EdgeOn")}
     return Table({"magnitude": all_magnitudes, **truth, **predicted})

@@ -1,8 +1,8 @@
 """The true fraction of early types, which is not the fraction that is called so.
 
-The model was trained on equal classes and makes mistakes, so where early types are rare many of those called ETG are
-not. Each model stores, for each sample that it was validated on, how its probabilities p are distributed for each true
-class at each S/N. The user's distribution is a mixture of those two,
+The model makes mistakes, and its prior may not suit the sample. Each model stores, for each sample that it was
+validated on, how its probabilities p for equal classes are distributed for each true class at each S/N. The user's
+distribution is a mixture of those two,
 
     P(p | S/N) = f P(p | S/N, ETG) + (1 - f) P(p | S/N, LTG),
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faintmorph.analysis import overview, population
+from faintmorph.analysis import comparisons, overview, population
 from faintmorph.analysis.comparison_section import comparison_section
 from faintmorph.analysis.intervals import Fraction
 from faintmorph.analysis.outside_tables import JoinedTable, join
@@ -32,7 +32,7 @@ _HEADER_LABELS = {
     "OPTIONS": "Options",
 }
 _POPULATION_METHOD = (
-    "The model errs, and was trained on equal classes, so the share called ETG is not the true one. The "
+    "The model errs, and its answers lean towards its prior, so the share called ETG is not the true one. The "
     "distribution of probabilities at each S/N is fitted as a mixture of those of known early and late types, "
     "once for each sample that the model was validated on. The value is from the best fit, and the interval "
     "spans all that fit nearly as well. The references are bright galaxies made faint, or mocks; real faint "
@@ -123,10 +123,34 @@ def _catalogue_section(results: Results, joined: list[JoinedTable]) -> Section:
     return Section("The catalogue", [], items)
 
 
+def _structure_sections(results: Results) -> list[Section]:
+    """The classes against the catalogue's own Sérsic indices and axis ratios, if it has any."""
+    index, ellipticity, divide = results.sersic_index, results.ellipticity, comparisons.SERSIC_DIVIDE
+    if not np.isfinite(ellipticity).any():
+        return []
+    text = (
+        "The Sérsic index and the ellipticity are the catalogue's own, corrected for seeing. They come from the same "
+        "networks as the classes, so they show what the classes mean, and are no independent check on them."
+    )
+    items = [
+        Item(
+            "figure14",
+            "The paper's figure 14. Early types should have high Sérsic indices, and edge-on galaxies be flat.",
+            comparisons.structure_figure(results, index, ellipticity, "Sérsic index", divide),
+        ),
+        Item(
+            "structure",
+            "The shares of the paper's section 5.2.",
+            comparisons.structure_table(results, index, ellipticity, comparisons.SERSIC_SYMBOL, divide),
+        ),
+    ]
+    return [Section("Structure", [text], items)]
+
+
 def _corrected_fraction_sentence(fraction: Fraction) -> str:
     return (
         f"Corrected for the model's confusion, {fraction.value:.1%} are early types "
-        f"({fraction.low:.1%} to {fraction.high:.1%}). For probabilities that suit this population, classify with "
+        f"({fraction.low:.1%} to {fraction.high:.1%}). For probabilities that assume that share, run reweight with "
         f"--etg-share {np.clip(fraction.value, 0.01, 0.99):.2f}."
     )
 
@@ -184,7 +208,7 @@ def build_report(
     own_model = _model_of_catalogue(results, model)
     joined = [join(results, table) for table in compare]
     population_section, population_summary = _population_section(results, own_model, rng)
-    sections = [_catalogue_section(results, joined), population_section]
+    sections = [_catalogue_section(results, joined), *_structure_sections(results), population_section]
     if images:
         from faintmorph.analysis.image_sections import image_sections  # a report without images starts sooner
 

@@ -28,7 +28,7 @@ from faintmorph.images.stretches import STRETCHES
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.model import load_model
-from faintmorph.inference.priors import require_share
+from faintmorph.inference.priors import Priors
 from faintmorph.measure.seeing import GivenPsf
 from faintmorph.pipeline import summary
 from faintmorph.pipeline.arrays_mode import ArraysMode
@@ -100,9 +100,7 @@ def _choose_mode(
     return CatalogMode(read_targets(catalog, choices, options.survey or index.survey, frames), index, options)
 
 
-def _recorded_options(
-    mode: Mode, catalog: TableLike | None, choices: ColumnChoices, etg_share: float
-) -> dict[str, Any]:
+def _recorded_options(mode: Mode, catalog: TableLike | None, choices: ColumnChoices, priors: Priors) -> dict[str, Any]:
     """The options that affect the result, for the catalogue's header."""
     options = mode.options
     recorded = {
@@ -110,7 +108,7 @@ def _recorded_options(
         "bands": ",".join(options.bands),
         "survey": options.survey and options.survey.name,
         "stretch": options.stretch,
-        "etg_share": etg_share,
+        **asdict(priors),
         **{f"{role}_column": name for role, name in asdict(choices).items() if name},
     }
     given = {"psf": options.psf and Path(options.psf.name).name, **options.overrides._asdict()}
@@ -127,7 +125,7 @@ def _manifest(mode: Mode, recorded: dict[str, Any]) -> dict[str, Any]:
         "version": __version__,
         "model": mode.options.model.hash,
         "survey profile": survey and asdict(survey),
-        **{key.replace("_", "-"): recorded[key] for key in ("mode", "bands", "stretch", "etg_share")},
+        **{key.replace("_", "-"): recorded[key] for key in ("mode", "bands", "stretch")},
         "psf": mode.options.psf and mode.options.psf.summary(),
         "zero-point": mode.options.overrides.zero_point,
         "pixel-scale": mode.options.overrides.pixel_scale_arcsec,
@@ -150,7 +148,8 @@ def classify(
     zero_point: float | None = None,
     pixel_scale_arcsec: float | None = None,
     model: PathLike | None = None,
-    etg_share: float = 0.5,
+    etg_share: float | None = None,
+    edge_on_share: float | None = None,
     ra_column: str | None = None,
     dec_column: str | None = None,
     x_column: str | None = None,
@@ -204,8 +203,9 @@ def classify(
         Those of the reference band, in place of the header's.
     model : path, optional
         A model folder, in place of the shipped one.
-    etg_share : float
-        The fraction of early types that the probabilities are to assume.
+    etg_share, edge_on_share : float, optional
+        The fractions of early types and of edge-on galaxies that the probabilities are to assume. By default they are
+        those of a magnitude-limited survey, in which early types are rarer among faint galaxies.
     ra_column, dec_column, x_column, y_column, id_column, mag_column, radius_column : str, optional
         The catalogue's columns, if their names are unusual. "none" does without a column.
     radius_unit : str, optional
@@ -260,7 +260,7 @@ def classify(
             return classify(**arguments)
     if stretch:
         require_choice("stretch", stretch, STRETCHES)
-    require_share(etg_share)
+    priors = Priors(etg_share, edge_on_share)
     if catalog is None and (psf_column or x_column or y_column):
         raise SettingError("--psf-column, --x-column and --y-column name columns of --catalog")
     if not (zero_point is None or math.isfinite(zero_point)):
@@ -311,7 +311,7 @@ def classify(
         say(progress, *lines)
         return table
 
-    recorded = _recorded_options(mode, catalog, choices, etg_share)
+    recorded = _recorded_options(mode, catalog, choices, priors)
     checkpoints = Checkpoints()
     if target and not arrays and (len(mode.units) > 1 or mode.problems or part.count > 1):
         checkpoints = FolderCheckpoints(target, _manifest(mode, recorded), restart=overwrite)
@@ -331,7 +331,7 @@ def classify(
                 progress, *mode.notes, f"This shard is done. The last of the other {pending} to finish writes {target}."
             )
             return Table()
-        catalogue = Catalogue(run.merge(), opened, etg_share)
+        catalogue = Catalogue(run.merge(), opened, priors.for_recipe(opened.settings.recipe))
         if not partial:
             run.require_complete()
         header = catalogue.header(recorded, run.failures)

@@ -33,6 +33,7 @@ def evaluate(
     labels: PathLike | Sequence[PathLike],
     output: PathLike | None = None,
     *,
+    images: PathLike | Sequence[PathLike] = (),
     model: PathLike | None = None,
     faint: bool = True,
     test_fifth: bool = False,
@@ -44,8 +45,8 @@ def evaluate(
 ) -> Page:
     """Score a model on labelled galaxies, as observed and as DES-like faint copies.
 
-    Galaxies that it was trained on are left out, and if there are no others it is refused. Each of its yes/no outputs
-    that has labels is scored. Numbers and categories are not, but predictions.fits has their labels and their answers.
+    Galaxies that it was trained on are left out, and if there are no others it is refused. Each of its outputs that
+    has labels is scored.
 
     Parameters
     ----------
@@ -53,10 +54,12 @@ def evaluate(
         Label tables, or folders that hold a labels.csv.
     output : path, optional
         A folder for report.html, predictions.fits, each table as ECSV and LaTeX, and each figure as PDF.
+    images : path or list of paths
+        The fields, for a table that has positions and no column of files. By default, the folder `images` beside it.
     model : path, optional
         A model folder. The default is the shipped model.
     faint : bool
-        Score faint copies too.
+        Score faint copies too, of the galaxies that are not faint already.
     test_fifth : bool
         Score only the test fifth, even of tables that the model was never trained on.
     stretch : {"sdss", "legacy", "efigi", "linear"}, optional
@@ -77,10 +80,10 @@ def evaluate(
     """
     folder = check_output(output, overwrite=overwrite, folder=True) if output is not None else None
     opened, tables = load_model(model), as_list(labels)
-    labelled = read_labels(tables, opened.settings.outputs, stretch=stretch)
+    labelled = read_labels(tables, opened.settings.outputs, stretch=stretch, images=as_list(images))
     sample, left_out = _unseen(labelled, opened, test_fifth, ", ".join(map(str, tables)))
     predictions = predict_labelled(sample, opened, seed=seed, faint=faint, workers=workers, progress=progress)
-    page = build_evaluation(predictions, sample, opened, left_out=left_out, faint=faint, seed=seed)
+    page = build_evaluation(predictions, sample, opened, left_out=left_out, seed=seed)
     lines = [*page.notices, *page.summary]
     if folder:
         with atomic_write(folder) as scratch:

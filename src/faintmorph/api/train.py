@@ -69,7 +69,7 @@ def train(
         A model of the default recipe to adapt; "shipped" names the one in the package. The new model has the same
         outputs and members.
     steps : int, optional
-        The length of training. By default 14,000 steps, 250 in adapting, or up to 50 epochs of the "paper" recipe.
+        The length of training. By default 12,000 steps, 250 in adapting, or up to 50 epochs of the "paper" recipe.
     minutes : float, optional
         A time limit for each network of the "paper" recipe.
     folds : int

@@ -12,7 +12,7 @@ from faintmorph.runtime.errors import FaintmorphError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for verb in (
-    *(image_verbs.demo, image_verbs.classify, image_verbs.report),
+    *(image_verbs.demo, image_verbs.classify, table_verbs.reweight, image_verbs.report),
     *(table_verbs.select, table_verbs.match, image_verbs.cutouts),
     *(model_verbs.redshift, model_verbs.train, model_verbs.evaluate, model_verbs.mock),
 ):

@@ -46,7 +46,8 @@ def classify(
         float | None, o.option("In place of the header's.", "--pixel-scale", metavar="ARCSEC")
     ] = None,
     model: o.Model = None,
-    etg_share: Annotated[float, o.option("Reweight the probabilities for this share of early types.")] = 0.5,
+    etg_share: o.EtgShare = None,
+    edge_on_share: o.EdgeOnShare = None,
     ra_column: o.RaColumn = None,
     dec_column: o.DecColumn = None,
     x_column: Annotated[

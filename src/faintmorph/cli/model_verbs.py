@@ -58,10 +58,10 @@ def train(
     from_model: Annotated[
         Path | None, o.option("Adapt this model; shipped names the package's.", "--from", metavar="MODEL")
     ] = None,
-    steps: Annotated[int | None, o.option("Default: 7000; 250 with --from; the paper's 50 epochs.")] = None,
+    steps: Annotated[int | None, o.option("Default: 12000; 250 with --from; the paper's 50 epochs.")] = None,
     minutes: Annotated[float | None, o.option("A limit for each of the paper recipe's networks.")] = None,
     folds: Annotated[int, o.option("Train only this many of the five members.")] = 5,
-    faint: Annotated[bool, o.option("Train on faint copies too.")] = True,
+    faint: Annotated[bool, o.option("Train on faint copies and mocks too. Structure is learnt from those.")] = True,
     stretch: o.Stretch = None,
     seed: o.Seed = 0,
     device: Annotated[str | None, o.option("cpu, cuda, ... Default: a GPU if there is one.")] = None,
@@ -75,6 +75,10 @@ def train(
 def evaluate(
     labels: o.Labels,
     output: o.FolderOut,
+    images: Annotated[
+        list[Path] | None,
+        o.option("The fields, if the labels have positions and no files. Default: images, beside them."),
+    ] = None,
     model: o.Model = None,
     faint: Annotated[bool, o.option("Score faint copies too.")] = True,
     test_fifth: Annotated[

@@ -29,6 +29,8 @@ Model = Annotated[Path | None, option("A model folder, in place of the shipped o
 Survey = Annotated[str | None, option("A survey profile, if the headers do not tell.", metavar="NAME|FILE")]
 Bands = Annotated[str | None, option("Such as gri. Default: g, r and i, or else the optical bands there are.")]
 Stretch = Annotated[str | None, option("How JPEG, PNG or 8-bit images were stretched: sdss, legacy, efigi or linear.")]
+EtgShare = Annotated[float | None, option("The share of early types to assume. Default: by magnitude.", metavar="F")]
+EdgeOnShare = Annotated[float | None, option("The share of edge-on galaxies to assume. Default: 0.1.", metavar="F")]
 Workers = Annotated[int | None, option("Processes. Default: as many as the job's cores and memory allow.")]
 Seed = Annotated[int, option("The same seed gives the same result.")]
 RaColumn = Annotated[str | None, option("The catalogue's RA column, if its name is unusual.")]

@@ -23,6 +23,17 @@ def select(
     faintmorph.select(**o.given(locals()), load=False)
 
 
+def reweight(
+    catalog: Annotated[Path, o.argument("A catalogue that classify wrote.", "CATALOG")],
+    output: o.TableOut,
+    etg_share: o.EtgShare = None,
+    edge_on_share: o.EdgeOnShare = None,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Give a catalogue new probabilities and flags for other shares of the classes, with no pixels."""
+    faintmorph.reweight(**o.given(locals()), load=False)
+
+
 def match(
     first: Annotated[Path, o.argument("The table whose order is kept.", "TABLE")],
     second: Annotated[Path, o.argument("The table to join to it.", "OTHER")],

@@ -9,6 +9,7 @@ from astropy.table import Table
 from faintmorph.evaluation.predictions import AT_21, CROWDED, OBSERVED
 from faintmorph.inference import flags
 from faintmorph.inference.outputs import YesNo
+from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL
 
 NO, YES = 0, 1  #: the two classes, as labels give them and as `YesNo.classes` orders their names
@@ -27,12 +28,19 @@ class LabelledAnswers:
     certainty: np.ndarray  #: `flags.INSECURE`, `SECURE`, `ROBUST` or `UNCLASSIFIED`
 
     @classmethod
-    def of(cls, predictions: Table, labels: np.ndarray, output: YesNo, member_count: int) -> "LabelledAnswers":
-        """`labels` is 0, 1 or NaN for each prediction. The classes are those that a FLAG column does or would give."""
+    def of(
+        cls, predictions: Table, labels: np.ndarray, output: YesNo, member_count: int, priors: np.ndarray | None = None
+    ) -> "LabelledAnswers":
+        """`labels` is 0, 1 or NaN for each prediction, and `priors` its prior of a yes, if the classes are not equal.
+
+        The classes are those that a FLAG column does or would give.
+        """
         labelled = np.isfinite(labels)
         table = predictions[labelled]
         names = [f"P{number}_{output.stem}" for number in range(1, member_count + 1)]
         members = np.stack([np.asarray(table[name]) for name in names], axis=1)
+        if priors is not None:
+            members = reweight(members, priors[labelled])
         median, positive, certainty = flags.grade(members, output.threshold)
         trusted = np.asarray(table["STATUS"]) & FATAL == 0
         return cls(
@@ -70,16 +78,21 @@ class LabelledAnswers:
         return self[~np.isin(self.version, (AT_21, CROWDED))]
 
     def by_sample_and_version(self) -> dict[tuple[str, str], "LabelledAnswers"]:
-        """Each sample, and each survey within one, as observed and at r = 21. Empty groups are left out."""
-        samples, surveys = self.column("sample"), self.column("survey")
-        subsamples = {}
-        for sample in dict.fromkeys(samples.tolist()):
-            subsamples[sample] = in_sample = samples == sample
-            for survey in sorted(set(surveys[in_sample]) - {""}):
-                subsamples[f"{sample}: {survey}"] = in_sample & (surveys == survey)
-        groups = {
-            (name, version): self[rows & (self.version == version)]
-            for name, rows in subsamples.items()
-            for version in (OBSERVED, AT_21, CROWDED)
-        }
-        return {key: group for key, group in groups.items() if len(group)}
+        """The answers in each group of `by_sample_and_version`."""
+        return {key: self[rows] for key, rows in by_sample_and_version(self.table).items()}
+
+
+def by_sample_and_version(predictions: Table) -> dict[tuple[str, str], np.ndarray]:
+    """The rows of each sample, and of each survey within one, as observed and at r = 21. Empty groups are left out."""
+    samples, surveys, versions = (np.asarray(predictions[name]) for name in ("sample", "survey", "view"))
+    subsamples = {}
+    for sample in dict.fromkeys(samples.tolist()):
+        subsamples[sample] = in_sample = samples == sample
+        for survey in sorted(set(surveys[in_sample]) - {""}):
+            subsamples[f"{sample}: {survey}"] = in_sample & (surveys == survey)
+    groups = {
+        (name, version): rows & (versions == version)
+        for name, rows in subsamples.items()
+        for version in (OBSERVED, AT_21, CROWDED)
+    }
+    return {key: rows for key, rows in groups.items() if rows.any()}

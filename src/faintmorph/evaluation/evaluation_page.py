@@ -1,19 +1,21 @@
-"""The page that `evaluate` writes: a section for each yes/no output that has labels, and further checks."""
+"""The page that `evaluate` writes: a section for each output that has labels, and further checks."""
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
 
 from faintmorph.analysis.intervals import Fraction, wilson
-from faintmorph.evaluation import metrics, score_figures, scores
+from faintmorph.evaluation import metrics, number_scores, score_figures, scores
 from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
 from faintmorph.evaluation.predictions import AT_21, FAINTEST, OBSERVED, galaxy_versions
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, YesNo, reported
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, Category, Number, Output, YesNo, reported
+from faintmorph.inference.priors import Priors
 from faintmorph.measure.sources import measure_source
 from faintmorph.plotting.page import Gallery, Item, Page, Section, Thumbnail
 from faintmorph.plotting.table_text import rows_table
@@ -95,13 +97,63 @@ def _paper_items(scheme: _PaperScheme, answers: LabelledAnswers, labels: Labels,
     return items
 
 
-def _output_section(answers: LabelledAnswers, labels: Labels, seed: int) -> tuple[Section, list[str]]:
-    """One yes/no output's section, and its lines for the page's summary."""
+def _default_prior_items(answers: LabelledAnswers, title: str) -> tuple[list[Item], list[str]]:
+    """What `classify` would give with no options, and lines on it for the page's summary."""
+    name, accuracy = answers.output.name, scores.accuracy_table(answers)
+    priors = "With the priors that classify uses by default, which suit a magnitude-limited sample"
+    items = [
+        Item(f"{name}_default_accuracy", f"{priors}. AUC and Right are of the classified galaxies.", accuracy),
+        Item(
+            f"{name}_default_flags",
+            f"{priors}. Purity is for the sample's own mix of classes; completeness counts the unclassified too.",
+            scores.flag_table(answers),
+        ),
+    ]
+    lines = [
+        f"{title}, {row['Sample']}, with the default priors: {row['Classified']:.1%} classified, and of those "
+        f"{row['Right']:.1%} right; AUC {row['AUC']:.3f}."
+        for row in accuracy
+        if row["View"] == OBSERVED and math.isfinite(row["AUC"])
+    ]
+    return items, lines
+
+
+def _other_section(output: Output, predictions: Table, labels: np.ndarray) -> tuple[Section, list[str]]:
+    """The section of an output that is not yes or no, and its lines for the page's summary."""
+    table = number_scores.score_table(output, predictions, labels)
+    if isinstance(output, Category):
+        items = [Item(f"{output.name}_scores", "A galaxy with no answer counts as wrong.", table)]
+        results = [f"{row['Right']:.1%} right" for row in table]
+    else:
+        unit = " dex" if isinstance(output, Number) and output.logarithmic else ""
+        caption = (
+            f"Answers less labels{unit and ', in dex'}. The bias is the median, and the scatter 1.48 times the median "
+            "absolute deviation. A label has errors of its own, so fewer than 68% may lie in the interval."
+        )
+        items = [Item(f"{output.name}_scores", caption, table)]
+        if figure := number_scores.answers_figure(output, predictions, labels):
+            items.append(Item(f"{output.name}_figure", "The galaxies as observed.", figure))
+        results = [
+            f"bias {row['Bias']:+.3f}, scatter {row['Scatter']:.3f}, rms {row['RMS']:.3f}{unit}" for row in table
+        ]
+    lines = [
+        f"{output.stem}, {row['Sample']}: {result}, on {row['Galaxies'] - row['No answer']:,} galaxies."
+        for row, result in zip(table, results, strict=True)
+        if row["View"] == OBSERVED and row["No answer"] < row["Galaxies"]
+    ]
+    return Section(output.stem, [], items), lines
+
+
+def _output_section(
+    answers: LabelledAnswers, by_default: LabelledAnswers | None, labels: Labels, seed: int
+) -> tuple[Section, list[str]]:
+    """One yes/no output's section, and its lines for the page's summary. `answers` are for equal classes."""
     name, headline = answers.output.name, scores.headline_table(answers)
     items = [
         Item(
             f"{name}_headline",
-            "The mean of the two classes' completeness, and the expected calibration error.",
+            "For equal classes, as below unless it says otherwise: the mean of the two classes' completeness, "
+            "and the expected calibration error.",
             headline,
         ),
         Item(
@@ -109,10 +161,12 @@ def _output_section(answers: LabelledAnswers, labels: Labels, seed: int) -> tupl
         ),
     ]
     title = name
+    default_lines: list[str] = []
     for scheme in _PAPER_SCHEMES:
-        if scheme.output.name == name:
+        if scheme.output.name == name and by_default is not None:
             title = scheme.title
-            items += _paper_items(scheme, answers, labels, seed)
+            default_items, default_lines = _default_prior_items(by_default, title)
+            items += default_items + _paper_items(scheme, answers, labels, seed)
 
     summary = []
     for row in headline:
@@ -122,7 +176,7 @@ def _output_section(answers: LabelledAnswers, labels: Labels, seed: int) -> tupl
                 f"{title}, {row['Sample']}, {row['View']}: balanced accuracy {accuracy.value:.3f} "
                 f"({accuracy.low:.3f} to {accuracy.high:.3f}) on {row['Galaxies']:,} galaxies."
             )
-    return Section(title, [], items), summary
+    return Section(title, [], items), summary + default_lines
 
 
 def _checks_table(predictions: Table, labels: Labels) -> Table:
@@ -170,39 +224,43 @@ def _further_checks(predictions: Table, labels: Labels, types: LabelledAnswers) 
     return Section("Further checks", [], items)
 
 
-def _notices(labels: Labels, left_out: int, faint: bool) -> list[str]:
+def _notices(labels: Labels, left_out: int, has_copies: bool) -> list[str]:
     notices = []
     if left_out:
         notices.append(f"{left_out:,} galaxies that the model was trained on were left out.")
     if mock_samples := sorted(set(labels.sample[labels.mock])):
         notices.append(f"These samples are mock galaxies, not real ones: {', '.join(mock_samples)}.")
-    if faint:
+    if has_copies:
         notices.append(
             f"Every view but '{OBSERVED}' is an artificial copy of a bright galaxy, in DES's seeing and noise."
         )
     return notices
 
 
-def build_evaluation(
-    predictions: Table, labels: Labels, model: Model, *, left_out: int, faint: bool, seed: int
-) -> Page:
+def build_evaluation(predictions: Table, labels: Labels, model: Model, *, left_out: int, seed: int) -> Page:
     """The page for what `predict_labelled` gave. `left_out` counts the galaxies that the model was trained on."""
     settings, label_rows = model.settings, np.asarray(predictions["row"])
-    answers = {
-        output.name: LabelledAnswers.of(predictions, labels.targets[output.name][label_rows], output, settings.members)
-        for output in reported(settings.outputs)
-        if isinstance(output, YesNo)
-    }
-    sections = []
-    summary = [f"{len(labels):,} galaxies were scored. An unclassified one counts as wrong. Intervals are 95%."]
-    for labelled in answers.values():
-        if len(labelled):
-            section, lines = _output_section(labelled, labels, seed)
-            sections.append(section)
-            summary += lines
+    priors = Priors().for_recipe(settings.recipe).of_yes(np.asarray(predictions["mag_r"]))
+    answers, parts = {}, []
+    for output in reported(settings.outputs):
+        truth = labels.targets[output.name][label_rows]
+        if isinstance(output, YesNo):
+            labelled = partial(LabelledAnswers.of, predictions, truth, output, settings.members)
+            answers[output.name] = labelled()
+            if len(answers[output.name]):
+                by_default = labelled(priors[output.name]) if output.name in priors else None
+                parts.append(_output_section(answers[output.name], by_default, labels, seed))
+        elif (known := np.isfinite(truth := number_scores.comparable_labels(output, predictions, truth))).any():
+            parts.append(_other_section(output, predictions[known], truth[known]))
+    sections = [section for section, _ in parts]
+    summary = [
+        f"{len(labels):,} galaxies were scored. Balanced accuracies are for equal classes, and count an unclassified "
+        "galaxy as wrong. Intervals are 95%.",
+        *(line for _, lines in parts for line in lines),
+    ]
     return Page(
         title="Evaluation of a faintmorph model",
-        notices=_notices(labels, left_out, faint),
+        notices=_notices(labels, left_out, bool(np.any(predictions["view"] != OBSERVED))),
         summary=summary,
         sections=[*sections, _further_checks(predictions, labels, answers[LATE_TYPE.name])],
         provenance={

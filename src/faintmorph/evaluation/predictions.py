@@ -15,11 +15,13 @@ from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.stretches import require_stretch
 from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.outputs import LATE_TYPE, Category, reported
-from faintmorph.inference.prediction import answer_columns
+from faintmorph.inference.prediction import answer_columns, size_columns
 from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position
+from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.catalogue import as_table
 from faintmorph.pipeline.classifier import Classifier
+from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
@@ -33,6 +35,8 @@ from faintmorph.samples.paper_copies import paper_pair
 OBSERVED, AT_21, CROWDED = "as observed", "at r = 21", "at r = 21, crowded"
 FAINTEST = 21.5  #: Vega-Ferrero et al. (2021) train a magnitude deeper than this, but score only to here
 
+_FAINTEST_ORIGINAL = 19.0  # a fainter galaxy has too much noise and seeing of its own to be copied
+
 _GALAXIES_PER_TASK = 16
 _MOST_IN_ONE_PROCESS = 100  # galaxies: for so few, starting workers takes longer than it saves
 
@@ -43,6 +47,12 @@ class Version(NamedTuple):
     image: MultibandImage | None  #: None if it could not be read or made
     magnitude: float = math.nan  #: the r magnitude that a copy was given
     position: Position | None = None  #: of the galaxy, if it is not at the centre
+    fwhm: float = math.nan  #: of a copy's PSF, in pixels
+
+    @classmethod
+    def of_copy(cls, copy: Observation, magnitude: float) -> "Version":
+        fwhm_arcsec = copy.fwhm_arcsec.get(copy.bands[copy.reference], math.nan)
+        return cls(copy.centred(), magnitude, fwhm=fwhm_arcsec / (copy.pixel_scale_arcsec or math.nan))
 
 
 class _ImageKey(NamedTuple):
@@ -51,12 +61,14 @@ class _ImageKey(NamedTuple):
     row: int  #: of the labels
     version: str
     magnitude: float
+    pixel_scale_arcsec: float
 
 
 def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour: bool) -> dict[str, Version]:
     """A galaxy as observed and, with `faint`, at r = 21 and as its "rnd" and "max" copies, by those names.
 
-    The random draws depend only on the seed and the id, so every model is scored on the same images.
+    A galaxy that is faint already gets no copies. The random draws depend only on the seed and the id, so every model
+    is scored on the same images.
     """
     versions = {OBSERVED: Version(None)}
     if faint:
@@ -64,33 +76,36 @@ def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour:
     try:
         image, position = load_labelled_image(labels, row, colour=colour)
         versions[OBSERVED] = Version(image, position=position)
+        if faint and image.magnitude(measure_source(image, position).flux) > _FAINTEST_ORIGINAL:
+            return {OBSERVED: versions[OBSERVED]}
         if faint:
             original, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])
             for name, copy in zip((AT_21, CROWDED), standard_copies.standard_copies(original, rng), strict=True):
-                versions[name] = Version(copy.centred(), standard_copies.MAGNITUDE)
+                versions[name] = Version.of_copy(copy, standard_copies.MAGNITUDE)
             pair = paper_pair(original, labels.z[row], labels.targets[LATE_TYPE.name][row], Conditions(), rng)
             for name, (copy, magnitude) in pair.items():
                 if magnitude < FAINTEST:
-                    versions[name] = Version(copy.centred(), magnitude)
+                    versions[name] = Version.of_copy(copy, magnitude)
     except InputError:
         pass  # a version that is left without an image is scored as unclassified
     return versions
 
 
 def _predict_rows(
-    labels: Labels, first_row: int, model_folder: Path, seed: int, faint: bool
+    labels: Labels, rows: np.ndarray, model_folder: Path, seed: int, faint: bool
 ) -> tuple[list[_ImageKey], np.ndarray]:
-    """One task: the predictions for every version of these galaxies, which start at `first_row` of all the labels."""
+    """One task: the predictions for every version of these galaxies, which are these `rows` of all the labels."""
     model = load_model(model_folder)
     classifier, keys = Classifier(model), []
     for row in range(len(labels)):
         versions = galaxy_versions(labels, row, seed, faint=faint, colour=model.settings.input.colour)
         for name, version in versions.items():
-            keys.append(_ImageKey(first_row + row, name, version.magnitude))
+            scale = version.image.pixel_scale_arcsec if version.image else None
+            keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan))
             if version.image is None:
                 classifier.skip(Status.UNREADABLE)
             else:
-                classifier.add(version.image, version.position)
+                classifier.add(version.image, version.position, fwhm=version.fwhm)
     return keys, classifier.predictions()
 
 
@@ -108,7 +123,7 @@ def _label_columns(labels: Labels, settings: ModelSettings) -> dict[str, np.ndar
 
 def _prediction_table(labels: Labels, keys: list[_ImageKey], predictions: np.ndarray, settings: ModelSettings) -> Table:
     """The table of `predict_labelled`."""
-    rows, versions, magnitudes = map(np.array, zip(*keys, strict=True))
+    rows, versions, magnitudes, scales = map(np.array, zip(*keys, strict=True))
     labels = labels[rows]
     leading = {
         "id": labels.id.astype(str),
@@ -122,12 +137,30 @@ def _prediction_table(labels: Labels, keys: list[_ImageKey], predictions: np.nda
 
     # Users name their own outputs, and FITS does not tell names apart by letter case.
     answers: dict[str, Any] = {}
-    for column in to_astropy(as_table(answer_columns(predictions, settings).values())).itercols():
+    columns = answer_columns(predictions, settings)
+    for name in size_columns(settings):
+        columns[name] = columns[name]._replace(values=columns[name].values * scales.astype(np.float32), unit="arcsec")
+    for column in to_astropy(as_table(columns.values())).itercols():
         answers[unused_name(column.name, [*leading, *trailing, *answers], "_ANSWER")] = column
     truths: dict[str, np.ndarray] = {}
     for name, values in _label_columns(labels, settings).items():
         truths[unused_name(name, [*leading, *trailing, *answers, *truths], "_LABEL")] = values
-    return Table({**leading, **truths, **answers, **trailing})
+    return Table({**leading, **truths, **answers, **trailing})[np.argsort(rows, kind="stable")]
+
+
+def answer_name(predictions: Table, column: str) -> str:
+    """What a column of the catalogue is called in the table of `predict_labelled`."""
+    return renamed if (renamed := f"{column}_ANSWER") in predictions.colnames else column
+
+
+def _task_rows(labels: Labels) -> list[np.ndarray]:
+    """A field's galaxies make one task, so that its stars are measured once, and go from the bottom up."""
+    stamps = np.flatnonzero(~labels.shares_file)
+    tasks = [stamps[span] for span in split_into_tasks(len(stamps), _GALAXIES_PER_TASK)]
+    for file in dict.fromkeys(labels.file[labels.shares_file]):
+        rows = np.flatnonzero(labels.shares_file & (labels.file == file))
+        tasks.append(rows[np.lexsort((labels.dec[rows], labels.y[rows]))])
+    return tasks
 
 
 def predict_labelled(
@@ -135,15 +168,15 @@ def predict_labelled(
 ) -> Table:
     """One row for each version of each galaxy, with each output's label and its columns of the catalogue.
 
-    The column `row` indexes `labels`. A label whose name is taken, as a number's is by its answer, ends in `_LABEL`.
-    An answer whose name is that of one of the table's fixed columns, such as `radius`, ends in `_ANSWER`.
+    Probabilities and flags are for equal classes. The column `row` indexes `labels`. A label whose name is taken,
+    as a number's is by its answer, ends in `_LABEL`. An answer whose name is that of one of the table's fixed columns,
+    such as `radius`, ends in `_ANSWER`.
     """
     for file, stretch in zip(labels.file, labels.stretch, strict=True):
         if ImageFile(Path(file)).is_picture:
             require_stretch(file, stretch)
     tasks: list[Any] = [
-        partial(_predict_rows, labels[rows], rows.start, model.folder, seed, faint)
-        for rows in split_into_tasks(len(labels), _GALAXIES_PER_TASK)
+        partial(_predict_rows, labels[rows], rows, model.folder, seed, faint) for rows in _task_rows(labels)
     ]
     processes = worker_count(workers) if workers or len(labels) > _MOST_IN_ONE_PROCESS else 1
     keys, parts = [], []

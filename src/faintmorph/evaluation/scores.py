@@ -12,10 +12,12 @@ from astropy.table import Table
 from faintmorph.analysis.intervals import Fraction, mean_fraction, wilson
 from faintmorph.evaluation import metrics
 from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
-from faintmorph.evaluation.predictions import FAINTEST
+from faintmorph.evaluation.predictions import FAINTEST, OBSERVED
 from faintmorph.inference import flags
 from faintmorph.inference.priors import reweight
 from faintmorph.plotting.table_text import rows_table
+
+ALL_SAMPLES = "all samples"
 
 _MAGNITUDE_EDGES = (17, 18, 19, 20, FAINTEST)
 _RADIUS_EDGES = (0, 3.5, 4.5, 6, 10, np.inf)  # pixels
@@ -137,6 +139,51 @@ def class_table(answers: LabelledAnswers) -> Table:
                     | _completeness(group, label).columns("Completeness")
                     | {"Purity": purity.value, "Purity from": purity.low, "Purity to": purity.high}
                 )
+    return rows_table(rows)
+
+
+def _with_all_samples(answers: LabelledAnswers) -> dict[tuple[str, str], LabelledAnswers]:
+    """The groups of `by_sample_and_version`, and then all the galaxies as observed, if they are of several samples."""
+    groups, observed = answers.by_sample_and_version(), answers[answers.version == OBSERVED]
+    if len(set(observed.column("sample"))) > 1:
+        groups[ALL_SAMPLES, OBSERVED] = observed
+    return groups
+
+
+def accuracy_table(answers: LabelledAnswers) -> Table:
+    """The fraction that is classified, and of those the ROC area and the plain fraction that is right."""
+    rows = []
+    for (sample, version), group in _with_all_samples(answers).items():
+        classified = group[group.classified]
+        rows.append(
+            {
+                "Sample": sample,
+                "View": version,
+                "Galaxies": len(group),
+                "Classified": len(classified) / len(group),
+                "AUC": metrics.roc_area(classified.truth, classified.median),
+                **wilson(np.sum(classified.predicted == classified.truth), len(classified)).columns("Right"),
+            }
+        )
+    return rows_table(rows)
+
+
+def flag_table(answers: LabelledAnswers) -> Table:
+    """Each flag's purity, and the fraction of all the galaxies of its class that have it."""
+    output, rows = answers.output, []
+    assert output.flag is not None
+    for (sample, version), group in _with_all_samples(answers).items():
+        values = flags.CODINGS[output.flag].encode(group.predicted == YES, group.certainty, group.classified)
+        for value in sorted(set(values[group.classified].tolist())):
+            flagged = values == value
+            label = int(group.predicted[flagged][0])
+            right = np.sum(flagged & (group.truth == label))
+            purity = wilson(right, np.sum(flagged))
+            rows.append(
+                {"Sample": sample, "View": version, "Flag": value, "Class": output.classes[label]}
+                | {"Galaxies": int(flagged.sum()), **purity.columns("Purity")}
+                | {"Completeness": _ratio(right, np.sum(group.truth == label))}
+            )
     return rows_table(rows)
 
 

@@ -21,6 +21,7 @@ MAX_MEMBERS = 5  #: the catalogue has columns P1 to P5
 ONE_SIGMA = 0.6827  #: the probability that an interval is to hold
 #: A Laplace distribution holds that much within this many scale lengths of its centre.
 LAPLACE_68 = -math.log(1 - ONE_SIGMA)
+_BEYOND_LIMITS = 0.15  # of their range: a label may lie this far outside, as the T-types -6 and 11 do
 _OTHER_COLUMNS = (
     "ID",
     "FILE",
@@ -36,6 +37,7 @@ _OTHER_COLUMNS = (
     "PSF_FWHM",
     "CLASS",
     "ETG_PRIOR",
+    "EDGE_ON_PRIOR",
 )
 _LABEL_WORDS = {"": "nan", "True": "1", "False": "0"}
 
@@ -247,7 +249,14 @@ class Number(Output):
         return (3,)  # the value, and the two ends of its interval
 
     def parse_labels(self, text: Sequence[str]) -> np.ndarray:
-        return label_numbers(text)
+        """A value that cannot be, such as an index of 0 or a T-type of 99, is a catalogue's mark for none."""
+        values = label_numbers(text)
+        if self.logarithmic:
+            return np.where(values > 0, values, np.nan)
+        if self.limits:
+            low, high = self.limits
+            return np.where(np.abs(values - values.clip(low, high)) < _BEYOND_LIMITS * (high - low), values, np.nan)
+        return values
 
     def decode(self, logits: np.ndarray, measured: Measurements) -> np.ndarray:
         centre, log_width = flags.median(logits).T
@@ -263,7 +272,7 @@ class Number(Output):
         if self.limits:
             values = values.clip(*self.limits)
         if self.logarithmic:
-            values = np.log(np.where(values > 0, values, np.nan))
+            values = np.log(values)
         return (values - self.offset) / self.scale
 
     def _units(self, measured: Measurements) -> np.ndarray:

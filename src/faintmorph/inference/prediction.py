@@ -8,7 +8,7 @@ from faintmorph.inference import flags
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.merging import MergedStamps
 from faintmorph.inference.model import Model, ModelSettings
-from faintmorph.inference.outputs import Column, Measurements, YesNo, head_slices, reported
+from faintmorph.inference.outputs import Column, Measurements, Size, YesNo, head_slices, reported
 from faintmorph.inference.preprocessing import preprocess
 from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL, Status
@@ -86,11 +86,11 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
 
 
 def answer_columns(
-    predictions: np.ndarray, settings: ModelSettings, priors: Mapping[str, float] | None = None
+    predictions: np.ndarray, settings: ModelSettings, priors: Mapping[str, np.ndarray] | None = None
 ) -> dict[str, Column]:
     """The catalogue's columns for every output, by name and in order.
 
-    `priors` gives, for a yes/no output's name, the fraction of the population for which the answer is yes.
+    `priors` gives, for a yes/no output's name, each galaxy's prior probability of a yes.
     """
     trusted = predictions["status"] & FATAL == 0
     columns = []
@@ -99,5 +99,9 @@ def answer_columns(
         if priors and output.name in priors:
             answers = reweight(answers, priors[output.name])
         columns += output.columns(answers, trusted, settings.members)
-    columns.sort(key=lambda column: column.name.startswith("FLAG_"))  # Table 6 has the flags after the probabilities
     return {column.name: column for column in columns}
+
+
+def size_columns(settings: ModelSettings) -> list[str]:
+    """The names of those of `answer_columns` that are lengths, which it gives in pixels."""
+    return [output.stem + end for output in settings.outputs if isinstance(output, Size) for end in ("", "_LO", "_HI")]

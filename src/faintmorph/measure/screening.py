@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from faintmorph.images.resampling import read_box
-from faintmorph.measure.boxes import Box
+from faintmorph.images.resampling import Pixels, read_box
+from faintmorph.measure.boxes import Box, look
 from faintmorph.measure.moments import matched_snr, precision, windowed_moments
 from faintmorph.measure.psf import Psf
 from faintmorph.measure.segmentation import SKY, nearest_source, segment, smooth
@@ -62,6 +62,14 @@ def resolution(source: Source, psf: Psf) -> Resolution:
     """The resolution of a source that was found. It is NaN where the core is a hole or a spike."""
     box = source.box
     return _resolution(source.light, *box.from_image(source.x, source.y), psf, box.step, box.background.noise)
+
+
+def resolution_in_band(image: Pixels, x: float, y: float, psf: Psf) -> Resolution:
+    """The same for a small source at this position of another band, whose neighbours are not removed."""
+    box, _ = look(image, x, y, 1)
+    if not (box.centre_known and box.background.noise > 0):
+        return Resolution(math.nan, math.nan, math.nan)
+    return _resolution(box.pixels, *box.from_image(x, y), psf, 1, box.background.noise)
 
 
 def _has_plateau(light: np.ndarray, flux: float) -> bool:

@@ -1,4 +1,4 @@
-"""The output catalogue: Table 6 of Vega-Ferrero et al. (2021), with S/N, tile and status."""
+"""The output catalogue: Table 6 of Vega-Ferrero et al. (2021), and then our own columns."""
 
 import json
 from collections import Counter
@@ -10,18 +10,28 @@ import numpy as np
 import pyarrow as pa
 
 from faintmorph._version import __version__
-from faintmorph.catalogs.arrow import arrow_field, field_metadata
+from faintmorph.catalogs.arrow import arrow_field, field_metadata, to_floats
 from faintmorph.catalogs.columns import unused_name
-from faintmorph.catalogs.reader import BATCH_ROWS, TableReader
+from faintmorph.catalogs.reader import BATCH_ROWS
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, Column
-from faintmorph.inference.prediction import answer_columns
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Column
+from faintmorph.inference.prediction import answer_columns, size_columns
+from faintmorph.inference.priors import Priors
 from faintmorph.inference.status import FATAL
-from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import split_into_tasks
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+ETG_PRIOR, EDGE_ON_PRIOR = "ETG_PRIOR", "EDGE_ON_PRIOR"
+THRESHOLD_CARDS = {LATE_TYPE.name: "THR_LTG", EDGE_ON.name: "THR_EDGE"}
+
+#: The answers that Table 6 has, in its order.
+_TABLE_6 = [
+    *(f"{prefix}_{scheme.stem}" for scheme in SCHEMES for prefix in ("P1", "P2", "P3", "P4", "P5", "MP")),
+    *(f"FLAG_{scheme.stem}" for scheme in SCHEMES),
+]
+_CLASS_NAMES = pa.array(["", *LATE_TYPE.classes])
 
 
 def as_table(columns: Iterable[Column]) -> pa.Table:
@@ -47,6 +57,30 @@ def running_number(count: int) -> Column:
     return Column("ID", np.arange(1, count + 1), None, "Row number, from 1")
 
 
+def class_and_priors(flag_ltg: np.ndarray, priors: Priors, magnitudes: np.ndarray) -> list[Column]:
+    """The class in words, and the priors that the probabilities were weighted by."""
+    names = _CLASS_NAMES.take(flags.is_early(flag_ltg) + 2 * flags.is_late(flag_ltg))
+    edge_on = priors.of_yes(magnitudes)[EDGE_ON.name]
+    return [
+        Column("CLASS", names, None, "ETG or LTG; empty if not classified"),
+        Column(ETG_PRIOR, priors.etg_fractions(magnitudes), None, "The share of early types that P_LTG assumes"),
+        Column(EDGE_ON_PRIOR, edge_on, None, "The share of edge-on galaxies that P_EdgeOn assumes"),
+    ]
+
+
+def count_classes(parts: Iterable[Mapping[str, Column]]) -> dict[str, int]:
+    """The header's counts, from each part's columns of flags."""
+    totals: Counter[str] = Counter()
+    for answers in parts:
+        ltg, edge_on = answers["FLAG_LTG"].values, answers["FLAG_EdgeOn"].values
+        totals["NROWS"] += len(ltg)
+        totals["NETG"] += int(flags.is_early(ltg).sum())
+        totals["NLTG"] += int(flags.is_late(ltg).sum())
+        totals["NEDGEON"] += int((edge_on > 0).sum())
+        totals["NUNCLASS"] += int((ltg == flags.UNCLASSIFIED).sum())
+    return dict(totals)
+
+
 @dataclass(frozen=True)
 class CatalogueRows:
     """What a mode knows of every row. `magnitude` and `radius` are the user's own, which replace the measured ones."""
@@ -65,17 +99,23 @@ class CatalogueRows:
 
 @dataclass(frozen=True)
 class Catalogue:
-    """The rows, with the model and the prior that turn their predictions into columns."""
+    """The rows, with the model and the priors that turn their predictions into columns."""
 
     rows: CatalogueRows
     model: Model
-    etg_share: float
+    priors: Priors
 
     def _spans(self) -> list[slice]:
         return split_into_tasks(max(len(self.rows.predictions), 1), BATCH_ROWS)
 
+    def _magnitudes(self, span: slice) -> np.ndarray:
+        if self.rows.magnitude is None:
+            return self.rows.predictions["magnitude"][span]
+        return to_floats(self.rows.magnitude.values[span])
+
     def _answers(self, span: slice) -> dict[str, Column]:
-        return answer_columns(self.rows.predictions[span], self.model.settings, {LATE_TYPE.name: 1 - self.etg_share})
+        priors = self.priors.of_yes(self._magnitudes(span))
+        return answer_columns(self.rows.predictions[span], self.model.settings, priors)
 
     def _angle_scales(self) -> tuple[np.ndarray, str]:
         """What multiplies each tile's lengths in pixels, and the unit: arcsec, unless no tile has a scale."""
@@ -97,10 +137,13 @@ class Catalogue:
         tile_names = pa.array(["", *rows.tile_names], pa.string())
         scales, angle_unit = self._angle_scales()
         for span in self._spans():
-            part = measured[span]
+            part, answers, scale = measured[span], self._answers(span), scales[rows.tile_of[span]]
+            for name in size_columns(self.model.settings):
+                answers[name] = answers[name]._replace(values=answers[name].values * scale, unit=angle_unit)
+            table_6 = {name: answers.pop(name) for name in _TABLE_6}
             columns = [
                 *(column._replace(values=column.values[span]) for column in leading),
-                *self._answers(span).values(),
+                *table_6.values(),
                 Column("SNR", part["snr"], None, "Signal-to-noise ratio within the half-light radius, all bands"),
                 Column("TILE", tile_names.take(rows.tile_of[span] + 1), None, "The image that the galaxy was cut from"),
                 Column("STATUS", part["status"], None, "Bits; 0 = clean"),
@@ -108,57 +151,37 @@ class Catalogue:
                 Column("Y", part["y"], "pix", "The position's row on TILE's reference band, from 0"),
                 Column(
                     "PSF_FWHM",
-                    part["psf_fwhm"] * scales[rows.tile_of[span]],
+                    part["psf_fwhm"] * scale,
                     angle_unit,
                     "FWHM of the PSF, with the bands weighted as the galaxy's are",
                 ),
+                *class_and_priors(table_6["FLAG_LTG"].values, self.priors, self._magnitudes(span)),
+                *answers.values(),
             ]
             for column in rows.kept:
                 name = unused_name(column.name, (other.name for other in columns), "_IN")
                 columns.append(column._replace(name=name, values=column.values[span]))
             yield as_table(columns)
 
-    def _counts(self) -> dict[str, int]:
-        totals: Counter[str] = Counter()
-        for span in self._spans():
-            answers = self._answers(span)
-            ltg, edge_on = answers["FLAG_LTG"].values, answers["FLAG_EdgeOn"].values
-            totals["NROWS"] += len(ltg)
-            totals["NETG"] += int(flags.is_early(ltg).sum())
-            totals["NLTG"] += int(flags.is_late(ltg).sum())
-            totals["NEDGEON"] += int((edge_on > 0).sum())
-            totals["NUNCLASS"] += int((ltg == flags.UNCLASSIFIED).sum())
-        return dict(totals)
-
     def header(self, options: Mapping[str, Any], failed_tiles: Iterable[str]) -> dict[str, Any]:
         """The header. `options` are those that affect the result."""
         settings, failed = self.model.settings, ", ".join(failed_tiles)
-        prior = "ETG and LTG are equally common" if self.etg_share == 0.5 else f"a share of {self.etg_share:g} is ETG"
         header = {
             "CREATOR": "faintmorph",
             "VERSION": __version__,
             "FMFORMAT": FORMAT_VERSION,
             "MODEL": self.model.hash,
             "RECIPE": settings.recipe,
-            "THR_LTG": settings.yes_no(LATE_TYPE.name).threshold,
-            "THR_EDGE": settings.yes_no(EDGE_ON.name).threshold,
-            "ETGSHARE": self.etg_share,
-            "PRIOR": f"Probabilities assume that {prior}, and that edge-on and not edge-on are equally common",
+            **{card: settings.yes_no(name).threshold for name, card in THRESHOLD_CARDS.items()},
+            **self.priors.header(),
             "OPTIONS": json.dumps(options, default=str),
             "COMPLETE": not failed,
         }
         if failed:
             header["FAILED"] = f"INCOMPLETE: these tiles are missing or failed: {failed}"
-        return header | self._counts()
+        return header | count_classes(map(self._answers, self._spans()))
 
     def refusals(self) -> dict[str, int]:
         """How many rows have each status bit that sets the flags to -1."""
         status = self.rows.predictions["status"]
         return {str(bit.name): count for bit in FATAL if (count := int(np.count_nonzero(status & bit)))}
-
-
-def require_known_format(table: TableReader) -> None:
-    """Refuse a catalogue that a later release wrote in a format that this one does not know."""
-    if (version := int(table.meta.get("FMFORMAT", FORMAT_VERSION))) > FORMAT_VERSION:
-        cause = f"has catalogue format {version}, and this faintmorph reads up to {FORMAT_VERSION}; upgrade it"
-        raise InputError(table.name, cause)

@@ -123,7 +123,8 @@ class Classifier:
         queue.psf_doubts.append(_doubt(psfs[source.band]))
         queue.from_picture.append(image.from_picture)
         self._orientations.add(len(self._rows), image, source.x, source.y)
-        queue.vettings.append(vetting.vet(source, psfs[source.band], from_picture=image.from_picture))
+        others = [vetting.Band(image.bands[band], psfs[band]) for band in image.same_grid if band != source.band]
+        queue.vettings.append(vetting.vet(source, psfs[source.band], others, from_picture=image.from_picture))
         self._rows.append((status, *image.to_file_pixels(x, y), magnitude, origin))
         if len(queue.rows) == _BATCH:
             self._predict(self._queues.pop(len(image.bands)))

@@ -88,10 +88,17 @@ def psf_line(catalogue: Catalogue) -> list[str]:
     return [f"The PSF was {'; '.join(parts)}.{advice}"]
 
 
+def classes_text(header: dict[str, Any]) -> str:
+    """How many rows have each class."""
+    return (
+        f"{header['NETG']:,} early type, {header['NLTG']:,} late type; {header['NEDGEON']:,} edge-on; "
+        f"{header['NUNCLASS']:,} not classified"
+    )
+
+
 def counts_line(catalogue: Catalogue, header: dict[str, Any], seconds: float) -> str:
     """How many rows have each class, and why the others have none."""
     reasons = ", ".join(f"{count:,} {name}" for name, count in catalogue.refusals().items())
-    return (
-        f"{header['NROWS']:,} rows in {seconds:.1f} s: {header['NETG']:,} early type, {header['NLTG']:,} late type; "
-        f"{header['NEDGEON']:,} edge-on; {header['NUNCLASS']:,} not classified" + (f" ({reasons})." if reasons else ".")
+    return f"{header['NROWS']:,} rows in {seconds:.1f} s: {classes_text(header)}" + (
+        f" ({reasons})." if reasons else "."
     )

@@ -5,11 +5,16 @@ were set by. Those for saturation, streaks and clusters were also adjusted on re
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from faintmorph.images.resampling import Pixels
 from faintmorph.inference.status import Status
 from faintmorph.measure import screening
 from faintmorph.measure.psf import Psf
+from faintmorph.measure.screening import Resolution
 from faintmorph.measure.seeing import LocalPsf, Origin
 from faintmorph.measure.sources import Source, is_streak
 
@@ -26,6 +31,7 @@ _NEAREST_NEIGHBOUR = 1.5
 # In resolution; see `screening.Resolution`.
 _STAR_SIGMA = 2.5  # a galaxy must be this many errors above
 _EXACT_PSF_ERROR = 0.04  # together with this, the error of a PSF that was seen: 2% in size
+_DOUBTFUL = 1.5  # times the limit: up to here, and down to about 0, the other bands are consulted
 _STATED_PSF_DOUBT = 0.35  # a FWHM alone may be 20% off, so below this the networks have a say too
 _COMPACT = 0.7  # the networks often take a galaxy below this for a star, and no artefact looks like it
 _UNTELLABLE = 0.4  # where the limit is this high, most galaxies would fail it: the source is too faint to tell
@@ -53,18 +59,47 @@ def radius_is_wrong(stated: float, source: Source) -> bool:
     return not 1 / tolerance < stated / source.radius < tolerance
 
 
-def _against_psf(source: Source, local: LocalPsf) -> Vetting:
+class Band(NamedTuple):
+    """A band on the pixel grid that a source was measured on, with its PSF there."""
+
+    pixels: Pixels
+    psf: LocalPsf
+
+
+def _in_all_bands(first: Resolution, source: Source, others: Sequence[Band]) -> Resolution:
+    """The mean of the bands' resolutions, weighted by their inverse variances. A band that gives none is left out."""
+    measured = [first]
+    for band in others:
+        if band.psf.origin != Origin.ASSUMED:
+            measured.append(screening.resolution_in_band(band.pixels, source.x, source.y, band.psf.psf))
+    means, errors, _ = np.array(measured).T
+    usable = np.isfinite(means) & (errors > 0)
+    weights = 1 / (errors[usable] ** 2 + _EXACT_PSF_ERROR**2)
+    error = math.sqrt(np.sum((weights * errors[usable]) ** 2)) / weights.sum()
+    return first._replace(mean=float(np.average(means[usable], weights=weights)), error=error)
+
+
+def _star_limit(resolution: Resolution, local: LocalPsf) -> float:
+    return _STAR_SIGMA * math.hypot(resolution.error, _EXACT_PSF_ERROR * local.exact)
+
+
+def _against_psf(source: Source, local: LocalPsf, others: Sequence[Band]) -> Vetting:
     resolution = screening.resolution(source, local.psf)
     mostly_core = not resolution.flux < _NUCLEUS_FLUX * source.flux
-    limit = _STAR_SIGMA * math.hypot(resolution.error, _EXACT_PSF_ERROR * local.exact)
+    limit = _star_limit(resolution, local)
+    in_doubt = limit - _STAR_SIGMA * (resolution.error + _EXACT_PSF_ERROR / 2) < resolution.mean < _DOUBTFUL * limit
+    if mostly_core and in_doubt and resolution.error > 0 and source.box.step == 1:
+        resolution = _in_all_bands(resolution, source, others)
+        limit = _star_limit(resolution, local)
     if mostly_core and not resolution.mean > limit:
         return Vetting(Status.NOT_A_GALAXY if limit < _UNTELLABLE else Status.OUT_OF_RANGE)
     return Vetting(0, resolved=(limit if local.exact else _STATED_PSF_DOUBT) < resolution.mean < _COMPACT)
 
 
-def vet(source: Source, local: LocalPsf, *, from_picture: bool = False) -> Vetting:
+def vet(source: Source, local: LocalPsf, others: Sequence[Band] = (), *, from_picture: bool = False) -> Vetting:
     """Whether a source that was found is a single galaxy. A PSF that is only assumed calls nothing a star.
 
+    The `others` are consulted only where its own band leaves a doubt whether it is resolved.
     A picture burns out the cores of galaxies and stars alike, so its brightest pixels are no evidence of anything.
     """
     assumed = local.origin == Origin.ASSUMED
@@ -72,7 +107,7 @@ def vet(source: Source, local: LocalPsf, *, from_picture: bool = False) -> Vetti
         return Vetting(Status.NOT_A_GALAXY)
     if source.halo > _OUTSHONE or source.separation < _NEAREST_NEIGHBOUR * source.radius:
         return Vetting(Status.CROWDED)
-    vetting = Vetting(0) if assumed else _against_psf(source, local)
+    vetting = Vetting(0) if assumed else _against_psf(source, local, others)
     if vetting.status or from_picture:
         return vetting
     return (

@@ -1,19 +1,23 @@
 """A labelled galaxy's pixels. It is at the centre of its file, unless its row gives a position elsewhere on it."""
 
+import atexit
 import math
+import os
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from faintmorph.images.multiband import MultibandImage, load_file
+from faintmorph.images.multiband import MultibandImage, load_file, open_tile
 from faintmorph.images.resampling import middle_of
+from faintmorph.images.tiles import Tile
 from faintmorph.measure.boxes import Position
-from faintmorph.measure.sources import measure_band
+from faintmorph.measure.sources import measure_band, measure_source
 from faintmorph.redshifting.observation import NOISE_FIELD_RADII, Observation
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import files_digest
 from faintmorph.samples.labels import Labels
-from faintmorph.samples.loading import load_observation
+from faintmorph.samples.loading import load_observation, observation_of
 
 _CENTRED = 1.0  # pixels from the middle; a stamp cut about a position has it this near
 
@@ -21,6 +25,29 @@ _CENTRED = 1.0  # pixels from the middle; a stamp cut about a position has it th
 @lru_cache(maxsize=2)
 def _load_field(path: Path, stretch: str, colour: bool, _digest: str) -> MultibandImage:
     return load_file(path, stretch=stretch, colour=colour)
+
+
+class _OpenTile:
+    """The tile that was last asked for. It stays open, since the next row is likely to lie on it too."""
+
+    def __init__(self) -> None:
+        self._files = ExitStack()
+        self._key: tuple[Tile, str, int] | None = None
+
+    def image(self, tile: Tile) -> MultibandImage:
+        key = (tile, files_digest(tile.paths), os.getpid())  # a forked process must not share the parent's files
+        if key != self._key:
+            self.close()
+            self._image, self._key = self._files.enter_context(open_tile(tile)), key
+        return self._image
+
+    def close(self) -> None:
+        self._key = None
+        self._files.close()
+
+
+_OPEN_TILE = _OpenTile()
+atexit.register(_OPEN_TILE.close)
 
 
 def _named_position(image: MultibandImage, labels: Labels, row: int) -> Position | None:
@@ -44,15 +71,28 @@ def _named_position(image: MultibandImage, labels: Labels, row: int) -> Position
 def load_labelled_image(labels: Labels, row: int, *, colour: bool = False) -> tuple[MultibandImage, Position | None]:
     """One row's image, and its galaxy's position if that is not the centre."""
     path, stretch = Path(labels.file[row]), labels.stretch[row]
-    if labels.shares_file[row]:
+    if labels.tile[row]:
+        image = _OPEN_TILE.image(labels.tile[row])
+    elif labels.shares_file[row]:
         image = _load_field(path, stretch, colour, files_digest([path]))
     else:
         image = load_file(path, stretch=stretch, colour=colour)
     return image, _named_position(image, labels, row)
 
 
+def _cut_from_tile(labels: Labels, row: int) -> Observation:
+    image, position = load_labelled_image(labels, row)
+    source = measure_source(image, position)
+    if not source.found:
+        raise InputError(labels.file[row], f"shows no galaxy at the position of {labels.id[row]}")
+    stamp, _, _ = image.crop(source.x, source.y, 2 * math.ceil(NOISE_FIELD_RADII / 2 * source.radius) + 1)
+    return replace(observation_of(stamp), wcs={})
+
+
 def load_labelled(labels: Labels, row: int) -> Observation:
     """One row's stamp, centred on its galaxy, ready to be redshifted."""
+    if labels.tile[row]:
+        return _cut_from_tile(labels, row)
     whole = load_observation(labels.file[row], stretch=labels.stretch[row])
     if math.isnan(labels.ra[row]) and math.isnan(labels.x[row]):
         return whole

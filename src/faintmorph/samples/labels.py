@@ -14,7 +14,10 @@ from faintmorph.catalogs.columns import find_column, find_redshift, has_position
 from faintmorph.catalogs.coordinates import PixelPositions, Positions
 from faintmorph.catalogs.formats import open_table
 from faintmorph.catalogs.ids import as_integers, ungrouped
+from faintmorph.images.tiles import Tile
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Category, Output, label_numbers, reported
+from faintmorph.pipeline.assignment import NO_TILE, assign_tiles
+from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.folds import fingerprint, fold_of
@@ -55,6 +58,7 @@ class Labels:
     x: np.ndarray
     y: np.ndarray
     shares_file: np.ndarray  #: its file is a field that holds other rows' galaxies too
+    tile: np.ndarray  #: for a row that names no file, the `Tile` that it lies on, whose reference band is `file`
     targets: dict[str, np.ndarray]  #: the label for each of a model's outputs, by the output's name
 
     def __len__(self) -> int:
@@ -132,11 +136,29 @@ class _LabelTable:
         return found
 
 
-def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Output]) -> Labels:
+def _tiles_of(path: Path, positions: np.ndarray, images: Sequence[PathLike]) -> list[Tile]:
+    """The tile of each row of a table that names no files. A row that is on none gets the first, and fails there."""
+    ra, dec, x, _ = positions
+    if np.isnan(ra).all() and np.isnan(x).all():
+        raise InputError(path, "a label table needs a column `file`, or positions: ra and dec, or x and y")
+    if not images and not (path.parent / "images").is_dir():
+        raise InputError(path, "has no column `file`, and no folder `images` beside it; pass --images")
+    index = build_index(images or [path.parent / "images"], None, None, None)
+    if index.broken:
+        raise InputError(path, f"its images cannot all be read: {next(iter(index.broken.values()))}")
+    numbers = assign_tiles(index.footprints, ra, dec)
+    if (numbers == NO_TILE).all() and not (len(index.tiles) == 1 and np.isfinite(x).any()):
+        raise InputError(path, "has no row on the images: they need RA and Dec and a WCS, or to be one field")
+    return [index.tiles[max(number, 0)] for number in numbers]
+
+
+def _read_one(
+    path: Path, name: str, stretch: str | None, outputs: Sequence[Output], images: Sequence[PathLike]
+) -> Labels:
     # A category's values may look like numbers or booleans, and must still be read as they are written.
     table = _LabelTable(path, ["id", "file", *(output.name for output in outputs if isinstance(output, Category))])
     label_columns = [*(output.name for output in outputs), "ttype", "p_edge_on"]
-    if "file" not in table or not any(column in table for column in label_columns):
+    if not any(column in table for column in label_columns):
         raise InputError(path, "a label table needs the columns file, ltg and edge_on")
     if not len(table):
         raise InputError(path, "has no rows")
@@ -154,13 +176,18 @@ def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Outp
     if len(edge_on_types) >= _ENOUGH_EDGE_ON and edge_on_types.all() and "ttype" not in table and not mock.any():
         ltg[edge_on] = np.nan
 
-    files = [path.parent / file.replace("\\", "/") for file in table.text("file")]
+    ra, dec, x, y = positions = table.positions()
+    tiles = np.full(len(table), None, object)
+    if "file" in table:
+        files = [path.parent / file.replace("\\", "/") for file in table.text("file")]
+    else:
+        tiles[:] = _tiles_of(path, positions, images)
+        files = [Path(tile.reference.science.path) for tile in tiles]
     if absent := [file for file in files if not file.is_file()]:
         raise InputError(path, f"{len(absent)} of its files do not exist, the first being {absent[0]}")
-    ra, dec, x, y = table.positions()
     places = {(file, f"{place}") for file, *place in zip(files, ra, dec, x, y, strict=True)}
     galaxies_in = Counter(file for file, _ in places)
-    shares_file = np.array([galaxies_in[file] > 1 for file in files])
+    shares_file = np.array([galaxies_in[file] > 1 or "file" not in table for file in files])
     ids = [
         given or (f"{file.stem}:{row + 1}" if shares_file[row] else file.stem)
         for row, (given, file) in enumerate(zip(table.ids(), files, strict=True))
@@ -181,6 +208,7 @@ def _read_one(path: Path, name: str, stretch: str | None, outputs: Sequence[Outp
         x=x,
         y=y,
         shares_file=shares_file,
+        tile=tiles,
         targets=targets,
     )
 
@@ -191,15 +219,20 @@ def _sample_names(paths: Sequence[Path]) -> list[str]:
 
 
 def read_labels(
-    tables: Iterable[PathLike], outputs: Sequence[Output] = SCHEMES, *, stretch: str | None = None
+    tables: Iterable[PathLike],
+    outputs: Sequence[Output] = SCHEMES,
+    *,
+    stretch: str | None = None,
+    images: Sequence[PathLike] = (),
 ) -> Labels:
     """Read the labels for a model's `outputs` from tables, or from folders that hold a labels.csv.
 
-    Files are relative to their table. An output that a table has no column for is unknown in all its rows.
+    Files are relative to their table. One with no column of files has positions on `images`, by default the folder
+    `images` beside it. An output that a table has no column for is unknown in all its rows.
     """
     paths = [path / "labels.csv" if path.is_dir() else path for path in map(Path, tables)]
     names = _sample_names(paths)
-    parts = [_read_one(path, name, stretch, reported(outputs)) for path, name in zip(paths, names, strict=True)]
+    parts = [_read_one(path, name, stretch, reported(outputs), images) for path, name in zip(paths, names, strict=True)]
     columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
     targets = {name: np.concatenate([part.targets[name] for part in parts]) for name in parts[0].targets}
     return Labels(**columns, targets=targets)

@@ -67,6 +67,12 @@ def _from_fits(path: Path, tile: Tile, images: Sequence[np.ndarray], survey: Sur
     )
 
 
+def observation_of(stamp: MultibandImage) -> Observation:
+    """A stamp that was cut from a tile."""
+    assert stamp.tile is not None
+    return _from_fits(Path(stamp.tile.reference.science.path), stamp.tile, stamp.arrays(), None)
+
+
 def _from_file(path: Path, stretch: str | None, survey: Survey | None) -> Observation:
     galaxy = load_file(path, stretch=stretch, colour=True, survey=survey, verbatim=True)
     if galaxy.tile:

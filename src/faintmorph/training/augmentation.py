@@ -19,7 +19,7 @@ from faintmorph.redshifting.fourier import Camera, transform
 from faintmorph.redshifting.psf import SEEING_BETA, Moffat
 from faintmorph.samples import templates
 from faintmorph.samples.labels import Labels
-from faintmorph.samples.population import ALL_TTYPES
+from faintmorph.samples.population import ALL_TTYPES, MockGalaxy
 from faintmorph.samples.true_profiles import with_true_profile
 from faintmorph.training.damage import vary_observed, vary_stretch
 from faintmorph.training.faint_conditions import FaintConditions, draw_conditions
@@ -48,8 +48,15 @@ class Original(NamedTuple):
 
     pixels: np.ndarray
     fwhm: float
-    truth: dict[str, float]  #: as for `Scene`
-    flattened: bool  #: it has the profile of a JPEG or PNG image
+    radius: float = math.nan  #: that of its Sérsic profile, if that is known
+    flattened: bool = False  #: it has the profile of a JPEG or PNG image
+    profile: MockGalaxy | None = None  #: the true profile that it was given in place of that
+
+    def truth(self, shrink: float, fwhm: float) -> dict[str, float]:
+        """As for `Scene`, once it is shrunk by this factor and seen through a PSF of this FWHM."""
+        if self.profile:
+            return structure_truth(self.profile, self.radius * shrink, fwhm)
+        return _NO_STRUCTURE if self.flattened else {SERSIC_RADIUS.name: self.radius * shrink}
 
 
 def _ttype_range(labels: Labels, row: int) -> tuple[float, float]:
@@ -69,15 +76,13 @@ def draw_original(
     pixels, stretch = template["pixels"].astype(np.float32), labels.stretch[row]
     if not stretch:
         radius_arcsec = labels.targets[SERSIC_RADIUS.name][row] if SERSIC_RADIUS.name in labels.targets else math.nan
-        return Original(
-            pixels, float(template["fwhm"]), {SERSIC_RADIUS.name: radius_arcsec / template["pixel_scale_arcsec"]}, False
-        )
+        return Original(pixels, float(template["fwhm"]), radius_arcsec / template["pixel_scale_arcsec"])
     fwhm = templates.RADIUS * rng.uniform(*_TEMPLATE_SEEING_RANGES.get(stretch, _TEMPLATE_SEEING_RANGES["efigi"]))
     pixels = vary_stretch(pixels, rng)
     if rng.random() >= true_fraction:
-        return Original(pixels, fwhm, _NO_STRUCTURE, True)
+        return Original(pixels, fwhm, flattened=True)
     true = with_true_profile(pixels, fwhm, _ttype_range(labels, row), rng)
-    return Original(true.pixels, fwhm, structure_truth(true.galaxy, true.radius), False)
+    return Original(true.pixels, fwhm, true.radius, profile=true.galaxy)
 
 
 def as_observed(
@@ -85,14 +90,16 @@ def as_observed(
 ) -> Scene:
     """A galaxy at its own resolution and depth, turned at random."""
     original = draw_original(template, labels, row, _TRUE_WHEN_OBSERVED if true_profiles else 0, rng)
-    true_profile = bool(labels.stretch[row]) and not original.flattened
+    true_profile = original.profile is not None
     image = vary_observed(original.pixels, rng, true_profile=true_profile)
     told = as_told(Psf.moffat(original.fwhm), rng)
     if not (true_profile or template["psf_known"]):
         fwhm = float(template["fwhm"]) * math.exp(rng.normal(0, _LOG_ASSUMED_FWHM_SCATTER))
         told = ToldPsf(Psf.moffat(fwhm), PsfDoubt.ASSUMED)
     from_picture = original.flattened and rng.random() >= _PICTURE_UNTOLD_FRACTION
-    scene = Scene(image, *middle_of(image.shape), templates.RADIUS, told, original.truth, from_picture)
+    scene = Scene(
+        image, *middle_of(image.shape), templates.RADIUS, told, original.truth(1, original.fwhm), from_picture
+    )
     return measured(scene, rng) if true_profile else scene
 
 
@@ -140,8 +147,8 @@ def faint_copies(stored: np.ndarray, labels: Labels, rng: np.random.Generator, d
         chosen = [originals[row] for row in rows]
         copies = _noiseless_copies(chosen, [conditions[row] for row in rows], betas[rows], side, device)
         for row, original, copy in zip(rows, chosen, copies, strict=True):
-            radius = original.truth[SERSIC_RADIUS.name] * conditions[row].radius / templates.RADIUS
-            # With no arms to be seen, a flattened profile would teach that an early type looks like a spiral.
-            truth = original.truth | {SERSIC_RADIUS.name: radius} | (_NO_TYPE if original.flattened else {})
+            truth = original.truth(conditions[row].radius / templates.RADIUS, conditions[row].fwhm)
+            if original.flattened:  # with no arms to be seen, it would teach that an early type looks like a spiral
+                truth = truth | _NO_TYPE
             subjects[row] = Subject(copy, Psf.moffat(conditions[row].fwhm, betas[row]), conditions[row], truth)
     return [subjects[row] for row in range(len(originals))]

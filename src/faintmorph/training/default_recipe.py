@@ -22,9 +22,9 @@ from faintmorph.training.sampling import StepBatch, StepBatches, weigh_sample
 from faintmorph.training.validation import validated_settings
 from faintmorph.training.workspace import TrainingRun
 
-STEPS, ADAPTING_STEPS = 14000, 250
+STEPS, ADAPTING_STEPS = 12000, 250
 
-_MUON_RATE, _MUON_WEIGHT_DECAY, _ADAM_RATE = 0.02, 0.03, 4e-3
+_MUON_RATE, _MUON_WEIGHT_DECAY, _ADAM_RATE = 0.015, 0.03, 3e-3
 _ADAPTING_RATE_FACTOR = 0.1
 _WARM_UP_STEPS = 40
 _DECAY_FRACTION = 0.7  # the learning rates fall linearly to zero over this last part of the run

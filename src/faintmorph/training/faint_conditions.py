@@ -17,7 +17,7 @@ _SNR_AT_21_5 = 50.0
 _DEPTH_MEAN, _DEPTH_SCATTER = 0.7, 0.9
 
 # The radius before seeing, over the FWHM. Brighter galaxies are larger.
-_SIZE_AT_21_5, _SIZE_PER_LOG_SNR, _LOG_SIZE_SCATTER = 0.72, 0.13, 0.55
+_SIZE_AT_21_5, _SIZE_PER_LOG_SNR, _LOG_SIZE_SCATTER = 0.68, 0.13, 0.62
 _RESOLVED_FRACTION, _RESOLVED_LOG_SIZE_RANGE = 0.12, np.log([2, 9])  # bright galaxies, and space telescopes
 _SMALLEST_SIZE = 0.13  # anything smaller cannot be told from a star
 

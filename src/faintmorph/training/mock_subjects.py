@@ -14,6 +14,7 @@ from faintmorph.inference.outputs import (
     POSITION_ANGLE,
     SERSIC_INDEX,
     SERSIC_RADIUS,
+    STRUCTURE_NAMES,
     T_TYPE,
 )
 from faintmorph.measure.psf import Psf
@@ -27,6 +28,10 @@ from faintmorph.training.scenes import Subject, canvas_for, seen_radius
 _LARGEST_RADIUS = 13.0  # pixels. A larger galaxy's stamp looks the same as if it had been binned
 #: Canvases are this many half-light radii across, by Sérsic index, so that the wings that wrap round do not matter.
 _CANVAS_RADII = ([1, 4], [12, 15])
+_SHARP_RADIUS_PER_FWHM = 3.0
+#: Knots with more of the light than this move the best profile away from the one that was drawn, so only
+#: some such mocks teach it.
+_FAINT_KNOTS, _KNOTTY_STRUCTURE_FRACTION = 0.06, 0.35
 _ROUNDEST_WITH_ANGLE = 0.95  # a rounder galaxy has no position angle to teach
 #: A mock's label is partly its own type, and partly the mean type of its index and axis ratio. Those two are measured,
 #: while its knots are made up, and networks that lean on the knots do worse on real galaxies.
@@ -40,9 +45,13 @@ _POOL, _POOL_SIDE, _POOL_STAR_FRACTION = 300, 64, 0.2
 _POOL_FWHM_RANGE, _POOL_LOG_RADIUS_RANGE = (2.6, 4.2), np.log([0.8, 5])
 
 
-def structure_truth(galaxy: MockGalaxy, radius: float) -> dict[str, float]:
-    """The Sérsic index, radius and axis ratio of a galaxy that was drawn at this radius."""
-    return {SERSIC_INDEX.name: galaxy.index, SERSIC_RADIUS.name: radius, AXIS_RATIO.name: galaxy.axis_ratio}
+def structure_truth(galaxy: MockGalaxy, radius: float, fwhm: float) -> dict[str, float]:
+    """The Sérsic index, radius and axis ratio of a galaxy that is seen at this radius, through a PSF of this FWHM.
+
+    The best single profile for a bulge and a disc changes with the seeing, and is known only for a sharp image.
+    """
+    truth = {SERSIC_INDEX.name: galaxy.index, SERSIC_RADIUS.name: radius, AXIS_RATIO.name: galaxy.axis_ratio}
+    return truth if len(galaxy.parts) == 1 or radius > _SHARP_RADIUS_PER_FWHM * fwhm else dict.fromkeys(truth, math.nan)
 
 
 def _late_label(galaxy: MockGalaxy) -> float:
@@ -65,8 +74,11 @@ def draw_mock(rng: np.random.Generator) -> Subject:
         EDGE_ON.name: galaxy.edge_on,
         T_TYPE.name: galaxy.ttype,
         POSITION_ANGLE.name: math.degrees(angle) - 90 if galaxy.axis_ratio < _ROUNDEST_WITH_ANGLE else math.nan,
-        **structure_truth(galaxy, conditions.radius),
+        **structure_truth(galaxy, conditions.radius, conditions.fwhm),
     }
+    knot_light = sum(float(part.flux.sum()) for part in parts if isinstance(part, Knots))
+    if knot_light > _FAINT_KNOTS and rng.random() >= _KNOTTY_STRUCTURE_FRACTION:
+        truth |= dict.fromkeys(STRUCTURE_NAMES, math.nan)
     circularised = conditions._replace(radius=conditions.radius * math.sqrt(galaxy.axis_ratio))
     width = seen_radius(circularised) * float(np.interp(galaxy.index, *_CANVAS_RADII))
     return Subject(_drawn(parts, psf, canvas_for(width), rng), psf, circularised, truth)

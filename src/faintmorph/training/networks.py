@@ -9,7 +9,8 @@ from torch import nn
 from faintmorph.inference.preprocessing import PLANES
 from faintmorph.inference.profiles import PROFILE_NUMBERS
 
-_SIDE, _WIDTH = 32, 128
+_SIDE, _WIDTH, _BLOCKS = 32, 128, 2
+_STANDARDISING_BATCHES, _LEAST_SCATTER = 20, 0.05
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -40,33 +41,44 @@ def _learning_precision(network: nn.Module, device: torch.device) -> AbstractCon
     return torch.autocast(device.type, torch.bfloat16) if native else nullcontext()
 
 
-def _dense(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU())
+class _Standardise(nn.Module):
+    """Each number less its mean, over its scatter, both taken from the first batches and then fixed.
+
+    Batch normalisation would add the noise of each batch's own mean, which is more than the error of a good radius.
+    """
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.mean, self.scatter = nn.Buffer(torch.zeros(count)), nn.Buffer(torch.ones(count))
+        self.batches = nn.Buffer(torch.zeros(()))
+
+    def forward(self, numbers: torch.Tensor) -> torch.Tensor:
+        if self.training and self.batches < _STANDARDISING_BATCHES:
+            self.batches += 1
+            self.mean.lerp_(numbers.mean(0), 1 / self.batches)
+            self.scatter.lerp_(numbers.std(0) + _LEAST_SCATTER, 1 / self.batches)
+        return (numbers - self.mean) / self.scatter
 
 
 class Member(nn.Module):
     """The input "with PSF" to `heads` raw outputs, in 2.8 million multiply-adds.
 
-    Convolutions read the planes, for arms, dust and neighbours. Dense layers read the folded profiles, and then join
-    the two.
+    Convolutions read the planes, for arms, dust and neighbours. What they find joins the folded profiles in a few
+    dense residual layers.
     """
 
     def __init__(self, heads: int) -> None:
         super().__init__()
-        self.planes = nn.Sequential(
-            _Stage(PLANES, 16, 4),
-            _Stage(16, 32, 3),
-            _Stage(32, 64, 3),
-            nn.AvgPool2d(_SIDE // 8),
-            nn.Flatten(),
-            _dense(64, 64),
+        stages = _Stage(PLANES, 16, 4), _Stage(16, 32, 3), _Stage(32, 64, 3)
+        self.planes = nn.Sequential(*stages, nn.AvgPool2d(_SIDE // 8), nn.Flatten())
+        self.standardise = _Standardise(PROFILE_NUMBERS)
+        self.join = nn.Linear(64 + PROFILE_NUMBERS, _WIDTH)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.LayerNorm(_WIDTH), nn.Linear(_WIDTH, _WIDTH), nn.SiLU(), nn.Linear(_WIDTH, _WIDTH))
+            for _ in range(_BLOCKS)
         )
-        self.profiles = nn.Sequential(
-            nn.BatchNorm1d(PROFILE_NUMBERS), _dense(PROFILE_NUMBERS, _WIDTH), _dense(_WIDTH, _WIDTH)
-        )
-        self.joint = _dense(64 + _WIDTH, _WIDTH)
-        self.refine = _dense(_WIDTH, _WIDTH)
         self.output_layer = nn.Linear(_WIDTH, heads)
+        nn.init.zeros_(self.output_layer.weight)
 
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
         images = rows[:, :-PROFILE_NUMBERS].reshape(-1, PLANES, _SIDE, _SIDE)
@@ -74,8 +86,10 @@ class Member(nn.Module):
             images = images.contiguous(memory_format=torch.channels_last)
         with _learning_precision(self, rows.device):
             seen = self.planes(images)
-        joint = self.joint(torch.cat([seen.float(), self.profiles(rows[:, -PROFILE_NUMBERS:])], 1))
-        return self.output_layer(joint + self.refine(joint))
+        x = self.join(torch.cat([seen.float(), self.standardise(rows[:, -PROFILE_NUMBERS:])], 1))
+        for block in self.blocks:
+            x = x + block(x)
+        return self.output_layer(x)
 
 
 class AlignedMember(nn.Sequential):

@@ -147,7 +147,7 @@ class NumberObjective(Objective):
 
         |m - mu| + w exp(-|m - mu| / w)
 
-    Each galaxy's loss is scaled by the root of its b, held fixed (Seitzer et al. 2022). That moves no minimum, and
+    Each galaxy's loss is scaled by the fourth root of b, held fixed (Seitzer et al. 2022). That moves no minimum, and
     keeps the few galaxies that can be measured very well from drowning out the rest.
     """
 
@@ -161,7 +161,7 @@ class NumberObjective(Objective):
         log_width = log_width.clamp(-_LOG_WIDTH_LIMIT, _LOG_WIDTH_LIMIT)
         distance = (target_centre - centre).abs()
         deviation = distance + target_width * torch.exp(-distance / target_width.clamp(min=1e-12))
-        likelihood = (log_width + deviation * torch.exp(-log_width)) * torch.exp(log_width.detach().clamp(max=0) / 2)
+        likelihood = (log_width + deviation * torch.exp(-log_width)) * torch.exp(log_width.detach().clamp(max=0) / 4)
         return likelihood + _SQUARED_ERROR_WEIGHTS.get(self.name, 0) * distance**2
 
     def teacher_targets(self, logits: torch.Tensor) -> torch.Tensor:

@@ -22,10 +22,10 @@ _SHOULDER_FLUX_RANGE, _HALO_FLUX_RANGE = (0.1, 0.4), (0.0, 0.15)
 _ROUND_FRACTION, _DISTORTION_SCATTER, _MOST_DISTORTION = 0.25, 0.06, 0.25
 
 _DOUBT_FRACTIONS = (0.6, 0.25, 0.15)
-_LOG_FWHM_ERRORS = {PsfDoubt.SEEN: 0.015, PsfDoubt.STATED: 0.04, PsfDoubt.ASSUMED: 0.25}
-_BLUNDER_FRACTION, _BLUNDER = 0.12, 3.0  # so often, the error is this many times larger, unless the PSF is assumed
+_LOG_FWHM_ERRORS = {PsfDoubt.SEEN: 0.012, PsfDoubt.STATED: 0.02, PsfDoubt.ASSUMED: 0.25}
+_BLUNDER_FRACTION, _BLUNDER = 0.12, 4.0  # so often, the error is this many times larger, unless the PSF is assumed
 _DISTORTION_ERROR = 0.012
-_WRONG_WINGS_FRACTION, _LOG_WING_ERROR = 0.5, 0.2  # stars show a PSF's core much better than its wings
+_WRONG_WINGS_FRACTION, _LOG_WING_ERROR = 0.35, 0.2  # stars show a PSF's core much better than its wings
 _STATED_BETA_FRACTION = 0.5
 
 

@@ -35,7 +35,7 @@ class Mix(NamedTuple):
     impostors: int
 
 
-_MIX = Mix(observed=62, copies=32, mocks=60, impostors=6)
+_MIX = Mix(observed=58, copies=26, mocks=70, impostors=6)
 _ADAPTING_MIX = Mix(observed=48, copies=72, mocks=32, impostors=8)
 _BRIGHT_MIX = Mix(observed=152, copies=0, mocks=0, impostors=8)
 

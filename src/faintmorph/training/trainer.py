@@ -53,7 +53,7 @@ def _digest(content: bytes) -> str:
 
 def _labels_digest(labels: Labels, fingerprints: np.ndarray) -> str:
     """It changes with any label or pixel, but not when the files are moved."""
-    names = [field.name for field in fields(labels) if field.name not in ("file", "targets")]
+    names = [field.name for field in fields(labels) if field.name not in ("file", "tile", "targets")]
     columns = [*(getattr(labels, name) for name in names), *labels.targets.values()]
     return _digest(repr([column.tolist() for column in columns]).encode() + fingerprints.tobytes())
 
