@@ -11,12 +11,15 @@ from scipy.ndimage import zoom
 
 from faintmorph.images.files import find_groups
 from faintmorph.images.tiles import describe
+from faintmorph.inference.outputs import Measurements
 
 COMMAND = [sys.executable, "-m", "faintmorph"]
 ANSWERS = ["MP_LTG", "MP_EdgeOn", "P3_LTG", "FLAG_LTG", "FLAG_EdgeOn", "SNR", "STATUS"]
 COLUMNS = (
     "COADD_OBJECT_ID RA DEC MAG_AUTO_R FLUX_RADIUS_R P1_LTG P2_LTG P3_LTG P4_LTG P5_LTG MP_LTG P1_EdgeOn P2_EdgeOn "
-    "P3_EdgeOn P4_EdgeOn P5_EdgeOn MP_EdgeOn FLAG_LTG FLAG_EdgeOn SNR TILE STATUS X Y PSF_FWHM"
+    "P3_EdgeOn P4_EdgeOn P5_EdgeOn MP_EdgeOn FLAG_LTG FLAG_EdgeOn SNR TILE STATUS X Y PSF_FWHM CLASS ETG_PRIOR "
+    "EDGE_ON_PRIOR T_TYPE T_TYPE_LO T_TYPE_HI SERSIC_N SERSIC_N_LO SERSIC_N_HI SERSIC_RE SERSIC_RE_LO SERSIC_RE_HI "
+    "AXIS_RATIO AXIS_RATIO_LO AXIS_RATIO_HI POSITION_ANGLE"
 )
 
 #: One real spiral, in images/one-spiral-three-surveys: each survey's files, with a mode that suits them.
@@ -110,6 +113,11 @@ def awkward_tile(folder):
     layers = [fits.CompImageHDU(data, header, name) for data, name in ((image, "SCI"), (mask, "MSK"), (weight, "WGT"))]
     fits.HDUList([fits.PrimaryHDU(), *layers]).writeto(folder / "t_r.fits.fz")
     return [150 - (50 + 101 * n - 302.5) * 0.263 / 3600 / np.cos(np.radians(2)) for n in range(6)]
+
+
+def measured(snr):
+    """Galaxies of these S/N, whose stamps were neither scaled nor turned."""
+    return Measurements(np.array(snr), np.ones(len(snr)), np.tile(np.eye(2), (len(snr), 1, 1)))
 
 
 def tile_of(path):

@@ -55,7 +55,7 @@ def evaluate(labels, model, folder):
 def test_a_further_yes_no_output_gets_the_generic_tables_and_every_label_is_kept(labels, model, tmp_path):
     page = evaluate(labels, model, tmp_path)
     further = [name for name in page.items if name.startswith(("bar", "unlabelled", "Radius", "arms"))]
-    assert further == ["bar/ring_headline", "bar/ring_classes"]
+    assert further == ["bar/ring_headline", "bar/ring_classes", "Radius_scores", "Radius_figure", "arms_scores"]
     assert page.items["bar/ring_headline"].pformat() == page.items["ltg_headline"].pformat()
     assert page.items["bar/ring_classes"]["Class"].tolist()[:2] == ["plain", "barred"]
     assert (tmp_path / "out" / "bar_ring_headline.tex").is_file()
@@ -65,6 +65,11 @@ def test_a_further_yes_no_output_gets_the_generic_tables_and_every_label_is_kept
     assert {"ltg", "bar/ring", "MP_bar", "unlabelled", "radius", "Radius_ANSWER", "arms"} <= set(predictions.colnames)
     assert predictions["Radius_LABEL"].tolist() == labels["Radius"].tolist()
     assert predictions["arms_LABEL"].tolist() == labels["arms"].tolist()
+    named = predictions[predictions["arms_LABEL"] != ""]
+    assert page.items["arms_scores"]["Right"][0] == pytest.approx(np.mean(named["arms"] == named["arms_LABEL"]))
+    assert page.items["Radius_scores"]["Bias"][0] == pytest.approx(
+        np.nanmedian(predictions["Radius_ANSWER"] - labels["Radius"])
+    )
 
 
 def test_labels_for_a_further_output_alone_are_enough(labels, model, tmp_path):

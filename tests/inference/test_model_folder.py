@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import measured
 
 import faintmorph
 from faintmorph import InputError
@@ -68,13 +69,13 @@ def test_a_model_of_format_2_still_opens():
     predictions = empty_predictions(model.settings, 2)
     for output in reported(outputs):
         own = logits[..., head_slices(outputs)[output.name]]
-        predictions["answers"][output.name] = output.decode(own, np.array([25.0, 500.0]))
+        predictions["answers"][output.name] = output.decode(own, measured([25.0, 500.0]))
     columns = answer_columns(predictions, model.settings)
-    assert list(columns) == list(RECORDED)
+    assert set(columns) == set(RECORDED)
     for name, expected in RECORDED.items():
         assert columns[name].values.tolist() == pytest.approx(expected, abs=2e-4, nan_ok=True), name
 
     catalogue = faintmorph.classify(FIELD, catalog=FIELD / "truth.fits", model=folder)
-    assert [name for name in catalogue.colnames if name in RECORDED] == list(RECORDED)
+    assert set(RECORDED) < set(catalogue.colnames)
     assert (catalogue["size"].unit, catalogue.meta["THR_LTG"]) == ("kpc", 0.45)
     assert np.isfinite(catalogue["size"]).sum() == np.sum(catalogue["FLAG_LTG"] >= 0) > 20

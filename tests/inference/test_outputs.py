@@ -6,6 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from helpers import measured
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logit
 
@@ -15,9 +18,14 @@ from faintmorph.analysis.demo import FIELD
 from faintmorph.inference.outputs import (
     IMPOSTOR,
     LATE_TYPE,
+    POSITION_ANGLE,
     SCHEMES,
+    SERSIC_INDEX,
+    SERSIC_RADIUS,
+    T_TYPE,
     Calibration,
     Category,
+    Measurements,
     Number,
     YesNo,
     check_outputs,
@@ -33,7 +41,7 @@ SIZE = Number(name="size", description="Radius", unit="kpc", offset=5, scale=2)
 
 def test_a_yes_no_is_calibrated_by_snr_for_each_member():
     logits = np.tile([[0.0], [1.0]], (3, 1, 1))
-    answers = BAR.decode(logits, np.array([1.0, 100.0, 1e5]))
+    answers = BAR.decode(logits, measured([1.0, 100.0, 1e5]))
     np.testing.assert_allclose(logit(answers[:, :2]), [[0, 1], [-1, 1], [-2, 1]], atol=1e-6)
     assert answers.shape == (3, 5)
     assert np.isnan(answers[:, 2:]).all()
@@ -41,12 +49,12 @@ def test_a_yes_no_is_calibrated_by_snr_for_each_member():
 
 def test_a_category_is_the_members_median_scaled_to_one():
     members = np.array([[[0.3, 0.6, 0.1], [0.5, 0.1, 0.4], [0.1, 0.1, 0.8]]])
-    np.testing.assert_allclose(ARMS.decode(np.log(members) + 1000, np.ones(1)), [np.array([0.3, 0.1, 0.4]) / 0.8])
+    np.testing.assert_allclose(ARMS.decode(np.log(members) + 1000, measured([1])), [np.array([0.3, 0.1, 0.4]) / 0.8])
 
 
 def test_a_number_has_the_68_per_cent_interval_of_a_laplace_distribution():
     logits = np.array([[[1.0, np.log(0.5)], [-4.0, 3.0], [1.5, -9.0]]])
-    np.testing.assert_allclose(SIZE.decode(logits, np.ones(1)), [[7, *stats.laplace(7, 1).interval(0.6827)]])
+    np.testing.assert_allclose(SIZE.decode(logits, measured([1])), [[7, *stats.laplace(7, 1).interval(0.6827)]])
 
 
 def test_an_untrusted_row_has_no_category_and_no_number():
@@ -122,3 +130,25 @@ def test_outputs_that_do_not_match_the_onnx_file_are_refused_at_once(change, tmp
 def test_outputs_cannot_share_a_column(names):
     with pytest.raises(SettingError, match="same name as another"):
         check_outputs([*SCHEMES, *(Number(name=name) for name in names)])
+
+
+@given(value=st.floats(0.5, 6), radius=st.floats(1, 50), turn=st.floats(0, 6), mirror=st.sampled_from([-1, 1]))
+def test_sizes_and_angles_are_decoded_as_they_are_encoded(value, radius, turn, mirror):
+    axes = np.array([[[np.cos(turn), -mirror * np.sin(turn)], [np.sin(turn), mirror * np.cos(turn)]]])
+    found = Measurements(np.ones(1), np.array([radius]), axes)
+    centre = SERSIC_RADIUS.encode(np.array([value * radius]), found)
+    assert SERSIC_RADIUS.decode(np.array([[[centre[0], -3]]]), found)[0, 0] == pytest.approx(value * radius)
+    angle = np.array([28 * value])
+    assert POSITION_ANGLE.decode(POSITION_ANGLE.encode(angle, found)[:, None], found) == pytest.approx(angle)
+
+
+def test_an_interval_is_widened_by_its_calibration_and_kept_within_the_limits():
+    output = Number(name="q", logarithmic=True, limits=(0.1, 1.5), calibration=Calibration(intercept=[np.log(2)]))
+    low, high = np.exp(stats.laplace(0, 0.5).interval(0.6827))
+    assert high > 1.5
+    np.testing.assert_allclose(output.decode(np.array([[[0, np.log(0.25)]]]), measured([1])), [[1, low, 1.5]])
+
+
+def test_a_catalogues_mark_for_none_is_no_label():
+    np.testing.assert_array_equal(SERSIC_INDEX.parse_labels(["0", "-99", "2", ""]), [np.nan, np.nan, 2, np.nan])
+    np.testing.assert_array_equal(T_TYPE.parse_labels(["-6", "11", "99", "-9"]), [-6, 11, np.nan, np.nan])

@@ -8,12 +8,16 @@ from hypothesis import strategies as st
 
 from faintmorph.images.resampling import cut_stamp
 from faintmorph.inference.batch import StampBatch
-from faintmorph.inference.preprocessing import InputSettings, merge_bands, preprocess
+from faintmorph.inference.merging import merge_bands
+from faintmorph.inference.preprocessing import PLANES, InputSettings, preprocess
+from faintmorph.measure.moments import Ellipse
+from faintmorph.measure.psf import Psf, moffat_profile
+from faintmorph.redshifting.sersic import render
 
 
 def _input(bands):
     stamps = [cut_stamp(band, 50, 50, 11.4 * 7, 64) for band in bands]
-    return preprocess(StampBatch.of([stamps], [7.0]), InputSettings())[1]
+    return preprocess(StampBatch.of([stamps], [7.0], psfs=[[Psf.moffat(3.6)] * 3]), InputSettings()).network_input
 
 
 @given(
@@ -44,5 +48,27 @@ def test_snr_is_that_of_the_flux_within_the_half_light_radius():
 def test_the_papers_input_is_each_band_over_its_maximum():
     bands = np.array([factor * sersic(side=64, noise=0.01) for factor in (1, 5, 20)])
     batch = StampBatch.of([[cut_stamp(band, 31.5, 31.5, 64, 64) for band in bands]], [5.6])
-    _, network_input = preprocess(batch, InputSettings("paper"))
+    network_input = preprocess(batch, InputSettings("paper")).network_input
     np.testing.assert_allclose(network_input[0], bands / bands.max(axis=(1, 2), keepdims=True), atol=2e-3)
+
+
+def _planes(bands, radius, psfs):
+    stamps = [cut_stamp(band, 50, 50, 11.4 * radius, 64) for band in bands]
+    network_input = preprocess(StampBatch.of([stamps], [radius], psfs=[psfs]), InputSettings()).network_input
+    return network_input[0, : PLANES * 32 * 32].reshape(PLANES, 32, 32)
+
+
+def test_a_star_looks_like_its_psf_with_the_bands_weighted_by_their_signal():
+    bands = [sersic(None, fwhm=fwhm, flux=flux, noise=1) for fwhm, flux in ((5, 3e5), (8, 3e5), (12, 3e3))]
+    planes = _planes(bands, 4.0, [Psf.moffat(fwhm) for fwhm in (5, 8, 12)])
+    np.testing.assert_allclose(planes[-1], planes[0], atol=0.02)
+    assert np.abs(_planes(bands, 4.0, [Psf.moffat(8)] * 3)[-1] - planes[0]).max() > 0.1
+
+
+@pytest.mark.parametrize("angle", [0.3, 1.2, 2.5])
+def test_a_flattened_psf_is_turned_with_its_stamp(angle):
+    psf = Psf(Ellipse(2.5, 0.3 * np.cos(2 * angle), 0.3 * np.sin(2 * angle)), moffat_profile())
+    star = render([], psf, 101, (50, 50)) + np.random.default_rng(0).normal(0, 1e-6, (101, 101))
+    planes = _planes([star], 4.0, [psf])
+    np.testing.assert_allclose(planes[-1], planes[0], atol=0.02)
+    assert planes[-1, 16, 22] > planes[-1, 22, 16] + 0.1

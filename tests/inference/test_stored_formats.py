@@ -43,7 +43,7 @@ def test_a_model_of_format_1_gives_the_stored_answers_for_the_same_stamps(stored
 
 
 def test_a_catalogue_of_format_1_can_be_classified_again_with_its_model(stored):
-    again = faintmorph.classify(FIELD, catalog=stored, model=STORED / "model-1")
+    again = faintmorph.classify(FIELD, catalog=stored, model=STORED / "model-1", etg_share=0.5, edge_on_share=0.5)
     assert again.meta["MODEL"] == stored.meta["MODEL"]
     assert again.colnames[: len(stored.colnames)] == stored.colnames
     for name in stored.colnames[:5]:

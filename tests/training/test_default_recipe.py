@@ -25,7 +25,7 @@ def small_model(labelled, tmp_path_factory):
 
 
 def test_the_shipped_onnx_is_the_shipped_weights():
-    model, ensemble = load_model(), Ensemble([[Member(4)] for _ in range(5)], 3).eval()
+    model, ensemble = load_model(), Ensemble([[Member(13)] for _ in range(5)], 13).eval()
     ensemble.load_state_dict(
         {key: torch.tensor(value) for key, value in load_file(SHIPPED / "weights.safetensors").items()}
     )
@@ -73,8 +73,8 @@ def test_only_the_test_fifth_is_scored(labelled, small_model, tmp_path):
 def test_muon_takes_every_hidden_matrix_and_no_output_layer(heads):
     ensemble = Ensemble([[Member(heads)] for _ in range(2)], heads)
     muon, adam = (optimiser.param_groups[0]["params"] for optimiser in default_recipe.make_optimisers(ensemble))
-    assert [len(weight) for weight in muon] == [24, 24, 40, 40, 56, 56, 48] * 2
-    assert [weight.shape for weight in adam if weight.ndim > 1] == [(heads, 48)] * 2
+    assert [len(weight) for weight in muon] == [16, 16, 32, 32, 64, 64, *[128] * 5] * 2
+    assert [weight.shape for weight in adam if weight.ndim > 1] == [(heads, 128)] * 2
 
 
 def test_a_model_of_format_1_can_be_adapted(labelled, tmp_path):

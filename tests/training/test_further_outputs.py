@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from astropy.table import Table, vstack
+from helpers import COLUMNS
 
 import faintmorph
 from faintmorph import InputError, SettingError, Status
@@ -10,14 +11,14 @@ from faintmorph.catalogs.formats import read_table
 from faintmorph.inference.model import load_model
 from faintmorph.inference.outputs import Category, Number, YesNo
 from faintmorph.samples.labels import read_labels
-from faintmorph.training.configuration import DEFAULT_OUTPUTS, TrainingOptions
+from faintmorph.training.configuration import CLASSES_ONLY, TrainingOptions
 from faintmorph.training.trainer import train_model
 
 PROFILES = ("cuspy", "flat", "ring")
 # They lie among the default outputs, so that none of those keeps its usual place.
 OUTPUTS = [
     Category(name="profile", values=PROFILES),
-    *DEFAULT_OUTPUTS,
+    *CLASSES_ONLY,
     YesNo(name="bulgy"),
     Number(name="size", unit="kpc", offset=100, scale=10),
 ]
@@ -74,8 +75,8 @@ def unbroken(model, survey, positions):
 
 
 def test_a_third_output_needs_no_change_to_the_source(model, stamps, labelled):
-    catalogue = faintmorph.classify(stamps, stamps=True, model=model, workers=1)
-    usual = faintmorph.classify(stamps[:1], stamps=True).colnames
+    catalogue = faintmorph.classify(stamps, stamps=True, model=model, etg_share=0.5, workers=1)
+    usual = ["FILE", *COLUMNS.split()[1 : COLUMNS.split().index("T_TYPE")]]
     assert set(catalogue.colnames) == {*usual, *NUMBERS, "profile"}
     assert catalogue["size"].unit == catalogue["size_HI"].unit == "kpc"
 
@@ -129,7 +130,7 @@ def test_adapting_keeps_them_and_teaches_those_that_have_labels(model, stamps, t
     labels["profile"] = "ring"
     labels.write(tmp_path / "rings.csv")
     adapted = faintmorph.train(
-        tmp_path / "rings.csv", tmp_path / "m", from_model=model, steps=20, faint=False, workers=1
+        tmp_path / "rings.csv", tmp_path / "m", from_model=model, steps=30, faint=False, workers=1
     )
     assert [output.name for output in load_model(adapted).settings.outputs] == [output.name for output in OUTPUTS]
     before, after = (faintmorph.classify(stamps, stamps=True, model=each, workers=1) for each in (model, adapted))

@@ -21,6 +21,7 @@ from faintmorph.measure.boxes import Position
 from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.catalogue import as_table
 from faintmorph.pipeline.classifier import Classifier
+from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError
@@ -64,6 +65,13 @@ class _ImageKey(NamedTuple):
     pixel_scale_arcsec: float
 
 
+def _can_be_copied(image: MultibandImage, position: Position | None) -> bool:
+    """Not if the galaxy is faint already, or if what lies at its position is the edge of another."""
+    source = measure_source(image, position)
+    elsewhere = position is not None and math.dist(position, (source.x, source.y)) > CENTRE_RADII * source.radius
+    return not (elsewhere or image.magnitude(source.flux) > _FAINTEST_ORIGINAL)
+
+
 def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour: bool) -> dict[str, Version]:
     """A galaxy as observed and, with `faint`, at r = 21 and as its "rnd" and "max" copies, by those names.
 
@@ -76,7 +84,7 @@ def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour:
     try:
         image, position = load_labelled_image(labels, row, colour=colour)
         versions[OBSERVED] = Version(image, position=position)
-        if faint and image.magnitude(measure_source(image, position).flux) > _FAINTEST_ORIGINAL:
+        if faint and not _can_be_copied(image, position):
             return {OBSERVED: versions[OBSERVED]}
         if faint:
             original, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])

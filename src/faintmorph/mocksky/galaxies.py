@@ -1,7 +1,6 @@
 """Mock galaxies of known class: plain Sérsic profiles, lenticulars, and spirals with arms, knots and dust lanes.
 
-Lengths are in half-light radii. The shipped model was trained on `draw_galaxy`'s galaxies, so a change to what it takes
-from the random generator, or to the order, makes that training impossible to repeat.
+Lengths are in half-light radii.
 """
 
 import math

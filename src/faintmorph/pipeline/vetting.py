@@ -19,7 +19,7 @@ from faintmorph.measure.seeing import LocalPsf, Origin
 from faintmorph.measure.sources import Source, is_streak
 
 #: A position names a source if it is within this many half-light radii of the centre, or this many FWHM.
-_CENTRE_RADII, _CENTRE_FWHM = 0.75, 1.5
+CENTRE_RADII, _CENTRE_FWHM = 0.75, 1.5
 #: A catalogue's radius is wrong if it is off by more than this factor. Kron and Petrosian radii differ by up to 1.4.
 _RADIUS_TOLERANCE = 1.7
 _UNSURE_RADIUS_SNR = 15.0  # the factor doubles at this S/N, where a galaxy's outskirts are lost in the noise
@@ -49,7 +49,7 @@ class Vetting(NamedTuple):
 
 def is_off_centre(source: Source, x: float, y: float, psf: LocalPsf, slack: float = 0.0) -> bool:
     """Whether (x, y) lies too far out on a source to mean it. `slack` is a distance that is always near enough."""
-    allowed = max(_CENTRE_RADII * source.radius, _CENTRE_FWHM * psf.psf.fwhm, slack)
+    allowed = max(CENTRE_RADII * source.radius, _CENTRE_FWHM * psf.psf.fwhm, slack)
     return math.hypot(source.x - x, source.y - y) > allowed
 
 

@@ -11,6 +11,7 @@ from faintmorph.images.resampling import middle_of, warp
 from faintmorph.inference.outputs import IMPOSTOR
 from faintmorph.measure.psf import Psf
 from faintmorph.measure.sources import measure_band
+from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.des_galaxies import counts
 from faintmorph.redshifting.fourier import noise_field
 from faintmorph.redshifting.noise import Noise
@@ -30,8 +31,8 @@ _CLOSE_NEIGHBOUR_FRACTION, _NEIGHBOUR_STAR_FRACTION = 0.22, 0.2
 _NEIGHBOUR_LOG_FLUX_RANGE, _NEIGHBOUR_DISTANCE_RANGE = np.log([0.15, 15]), (2.2, 6.0)
 _NEIGHBOUR_SIZE_POWER, _NEIGHBOUR_LOG_SIZE_SCATTER = 0.25, 0.5  # a brighter one is larger, and farther off
 
-# `classify` refuses a galaxy whose measured centre is farther than this from its position, so it teaches nothing.
-_OFF_CENTRE_RADII, _OFF_CENTRE_PIXELS = 0.75, 2.0
+# `classify` refuses a galaxy whose measured centre is far from its position, so such a one teaches nothing.
+_OFF_CENTRE_PIXELS = 2.0
 _IMPOSTOR_RADIUS_RANGE = (2.5, 6)  # for blank sky or an artefact that gives no measurement
 
 
@@ -73,7 +74,7 @@ def measured(scene: Scene, rng: np.random.Generator) -> Scene:
     """The scene with the centre and the radius that `classify` would find."""
     source = measure_band(scene.image, (scene.x, scene.y))
     distance = math.hypot(source.x - scene.x, source.y - scene.y)
-    if source.found and distance < max(_OFF_CENTRE_RADII * source.radius, _OFF_CENTRE_PIXELS):
+    if source.found and distance < max(CENTRE_RADII * source.radius, _OFF_CENTRE_PIXELS):
         return replace(scene, x=source.x, y=source.y, radius=source.radius)
     if scene.truth.get(IMPOSTOR.name):
         return replace(scene, radius=rng.uniform(*_IMPOSTOR_RADIUS_RANGE))

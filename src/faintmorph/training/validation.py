@@ -121,7 +121,7 @@ def _with_true_intervals(output: Number, held_out: _HeldOut) -> Number:
     centre, log_width = held_out.logits[output.name].T
     errors = np.abs(output.encode(held_out.truth[output.name], held_out.measured) - centre) / np.exp(log_width)
     mock = held_out.sample == MOCKS
-    used = np.isfinite(errors) & (mock if output.name in STRUCTURE_NAMES and mock.any() else ~mock)
+    used = np.isfinite(errors) & (mock if output.name in STRUCTURE_NAMES else ~mock)
     return replace(output, calibration=fit_widths(errors[used], held_out.measured.snr[used], output.calibration))
 
 
