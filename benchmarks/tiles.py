@@ -78,7 +78,7 @@ def stages():
     task()  # loads the compiled kernels and the model
     with (
         one_thread(),
-        _clock(spent, compressed.RiceRows, "_decode", "Rice decoding"),
+        _clock(spent, compressed.DecodedImage, "_decode", "Rice and PLIO decoding"),
         _clock(spent, planes.PlanePixels, "_read", "Dequantising and masks"),
         _clock(spent, classifier, "measure_source", "Measuring"),
         _clock(spent, Seeing, "at", "The PSF"),
@@ -94,8 +94,7 @@ def stages():
     start = time.perf_counter()
     for plane in tile.planes:
         with planes.open_planes([plane]) as (opened,):
-            for top in range(plane.shape[0]):
-                opened._science._decode(top, opened._science._ring[:1])
+            opened._science[:, :1]  # a row is decoded whole when it is first touched
     floor, start = time.perf_counter() - start, time.perf_counter()
     for plane in tile.planes:
         fits.getdata(plane.science.path, "SCI")

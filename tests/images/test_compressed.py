@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 from astropy.io import fits
+from compressed_files import decoded, random_image, write_compressed
 from helpers import tile_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintmorph.images.compressed import RiceRows, RowCache
-from faintmorph.images.planes import open_planes
+from faintmorph import InputError
+from faintmorph.images import tile_ring
+from faintmorph.images.compressed import DecodedImage
+from faintmorph.images.planes import open_planes, read_planes
 
 
 @pytest.fixture(scope="module", params=[("RICE_1", 2), ("RICE_1", 1), ("RICE_1", -1), ("GZIP_2", 2)])
@@ -23,7 +26,7 @@ def compressed(request, tmp_path_factory):
         path
     )
     with open_planes(tile_of(path).planes) as (pixels,):
-        assert isinstance(pixels._science, RiceRows) == (kind == "RICE_1" and method > 0)
+        assert isinstance(pixels._science, DecodedImage) == (kind == "RICE_1")
         yield pixels, fits.getdata(path)
 
 
@@ -52,14 +55,111 @@ def test_a_run_length_coded_mask_equals_astropys(tmp_path):
         np.testing.assert_array_equal(np.isnan(pixels[:, :]), mask > 0)
 
 
-@pytest.mark.parametrize("block", [1, 16])
-def test_boxes_taller_than_the_ring_decode_each_row_once(block):
-    class Counted(RowCache):
-        def _decode(self, top, out):
-            decoded.extend(range(top, top + len(out)))
-            out[:] = np.arange(top, top + len(out))[:, None]
+def assert_same_bits(ours, expected):
+    assert (ours.dtype, ours.shape) == (expected.dtype.newbyteorder("="), expected.shape)
+    np.testing.assert_array_equal(ours, expected)
 
-    decoded, rows = [], Counted((4000, 10_000), np.int16, block)
-    for top, height in [(0, 100), (50, 900), (300, 50), (200, 900), (900, 1000), (1500, 100)]:
-        np.testing.assert_array_equal(rows[top : top + height, 5:6].ravel(), np.arange(top, top + height))
-    assert len(decoded) == len(set(decoded))
+
+@pytest.fixture
+def small_ring(monkeypatch):
+    """So that small images leave the ring, and are taken up again from bookmarks."""
+    monkeypatch.setattr(tile_ring, "RING_BYTES", 0)
+    monkeypatch.setattr(tile_ring, "MIN_RING_ROWS", 5)
+    monkeypatch.setattr(tile_ring, "_ROWS_IN_A_GROUP", 4)
+
+
+@pytest.mark.parametrize("seed", range(70))
+def test_boxes_of_every_layout_equal_astropys(tmp_path, small_ring, seed):
+    random = np.random.default_rng(seed)
+    path = random_image(tmp_path / "a.fits.fz", random)
+    whole = fits.getdata(path)
+    leading = tuple(int(random.integers(planes)) for planes in whole.shape[:-2])
+    image, expected = decoded(path, leading), whole[leading]
+    for _ in range(25):
+        box = tuple(slice(*np.sort(random.integers(0, side + 1, 2)).tolist()) for side in expected.shape)
+        assert_same_bits(image[box], expected[box])
+    assert_same_bits(image[:, :], expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "cards"),
+    [
+        ("i2", {"BSCALE": 0.3, "BZERO": 7.1}),
+        ("i4", {"BSCALE": 0.3, "BZERO": 7.1, "BLANK": 5}),
+        ("i2", {"BZERO": 32768, "BLANK": 5}),
+        ("i2", {"ZBLANK": 5}),
+        ("u1", {"BLANK": 5}),
+        ("f4", {"BSCALE": 0.3, "BZERO": 7.1}),
+    ],
+)
+def test_scaled_and_blank_pixels_equal_astropys(tmp_path, dtype, cards):
+    path = write_compressed(tmp_path / "a.fits.fz", np.random.default_rng(0).integers(0, 99, (9, 70)).astype(dtype))
+    with fits.open(path, "update", disable_image_compression=True) as hdus:
+        hdus[1].header.update(cards)
+    assert_same_bits(decoded(path)[:, :], fits.getdata(path))
+
+
+@pytest.mark.parametrize("block", [1, 300, 10**6])
+def test_blocks_of_any_size_are_decoded(tmp_path, small_ring, block):
+    data = np.random.default_rng(0).integers(0, 99, (30, 1000), "i4")
+    image = decoded(write_compressed(tmp_path / "a.fits.fz", data, block))
+    for box in np.s_[:, :], np.s_[:, 650:700]:
+        assert_same_bits(image[box], data[box])
+
+
+def test_a_blank_value_for_each_tile_is_used(tmp_path):
+    data = np.random.default_rng(0).normal(size=(6, 70)).astype("f4")
+    data[2:4, 9] = np.nan
+    with fits.open(write_compressed(tmp_path / "a.fits.fz", data), disable_image_compression=True) as hdus:
+        blanks = fits.Column("ZBLANK", "J", array=[hdus[1].header.pop("ZBLANK")] * 3 + [0] * 3)
+        stored = [fits.Column(each.name, each.format, array=hdus[1].data[each.name]) for each in hdus[1].columns]
+        fits.BinTableHDU.from_columns([*stored, blanks], hdus[1].header).writeto(tmp_path / "b.fits.fz")
+    ours = decoded(tmp_path / "b.fits.fz")[:, :]
+    assert_same_bits(ours, fits.getdata(tmp_path / "b.fits.fz"))
+    assert np.isnan(ours[2:4, 9]).tolist() == [True, False]
+
+
+def test_a_mask_with_the_gap_that_cfitsio_miscounts_equals_astropys(tmp_path):
+    """It writes a list that is too short for a lone pixel that follows exactly 4095 zeros."""
+    mask = np.zeros((3, 9000), "i4")
+    mask[0, 4095], mask[1, 4096], mask[2, 10:8500] = 1, 1, 3
+    path = write_compressed(tmp_path / "a.fits.fz", mask, compression_type="PLIO_1")
+    assert_same_bits(decoded(path)[:, :], fits.getdata(path))
+
+
+@pytest.mark.parametrize("name", ["image", "invvar"])
+def test_a_real_legacy_brick_equals_astropys(real, name):
+    path = real / f"images/legacy-brick/legacysurvey-1238p245-{name}-z.fits.fz"
+    assert_same_bits(decoded(path)[:, :], fits.getdata(path))
+
+
+@pytest.mark.parametrize("tile_shape", [(1, 3000), (10, 100)])
+def test_boxes_taller_than_the_ring_cost_one_decoding_and_their_own_area(tmp_path, small_ring, tile_shape):
+    data = np.random.default_rng(0).integers(0, 99, (100, 3000), "i4")
+    image, pixels = decoded(write_compressed(tmp_path / "a.fits.fz", data, tile_shape=tile_shape)), []
+    decode = image._decode
+    image._decode = lambda runs: (pixels.append((runs[:, 2] - runs[:, 1]).sum()), decode(runs))
+    for left in range(0, 2000, 100):
+        assert_same_bits(image[:, left : left + 100], data[:, left : left + 100])
+    assert sum(pixels) <= data.size + 20 * 100 * 256
+    assert image._integers.size <= data.size / 5
+
+
+def test_zero_weights_are_found_in_square_tiles_that_do_not_keep_zeros(tmp_path):
+    weight = np.random.default_rng(0).normal(5, 0.1, (40, 40)).astype("f4")
+    weight[3:6, 25:30] = 0
+    layers = [
+        fits.ImageHDU(np.ones(weight.shape), name="SCI"),
+        fits.CompImageHDU(weight, name="WGT", tile_shape=(20, 20), quantize_method=1, dither_seed=1),
+    ]
+    fits.HDUList([fits.PrimaryHDU(), *layers]).writeto(tmp_path / "a.fits.fz")
+    np.testing.assert_array_equal(np.isnan(read_planes(tile_of(tmp_path / "a.fits.fz").planes)[0]), weight == 0)
+
+
+def test_damage_in_a_kind_that_astropy_decodes_names_the_file(tmp_path):
+    data = np.random.default_rng(0).integers(0, 99, (32, 32), "i4")
+    path = write_compressed(tmp_path / "a.fits.fz", data, compression_type="HCOMPRESS_1")
+    planes = tile_of(path).planes
+    path.write_bytes(path.read_bytes().replace(b"\xdd\x99", b"\0\0"))  # the mark that begins each tile
+    with pytest.raises(InputError, match=r"a\.fits\.fz: is not a readable"):
+        read_planes(planes)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from astropy.io import fits
-from astropy.io.fits.hdu.compressed._compression import CfitsioException
 from astropy.utils.exceptions import AstropyWarning
 
 from faintmorph.images.filters import band_list as band_list
@@ -42,17 +41,10 @@ def fits_errors(path: object) -> Iterator[None]:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(path, error.strerror) from error
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        TypeError,
-        LookupError,
-        RuntimeError,
-        zlib.error,
-        fits.VerifyError,
-        CfitsioException,
-    ) as error:
+    except Exception as error:
+        usual = OSError, EOFError, ValueError, TypeError, LookupError, RuntimeError, zlib.error, fits.VerifyError
+        if not isinstance(error, usual) and type(error).__name__ != "CfitsioException":  # which astropy keeps private
+            raise
         raise InputError(path, f"is not a readable FITS file ({error})") from error
 
 
