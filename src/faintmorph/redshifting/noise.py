@@ -14,6 +14,8 @@ from faintmorph.runtime.errors import SettingError
 _MAX_CORRELATION = 0.8
 _SOURCE_SIGMA = 3.5  # a pixel is near a source if a smoothed one beside it is this far above the sky
 _MAX_LAG = 7  # pixels; farther apart, even the highest correlation has fallen below 1e-6
+_DAUBECHIES_2 = np.array([1 - 3**0.5, 3**0.5 - 3, 3 + 3**0.5, -1 - 3**0.5]) / 32**0.5  # the wavelet's high-pass filter
+_MEDIAN_ABSOLUTE_NORMAL = 0.6744897501960817  # in sigma
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +74,20 @@ def measure_noise(image: np.ndarray) -> Noise:
     return Noise(far**0.5, float(np.clip(1 - variance(1) / far, 0, _MAX_CORRELATION)) if far else 0.0)
 
 
-def wavelet_noise(image: np.ndarray) -> Noise:
-    """White noise, as Vega-Ferrero et al. (2021) estimate it. That reads low where the noise is correlated."""
-    from skimage.restoration import estimate_sigma
+def _finest_detail(image: np.ndarray) -> np.ndarray:
+    """One level of the wavelet transform along y, with the image mirrored at its edges; transposed."""
+    margin = len(_DAUBECHIES_2) - 1
+    padded = np.pad(image, [(margin, margin), (0, 0)], "symmetric")
+    windows = np.lib.stride_tricks.sliding_window_view(padded, len(_DAUBECHIES_2), axis=0)[1::2]
+    return (windows * _DAUBECHIES_2).sum(axis=-1).T
 
-    return Noise(float(estimate_sigma(np.asarray(image, float))) if np.ptp(image) > 0 else 0.0)
+
+def wavelet_noise(image: np.ndarray) -> Noise:
+    """White noise, as Vega-Ferrero et al. (2021) estimate it. That reads low where the noise is correlated.
+
+    It is the median absolute diagonal detail (Donoho & Johnstone 1994), leaving out blank regions.
+    """
+    image = np.asarray(image, float)
+    detail = np.abs(_finest_detail(_finest_detail(image)))
+    detail = detail[detail > 0]
+    return Noise(float(np.median(detail) / _MEDIAN_ABSOLUTE_NORMAL) if np.ptp(image) > 0 and detail.size else 0.0)
