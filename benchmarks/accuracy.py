@@ -16,12 +16,15 @@ import faintmorph
 from faintmorph import Status
 from faintmorph.inference import flags
 from faintmorph.redshifting import Conditions
+from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE
 from faintmorph.samples import standard_copies
 from faintmorph.samples.labelled_images import load_labelled
 from faintmorph.samples.labels import read_labels
 from faintmorph.samples.paper_copies import faint_copy
 
 ETG, LTG = flags.ETG, flags.LTG
+
+EQUAL = {"etg_share": 0.5, "edge_on_share": 0.5}  # balanced accuracies are for equal classes
 
 NON_GALAXIES = 1300  # stars, and as many random places
 RANDOM_PLACE_ARCSEC = 25  # north of a galaxy: clear of it, and on the same tile
@@ -54,7 +57,7 @@ def recalls(called, truth):
 def mock_tiles(model):
     tiles = survey() / "tiles"
     truth = Table.read(survey() / "catalog.fits", mask_invalid=False)
-    result = faintmorph.classify(tiles, catalog=truth, model=model)
+    result = faintmorph.classify(tiles, catalog=truth, model=model, **EQUAL)
     subsets = {
         "all": np.ones(len(truth), bool),
         "r from 21 to 21.5": truth["MAG_AUTO_R"] > 21,
@@ -98,14 +101,15 @@ def dimmed_like(faint_galaxies, labels, conditions, rng):
 
 def real_flux(path, model):
     labels = read_labels([path])
-    result = faintmorph.classify(list(labels.file), stamps=True, model=model)
+    result = faintmorph.classify(list(labels.file), stamps=True, model=model, **EQUAL)
     red, late_types = result[labels.survey == "DES"], labels[labels.targets["ltg"] == 1]
     rng = np.random.default_rng(0)
     rows = [("DES red galaxies called ETG", f"{np.sum(called_type(red) == ETG)} of {len(red)}")]
-    for name, psf in (("the paper's PSFs", None), ("the PSF of the r = 21 copies", standard_copies.PSF)):
-        copies = dimmed_like(red, late_types, Conditions(target_psf=psf), rng)
-        stay = called_type(faintmorph.classify(copies, model=model)) == LTG
-        rows.append((f"Late types that stay LTG when as faint, in {name}", f"{stay.mean():.1%} of {len(stay)} copies"))
+    psf = standard_copies.PSF
+    copies = dimmed_like(red, late_types, Conditions(target_psf=psf), rng)
+    told = (psf.fwhm_arcsec / DES_PIXEL_SCALE, psf.beta)
+    stay = called_type(faintmorph.classify(copies, psf=told, model=model, **EQUAL)) == LTG
+    rows.append(("Late types that stay LTG when as faint", f"{stay.mean():.1%} of {len(stay)} copies"))
 
     stamps = [load_labelled(labels, row).pixels for row in range(len(labels))]
     changes = {

@@ -63,7 +63,7 @@ def training():
     from faintmorph.training import paper_recipe, sampling
     from faintmorph.training.networks import PaperNetwork
 
-    steps = 40
+    steps = 120
     model = faintmorph.train(
         made("labelled-40", "mock", "--stamps", 40, "--seed", 101), scratch("m"), steps=steps, workers=1
     )

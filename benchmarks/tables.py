@@ -18,8 +18,9 @@ from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.writing import write_table
 from faintmorph.images.surveys import built_in
 from faintmorph.images.tiles import Layer, Plane, Tile
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, MAX_MEMBERS
+from faintmorph.inference.outputs import AXIS_RATIO, EDGE_ON, LATE_TYPE, MAX_MEMBERS, SERSIC_INDEX
 from faintmorph.inference.prediction import empty_predictions
+from faintmorph.inference.priors import Priors
 from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.footprints import TileIndex, footprint_of
@@ -77,6 +78,8 @@ def random_predictions(settings, count, rng):
     uniform = 0.9 * rng.random((count, 2, 1)) + 0.1 * rng.random((count, 2, MAX_MEMBERS))
     predictions["answers"][LATE_TYPE.name] = uniform[:, 0] ** 0.4
     predictions["answers"][EDGE_ON.name] = uniform[:, 1] ** 3
+    for output in (SERSIC_INDEX, AXIS_RATIO):
+        predictions["answers"][output.name] = rng.uniform(*output.limits, (count, 1))
     predictions["snr"] = rng.lognormal(4.3, 0.6, count)
     return predictions
 
@@ -88,7 +91,7 @@ def merge(folder):
     for unit in run.mode.units:
         run.save(unit, {"predictions": random_predictions(model.settings, len(unit.rows), rng)}, unit.digest())
     start = time.perf_counter()
-    catalogue = Catalogue(run.merge(), model, etg_share=0.5)
+    catalogue = Catalogue(run.merge(), model, Priors())
     write_table(catalogue.batches, folder / "classes.fits", catalogue.header({}, run.failures))
     run.checkpoints.discard()
     print(time.perf_counter() - start)

@@ -107,6 +107,7 @@ JOBS = [
         (1, 500, 5000),
         lambda n: {"images": stamps(n) / "images", "stamps": True},
     ),
+    Job("reweight", "o.fits", "rows", (1, 1500, 15_000), lambda n: {"catalog": classes(n), "etg_share": 0.3}),
     Job("classify --detect", "o.fits", "px a side", (200, 1500, 4750), lambda n: {"images": field(n), "detect": True}),
     Job("report --images", "o.html", "rows", (1, 1500, 15_000), lambda n: {"catalog": classes(n), "images": tiles()}),
     Job("select", "o.fits", "rows", (1, 300_000, 3_000_000), lambda n: {"tables": rows(n)}),
