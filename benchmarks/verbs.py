@@ -16,7 +16,7 @@ POSITIONAL = ("images", "tables", "first", "second", "labels", "stamp")
 
 def command_words(verb, options):
     """A function's options as the words of its command."""
-    positional = ("catalog",) if verb == "report" else POSITIONAL
+    positional = ("catalog",) if verb in ("report", "reweight") else POSITIONAL
     words = []
     for name, value in options.items():
         flag = "--from" if name == "from_model" else f"--{name.replace('_', '-')}"
