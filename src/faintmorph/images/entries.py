@@ -5,7 +5,7 @@ from typing import Any
 
 from faintmorph.images import headers
 from faintmorph.images.filters import band_order
-from faintmorph.images.parts import Part
+from faintmorph.images.parts import NO_DATA, Part
 from faintmorph.images.roles import NOISE_MAPS, WAY_ON, Role
 from faintmorph.images.stacks import Section, section_text
 from faintmorph.images.stretches import FULL_BYTE
@@ -65,7 +65,7 @@ class Inventory:
 
     def why_empty(self, source: object) -> InputError:
         """The error for an inventory that has no science image."""
-        first = max(self.rest, key=lambda entry: len(entry.shape) > 1, default=None)
+        first = max(self.rest, key=lambda entry: (len(entry.shape) > 1, entry.evidence != NO_DATA), default=None)
         if first is None:
             return InputError(source, "holds no images")
         what = "passed over" if first.role is Role.OTHER else f"given the role '{first.role}'"

@@ -15,9 +15,9 @@ from faintmorph.images.surveys import product_rank
 from faintmorph.runtime.errors import InputError
 
 _SPECTRAL_AXIS = re.compile(r"WAVE|AWAV|FREQ|VELO|VRAD|VOPT|FELO|LAMBDA")
-_NUMBERED_BAND = re.compile(
-    r"CHAN|BAND|FILT|SCI|IM"
-)  # extensions that may be bands, though only numbers tell them apart
+#: Extensions that may be bands, though only numbers tell them apart.
+_NUMBERED_BAND = re.compile(r"CHAN|BAND|FILT|SCI|IM")
+_BAND_LETTERS = re.compile(r"(?i)(?<![a-z])(?=[a-z]{2})u?g?r?i?z?y?(?<=[a-z])(?![a-z0-9])")
 
 
 class Members(NamedTuple):
@@ -50,6 +50,12 @@ def _has_maps_among_planes(part: Part) -> bool:
     return part.sample.is_sky and any(each.is_labels or (each.rows > 0).all() for each in others)
 
 
+def _bands_in_name(part: Part) -> str:
+    """The bands that a file's name lists from blue to red, as gal_gri.fits does."""
+    found = _BAND_LETTERS.search(part.file.path.name)
+    return found[0].lower() if found else ""
+
+
 def arrange_cube(part: Part, reading: Reading) -> None:
     """Find which axis of a science cube counts bands and which galaxies, and name the bands."""
     axes, hdu = part.image, part.hdu
@@ -60,7 +66,7 @@ def arrange_cube(part: Part, reading: Reading) -> None:
     if len(names) not in lengths:
         if _SPECTRAL_AXIS.match(str(hdu.own("CTYPE3"))) and max(lengths) > MAX_UNNAMED_BANDS:
             return part.decide(Role.OTHER, f"a spectral cube, with CTYPE3 = {hdu.own('CTYPE3')}")
-        names = list(reading.bands) if len(reading.bands) in lengths else []
+        names = next((list(each) for each in (reading.bands, _bands_in_name(part)) if len(each) in lengths), [])
     one = single_band(part)[0]
     stated_one = bool(one) and (one == part.file.name.band or len(cube_bands(hdu)) == 1)
     if not names and len(lengths) == 1 and lengths[0] <= MAX_UNNAMED_BANDS:
@@ -83,6 +89,10 @@ def _grouped(parts: Sequence[Part], key: Callable[[Part], Hashable]) -> list[lis
     for part in parts:
         sets[key(part)].append(part)
     return list(sets.values())
+
+
+def _kept(parts: Sequence[Part]) -> list[Part]:
+    return [part for part in parts if part.role is not Role.OTHER]
 
 
 def _are_bands(parts: Sequence[Part]) -> bool:
@@ -126,12 +136,19 @@ def _drop_copies(parts: Sequence[Part]) -> None:
                 part.decide(Role.OTHER, f"{best.path.name} is the same image in another form")
 
 
+def _look_alike(parts: Sequence[Part]) -> bool:
+    return len(parts) <= MAX_UNNAMED_BANDS and likeness([part.pixels() for part in parts]) is Likeness.SAME
+
+
 def _unnamed_extensions(parts: list[Part], reading: Reading) -> list[list[Part]]:
     """Extensions of one file, on one grid, that no band tells apart."""
     names = {part.hdu.name for part in parts if part.hdu.name}
     one_kind = len({re.sub(r"\d", "", name) for name in names}) <= 1
-    numbered = one_kind and len(names) > 1 and not any(map(_NUMBERED_BAND.match, names))  # as OBJ1 and OBJ2
-    if numbered or len(parts) > MAX_UNNAMED_BANDS or any(part.image.others for part in parts):
+    with_numbers = one_kind or all(re.search(r"\d", part.hdu.name) for part in parts)  # OBJ1 and OBJ2; M31 and NGC205
+    numbered = with_numbers and len(names) > 1 and not any(map(_NUMBERED_BAND.match, names))
+    targets = {part.hdu.own("OBJECT") for part in parts} - {None}
+    named_apart = one_kind and len(targets) == len(parts) and not parts[0].beside_model and not _look_alike(parts)
+    if numbered or named_apart or len(parts) > MAX_UNNAMED_BANDS or any(part.image.others for part in parts):
         return [[part] for part in parts]
     if len(parts) == len(reading.bands) and not parts[0].bands[0]:
         for part, band in zip(parts, reading.bands, strict=True):
@@ -156,15 +173,20 @@ def _unnamed_extensions(parts: list[Part], reading: Reading) -> list[list[Part]]
 
 def _split(parts: list[Part], reading: Reading) -> list[list[Part]]:
     """Part images whose bands repeat or have no names into fields."""
-    if _are_bands(parts):
+    sets = _grouped(parts, lambda part: part.file.name.field)
+    left_to_footprints = len(sets) > 1 and not reading.stamps and all(part.wcs for part in parts)
+    if _are_bands(parts) and not left_to_footprints:
         return [parts]
-    if len(sets := _grouped(parts, lambda part: part.file.name.field)) == 1:
+    if len(sets) == 1:
         sets = _grouped(parts, lambda part: part.bands[0] != "" or part.file.path)
     if len(sets) > 1:
         return [members for each in sets for members in _split(each, reading)]
 
     by_band = _grouped(parts, lambda part: tuple(part.bands))
-    if len(by_band) > 1:  # several detectors or objects, each in several bands: those on one sky, or else in order
+    if len(by_band) > 1:  # several detectors or objects, each in several bands: by name, by sky, or else in order
+        named = _grouped(parts, lambda part: (part.file.path, part.label))
+        if len({part.file.path for part in parts}) == 1 and len(named) < len(parts) and all(map(_are_bands, named)):
+            return named
         on_sky = _grouped(parts, lambda part: repr(part.wcs))
         if len(on_sky) <= max(map(len, by_band)) and all(map(_are_bands, on_sky)):
             return on_sky
@@ -174,21 +196,24 @@ def _split(parts: list[Part], reading: Reading) -> list[list[Part]]:
     return [members for each in sets for members in (_unnamed_extensions(each, reading) if each[1:] else [each])]
 
 
+def _shared_name(parts: Sequence[Part]) -> str:
+    first = parts[0].file.name
+    return first.field if all(part.file.name.field == first.field for part in parts) else first.family[1]
+
+
 def _field_names(group_name: str, sets: Sequence[Sequence[Part]]) -> list[str]:
     """The name that its files give each field. Where that is not enough, the extension's name or a number is added."""
-    if len(sets) == 1:
-        return [sets[0][0].file.name.field or group_name]
-    names = [parts[0].file.name.field or group_name for parts in sets]
+    names = [_shared_name(parts) or group_name for parts in sets]
     places = defaultdict(list)
     for at, name in enumerate(names):
         places[name].append(at)
     for name, shared in places.items():
         firsts = [sets[at][0] for at in shared]
-        stems, extensions = [stem_of(part.file.path.name) for part in firsts], [p.hdu.name for p in firsts]
+        stems, extensions = [stem_of(part.file.path.name) for part in firsts], [part.label for part in firsts]
         for number, at in enumerate(shared if shared[1:] else []):
             if len(set(stems)) == len(shared) and len(sets[at]) == 1:
                 names[at] = stems[number]
-            elif len(set(extensions)) == len(shared) and all(extensions):
+            elif len(set(extensions)) == len(shared) and extensions[number]:
                 names[at] = f"{name}[{extensions[number]}]"
             elif number:
                 names[at] = f"{name}[{number}]"
@@ -197,11 +222,11 @@ def _field_names(group_name: str, sets: Sequence[Sequence[Part]]) -> list[str]:
 
 def find_fields(group_name: str, science: list[Part], reading: Reading) -> list[Members]:
     """The fields among a group's science images."""
-    if len(science) > 1:
-        _drop_copies(science)
-        science = [part for part in science if part.role is not Role.OTHER]
-        _trust_file_names(science)
-        _drop_lesser_products(science)
-    science = [part for part in science if part.role is not Role.OTHER]
-    sets = _split(science, reading) if science else []
+    sets = []
+    for parts in _grouped(science, lambda part: part.file.companion and part.file.name.family):
+        if len(parts) > 1:
+            _drop_copies(parts)
+            _trust_file_names(_kept(parts))
+            _drop_lesser_products(_kept(parts))
+        sets += _split(_kept(parts), reading)
     return [Members(*each) for each in zip(_field_names(group_name, sets), sets, strict=True)]

@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -22,6 +22,9 @@ _ENDING = re.compile(
     r"(?i)\.(?:(?:fits?|fts)(?:\.(?:fz|gz|bz2))?|fz|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
 )
 _CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
+_LAST_WORD = re.compile(r"[-_. ]+[^-_. ]*$")
+_LAST_NUMBER = re.compile(r"\d+$")
+_MOST_COMPANIONS = 12  # more names that start with another's are a series of galaxies
 _NO_NAME = Name(("", ""), "")
 
 
@@ -44,6 +47,7 @@ class ImageFile:
     named: bool = False  #: given by the user, not found in a folder
     hdus: tuple[str, ...] = ()  #: those that the user chose, as "2", "SCI" or "SCI,2"
     alone: bool = False  #: it is all that the user gave, so its pixels alone do not show that it is not meant
+    companion: bool = False  #: its name is only like the group's, so it may be a map of that field or another field
 
     @cached_property
     def path(self) -> Path:
@@ -130,11 +134,37 @@ def _read_names(locations: Iterable[str], survey: Survey | None) -> dict[str, Na
     for location, name in names.items():
         others = letters.get(name.family, ())
         in_series = name.letter == name.band.lower() and (
-            len(others) > 1 or ("a" in others and "B" in bands[name.family])
+            len(others) > 1 or "x" in others or ("a" in others and "B" in bands[name.family])
         )
         if name.band and (in_series or (name.doubtful_band and len(bands[name.family]) == 1)):
             names[location] = _parse(location, survey, bands=False)
     return names
+
+
+def _has_science(files: Iterable[ImageFile]) -> bool:
+    return any(file.name.role is Role.SCIENCE and not file.is_picture for file in files)
+
+
+def _gather_companions(families: dict[tuple[str, str], list[ImageFile]]) -> None:
+    """Put gal_fit.fits with gal.fits, and sigma_7.fits with gal_7.fits, so that their pixels can be compared."""
+    companions, numbered = defaultdict(list), defaultdict(list)
+    numbers = [family for family, files in families.items() if family[1].isdigit() and not _has_science(files)]
+    for folder, key in families:
+        parent, shorter = None, key
+        while (last := _LAST_WORD.search(shorter)) and (shorter := shorter[: last.start()]):
+            if (folder, shorter) in families and _has_science(families[folder, shorter]):
+                parent = folder, shorter
+        if parent and any(map(str.isalpha, key[len(parent[1]) :])):
+            companions[parent].append((folder, key))
+        elif numbers and (number := _LAST_NUMBER.search(key)) and _has_science(families[folder, key]):
+            numbered[folder, number[0]].append((folder, key))
+    for family in numbers:
+        if len(numbered[family]) == 1:
+            companions[numbered[family][0]].append(family)
+    for parent, members in companions.items():
+        for member in members if len(members) <= _MOST_COMPANIONS and parent in families else ():
+            if not any(file.is_picture for file in families[member]):
+                families[parent] += [replace(file, companion=True) for file in families.pop(member)]
 
 
 def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> None:
@@ -146,7 +176,7 @@ def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> Non
     }
     fields = defaultdict(list)
     for (folder, key), files in families.items() if bare else ():
-        if key and folder in bare and any(file.name.role is Role.SCIENCE and not file.is_picture for file in files):
+        if key and folder in bare and _has_science(files):
             fields[folder].append(files)
     for folder, members in fields.items():
         shared = [file for file in bare[folder] if len(members) == 1 or file.name.role is Role.PSF]
@@ -163,15 +193,24 @@ def _groups_of(family: tuple[str, str], files: list[ImageFile]) -> list[Group]:
     alone = [file for file in pictures if file.named or not previewed]
     groups = [Group(file.path.stem, (file,)) for file in alone]
     if others:
-        others.sort(key=lambda file: file.name.role is not Role.SCIENCE)
+        others.sort(key=lambda file: (file.companion, file.name.role is not Role.SCIENCE))
         previews = [file for file in pictures if not file.named] if previewed else []
         groups.append(Group(others[0].name.field or Path(family[0]).absolute().name, (*others, *previews)))
     return groups
 
 
+def require_paths(images: Iterable[object]) -> None:
+    """Refuse Python objects, such as a CCDData or an HDU, that are neither paths nor plain arrays."""
+    for image in images:
+        if not isinstance(image, str | os.PathLike):
+            advice = "give paths, a NumPy array of numbers or a list of such arrays, as most objects have in `.data`"
+            raise InputError("images", f"cannot be read from a {type(image).__name__}; {advice}")
+
+
 def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list[Group]:
     """The images among files, folders and inventories. Folders are searched to any depth."""
     paths, stated = list(paths), []
+    require_paths(paths)
     label = ", ".join(map(str, paths)) or "IMAGES"
     for table in [path for path in paths if str(path).lower().endswith(TABLE_ENDINGS) and Path(path).is_file()]:
         from faintmorph.images.inventory_table import read_inventory
@@ -186,6 +225,7 @@ def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list
         named, hdus = found[location], tuple(chosen.get(location, ()))
         families[name.family].append(ImageFile(location, name, named, hdus, alone=named and len(found) == 1))
     _share_unnamed_maps(families)
+    _gather_companions(families)
     groups = stated + [group for family, files in families.items() for group in _groups_of(family, files)]
     if not groups:
         raise InputError(label, "holds no FITS, JPEG, PNG or .npy images")

@@ -31,7 +31,8 @@ _PREFIX = re.compile(
     r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|panstarrs|megacam|cfis|wishes|ocam|omegacam|kids|splus|2mass|vista|ukidss"
     r"|wise|galex|euclid|johnson|cousins|bessell?|harris|w-[scj](?=-))[-_ ./]?"
 )
-_DECORATED = re.compile(r"(?i)([ugrizybvjhk]|ks|vis)(2|'|\*|\+|[pcs]|_\w+|[-_]?band|-sdss)?")
+_DECORATED = re.compile(r"(?i)([ugrizybvjhk]|ks|vis)(2|'|\*|\+|[pcs]|_\w+|[-_]?band|-?sdss)?")
+_MICRONS = re.compile(r"(?i)(\d+(?:\.\d+)?)um")
 _CAMERA_FILTER = re.compile(r"(?i)F(\d{3,4})(W2?|M|N|LP|X|C)")  # as HST and JWST name them
 _NARROW_FILTER = re.compile(r"(?i)(?:J0|NB?0?|I[AB]|F)(\d{3})")  # as S-PLUS, DECam and Subaru name them, in nm
 #: JWST counts in units of 10 nm. Above 2 microns its numbers run through those of HST's filters, which are in nm.
@@ -45,6 +46,8 @@ _OPEN_WHEEL = re.compile(r"(?i)clear\w*|none|open|n/a|unknown|empty")
 @lru_cache(maxsize=4096)
 def _short_name(text: str) -> str:
     text = re.sub(r"(?i)^(?:nir|nisp)[-_ ]?([yjh])", r"nir_\1", _PREFIX.sub("", text.strip()) or text)
+    if _MICRONS.fullmatch(text):
+        return text.lower()
     word = re.split(r"[\s.]", re.sub(r"(?i)^irac[-_ .]?(?:ch)?", "irac", text))[0]
     if word.lower() in _BY_LOWER_CASE:
         return _BY_LOWER_CASE[word.lower()]
@@ -76,6 +79,8 @@ def wavelength(band: str) -> float | None:
         number = int(camera[1])
         in_tens = len(camera[1]) == 4 or (number < _BLUEST_IN_NM and camera[2] != "LP") or _JWST_RED.fullmatch(band)
         return number * 10 if in_tens else number
+    if microns := _MICRONS.fullmatch(band):
+        return 1000 * float(microns[1])
     narrow = _NARROW_FILTER.fullmatch(band)
     return int(narrow[1]) if narrow and int(narrow[1]) >= OPTICAL_NM[0] else None
 
@@ -88,6 +93,10 @@ def band_order(band: str) -> tuple[float, str]:
 def is_optical(band: str) -> bool:
     """Whether a band is known to be optical."""
     return OPTICAL_NM[0] <= (wavelength(band) or 0) <= OPTICAL_NM[1]
+
+
+def _is_narrow(band: str) -> bool:
+    return band == "Ha" or band.endswith("N") or bool(_NARROW_FILTER.fullmatch(band))
 
 
 def is_near_infrared(band: str) -> bool:
@@ -104,11 +113,13 @@ def default_bands(present: Iterable[str]) -> list[str]:
     """The bands to use if the user names none.
 
     They are the first of these that are there: Euclid's VIS, which is far sharper than the ground-based bands that come
-    with it; all of g, r and i; optical bands; bands of unknown wavelength; near-infrared bands.
+    with it; all of g, r and i; broad optical bands; narrow ones, which show gas more than stars; bands of unknown
+    wavelength; near-infrared bands.
     """
     named = sorted(set(present) - {""}, key=band_order)
     for favourites in (["VIS"], ["g", "r", "i"]):
         if set(favourites) <= set(named):
             return favourites
     optical, unknown = list(filter(is_optical, named)), [band for band in named if wavelength(band) is None]
-    return optical or unknown or list(filter(is_near_infrared, named))
+    broad = [band for band in optical if not _is_narrow(band)]
+    return broad or optical or unknown or list(filter(is_near_infrared, named))

@@ -17,6 +17,11 @@ _SAMPLE_ROWS = 16
 _MOSTLY = 0.7
 _WIDEST_BRIDGE = 20  # pixels
 _PATCH = np.ones((3, 3), np.uint8)
+_SMEAR_SIDE = 8  # pixels: the smallest patch that is sought
+_SMEAR_RATIO = 1e-3  # how much a smear bends along its rows, against how much its rows differ; noise gives about 1
+_SMEAR_TURNS = 3  # across the rows of a patch noise goes up and down about 4 times, and a galaxy at most once
+_SMEAR_EDGE = 3  # pixels over which the noise fades into a smear
+_RIPPLE = 1e-5  # of the peak: the most that rounding and FFTs leave in a mock with no noise
 
 
 def blank_patches(values: np.ndarray) -> np.ndarray:
@@ -63,6 +68,53 @@ def mark_fill_values(values: np.ndarray) -> None:
         middle = len(sample) // 2
         scatter = (sample[middle + len(sample) // 3] - sample[middle]) or np.inf
         values[values < min(_HIGHEST_MARKER, sample[middle] - _FAR_BELOW * scatter)] = np.nan
+
+
+@kernel
+def _smeared_noise(values: np.ndarray, width: int, along: int, across: int) -> float:
+    """The largest mean step between the lines of any smeared patch of a flattened image; 0 if it has none.
+
+    `along` and `across` are the steps in the index that lead along a line and to the next one.
+    """
+    largest = 0.0
+    for row in range(0, len(values) // width - _SMEAR_SIDE, _SMEAR_SIDE):
+        for column in range(0, width - _SMEAR_SIDE, _SMEAR_SIDE):
+            total, previous, turns, fractions, smeared = 0.0, 0.0, 0, False, True
+            for line in range(_SMEAR_SIDE):
+                start = row * width + column + line * across
+                step = values[start + across] - values[start]
+                for at in range(start + along, start + _SMEAR_SIDE * along, along):
+                    if not abs(values[at - along] - 2 * values[at] + values[at + along]) < _SMEAR_RATIO * abs(step):
+                        smeared = False
+                        break
+                if not smeared:
+                    break
+                total, previous, turns = total + abs(step), step, turns + (step * previous < 0)
+                fractions |= values[start] != np.floor(values[start])
+            if smeared and fractions and turns >= _SMEAR_TURNS:
+                largest = max(largest, total / _SMEAR_SIDE)
+    return largest
+
+
+def _mark_smeared_rows(image: np.ndarray, noise: float) -> None:
+    steps = np.abs(np.gradient(image, axis=0))  # 0 in a saturated core
+    bends = np.abs(np.diff(image, 2, axis=1))
+    straight = (np.pad(bends, ((0, 0), (1, 1)), "edge") < _SMEAR_RATIO * np.fmax(steps, noise)) & (steps != 0)
+    lines = np.ones((_SMEAR_SIDE // 2 + 1,) * 2, np.uint8)
+    patches = cv2.morphologyEx(np.ascontiguousarray(straight, np.uint8), cv2.MORPH_OPEN, lines)
+    image[cv2.dilate(patches, np.ones((1, 2 * _SMEAR_EDGE + 1), np.uint8)).view(bool)] = np.nan
+
+
+def mark_smears(image: np.ndarray) -> None:
+    """Set to NaN, in place, the patches that a pipeline made by interpolating across a gap between its detectors.
+
+    They have noise from one row to the next, and none along the rows; or the same of columns, if the image was turned.
+    """
+    values, width = image.ravel(), image.shape[1]
+    for lines, along, across in ((image, 1, width), (image.T, width, 1)):
+        noise = _smeared_noise(values, width, along, across)
+        if noise and noise > _RIPPLE * np.nanmax(values):
+            _mark_smeared_rows(lines, noise)
 
 
 def is_known_at(image: Pixels, x: float, y: float) -> bool:

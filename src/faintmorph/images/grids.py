@@ -81,8 +81,8 @@ def _verdicts(rivals: list[Entry]) -> dict[int, Entry]:
     for entry, sample in zip(rivals, samples, strict=True):
         if entry.plane and entry.plane.rank > best:
             reason = "the archive has a better version of it"
-        elif not sample.is_noisy and not sample.is_flat and any(other.is_noisy for other in samples):
-            reason = f"the pixels show {sample.description}, unlike those of another image on its grid"
+        elif sign := sample.unlike_science(samples):
+            reason = f"{sign}, unlike those of another image on its grid"
         elif any(os.path.samefile(entry.path, other.path) and entry.hdu == other.hdu for other in left):  # noqa: PTH121
             reason = "another path leads to the same file"
         else:

@@ -24,7 +24,7 @@ def _why_unopened(file: ImageFile, group: Group) -> str:
         return "a preview of FITS images"
     if file.ends_with(UNREAD_ENDINGS):
         return f"{file.path.suffix} files are not read; save it as FITS or .npy"
-    if name.role is Role.OTHER and name.firm and not file.hdus:
+    if name.role is Role.OTHER and name.firm and not file.hdus and (name.by_archive or not file.companion):
         accompanied = any(other.name.role is Role.SCIENCE and not other.is_picture for other in group.files)
         return f'"{name.role_word}" in the name' if name.by_archive or accompanied else ""
     return ""

@@ -13,7 +13,7 @@ import numpy as np
 from faintmorph.images.entries import UndecidedError, tile_of
 from faintmorph.images.files import Group, ImageFile, find_groups
 from faintmorph.images.filters import default_bands
-from faintmorph.images.gaps import is_known_at, mark_fill_values
+from faintmorph.images.gaps import is_known_at, mark_fill_values, mark_smears
 from faintmorph.images.headers import fits_errors
 from faintmorph.images.inventory import take_inventory
 from faintmorph.images.limits import require_stamp_size
@@ -76,10 +76,11 @@ class MultibandImage:
 
     @classmethod
     def of_array(cls, cube: np.ndarray) -> "MultibandImage":
-        """The postage stamp in an array (band, y, x), which is copied. Masked values and fill values are unknown."""
+        """The postage stamp in an array (band, y, x), which is copied. Masks, fill values and smears are unknown."""
         bands = np.array(np.ma.filled(np.ma.asarray(cube, np.float32), np.nan), order="C")
         for band in bands:
             mark_fill_values(band)
+            mark_smears(band)
         return cls(tuple(bands))
 
     def with_overrides(self, overrides: Overrides) -> "MultibandImage":
@@ -283,7 +284,10 @@ def load_tile(
         require_stamp_size(plane.science.path, plane.shape)
     if any(plane.stretched for plane in chosen.planes):
         return _unstretched(chosen, stretch, colour)
-    return MultibandImage.of_tile(read_planes(chosen.planes), chosen, centred=True, square=square)
+    pixels = read_planes(chosen.planes)
+    for band in pixels:
+        mark_smears(band)
+    return MultibandImage.of_tile(pixels, chosen, centred=True, square=square)
 
 
 def load_file(

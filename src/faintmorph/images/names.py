@@ -6,23 +6,33 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from faintmorph.images.filters import band_name, wavelength
-from faintmorph.images.roles import ROLE_OF_WORD, Role
+from faintmorph.images.roles import PLAIN_WORDS, ROLE_OF_WORD, Role
 from faintmorph.images.surveys import Survey
 
 _SEPARATORS = "-_. "
-_WORDS = re.compile(r"(?i)((?:nir|nisp)[-_][yjh](?![a-z0-9])|[nf]d(?=-)|[^-_. ]+)")
+_LONG_ROLE_WORDS = "|".join(word for word in PLAIN_WORDS if len(word) > 2)
+#: What lies between separators, but NIR-Y and 3.6um are one word each, and psf12 is two.
+_WORDS = re.compile(
+    r"(?i)((?:nir|nisp)[-_][yjh](?![a-z0-9])|[nf]d(?=-)|\d{1,2}\.\dum(?![a-z0-9])"
+    rf"|(?=[a-z]+\d+(?![a-z0-9]))(?:{_LONG_ROLE_WORDS})(?=\d)|[^-_. ]+)"
+)
 _DES_ATTEMPT = re.compile(r"(?<=DES\d{4}[-+]\d{4})_r\d+p\d+")
 _SURE_LETTERS = "ugrizy"
 _GALEX = {"nd": "NUV", "fd": "FUV"}
 _BAND_WORD = re.compile(
-    r"(?i)(sdss|des|decam|hsc|lsst|ps1|2mass)?([ugrizybvjhk]|ks)(band)?|[nf]uv|uv[wm][12]|w[1-4]|irac[1-4]|vis"
-    r"|(nir|nisp)[-_]?[yjh]|f\d{3,4}(w2?|m|n|lp|x)|[ri]c|halpha|ha"
+    r"(?i)(sdss|des|decam|hsc|lsst|ps1|2mass)?([ugrizybvjhk]|ks)(band|sdss)?|[nf]uv|uv[wm][12]|w[1-4]|irac[1-4]|vis"
+    r"|(nir|nisp)[-_]?[yjh]|f\d{3,4}(w2?|m|n|lp|x)|halpha|j0\d{3}|[\d.]+um"
 )
+#: These count only if the same name is there in another band too.
+_DOUBTFUL_BAND_WORD = re.compile(r"[bvjhk]|(?i:[ri][c2]|[ugriz]p|zs|vis|ha|f\d{3})")
+#: The bands of one galaxy often come from several of these, so after its name they do not tell its files apart.
+_INSTRUMENTS = {
+    *("sdss", "des", "decam", "hsc", "lsst", "ps1", "2mass", "vista", "ukidss", "galex", "wise", "spitzer"),
+    *("hst", "acs", "wfc", "wfc3", "uvis", "ir", "wfpc2", "jwst", "nircam"),
+}
 #: A role word at the end of a longer word, as in G1sigma or G1mskim. Short ones would end too many other words.
 _GLUED_ROLE = re.compile(
-    "(?i)(?:(?<=\\d)({})|(sigma|mask|weight|psf|segmap|segim|model|resid|residual))(?:im|img|map)?$".format(
-        "|".join(word for word in ROLE_OF_WORD if len(word) > 2)
-    )
+    rf"(?i)(?:(?<=\d)({_LONG_ROLE_WORDS})|(sigma|mask|weight|psf|segmap|segim|model|resid|residual))(?:s|im|img|map)?$"
 )
 #: The science words that a field's name leaves out. Others, such as "cutout", are ignored only in matching files.
 _UNSHOWN = {"sci", "science", "image", "img", "fitim", "drz", "drc"}
@@ -31,7 +41,7 @@ _UNSHOWN = {"sci", "science", "image", "img", "fitim", "drz", "drc"}
 class Name(NamedTuple):
     """What a path suggests."""
 
-    family: tuple[str, str]  #: the folder and the name, less every word for a band or a role
+    family: tuple[str, str]  #: the folder and the name, less every word for a band, a role or an instrument
     field: str  #: what to call its field, if it is a science image
     band: str = ""
     role: Role = Role.SCIENCE
@@ -47,22 +57,35 @@ def _band_of(word: str) -> tuple[str, bool]:
     """The band that a word names, if any, and whether such a word often means something else."""
     if word.lower() in _GALEX:
         return _GALEX[word.lower()], False
-    if not _BAND_WORD.fullmatch(word) or not wavelength(band := band_name(word)):
+    doubtful = bool(_DOUBTFUL_BAND_WORD.fullmatch(word))
+    if not (doubtful or _BAND_WORD.fullmatch(word)) or not wavelength(band := band_name(word)):
         return "", False
-    return band, word in ("b", "v", "j", "h", "k") or word.lower() in ("rc", "ic", "vis", "ha")
+    return band, doubtful
+
+
+def _role_word(words: list[str]) -> str:
+    """The word that counts among several for roles: the last that is not for science, but a PSF model is a PSF."""
+    sides = [word for word in words if ROLE_OF_WORD[word] is not Role.SCIENCE]
+    psfs = [word for word in sides if ROLE_OF_WORD[word] is Role.PSF]
+    return psfs[-1] if psfs and ROLE_OF_WORD[sides[-1]] is Role.OTHER else "".join(sides[-1:])
 
 
 @lru_cache(maxsize=4096)
 def _parse_folder(folder: str, bands: bool) -> tuple[str, str, bool, str]:
     """A folder without its last parts that name a band or a role; that band; whether it is doubtful; the role word."""
     parent, last = os.path.split(folder)
-    band, doubtful = _band_of(last.replace("-band", "").replace("_band", "")) if bands else ("", False)
-    if not band and last.lower() not in ROLE_OF_WORD:
+    words = _WORDS.findall(last)
+    roles = [word.lower() for word in words if word.lower() in ROLE_OF_WORD]
+    others = [word for word in words if word.lower() not in ROLE_OF_WORD]
+    filters = [word for word in others if word.lower() != "band" and word.lower() not in _INSTRUMENTS]
+    band, doubtful = _band_of(filters[0]) if bands and len(filters) == 1 else ("", False)
+    if not words or (others and not band):
         return folder, "", False, ""
     parent, outer_band, outer_doubtful, outer_word = _parse_folder(parent, bands and not band)
+    word = _role_word(roles) if roles else outer_word
     if band:
-        return parent, band, doubtful or band not in _SURE_LETTERS, outer_word
-    return parent, outer_band, outer_doubtful, last.lower()
+        return parent, band, doubtful or band not in _SURE_LETTERS, word
+    return parent, outer_band, outer_doubtful, word
 
 
 def _split_glued(parts: list[str]) -> bool:
@@ -92,20 +115,21 @@ def _without(parts: list[str], places: list[int]) -> str:
 def _parse_words(folder: str, stem: str, bands: bool) -> Name:
     parts = _WORDS.split(_DES_ATTEMPT.sub("", stem) if "DES" in stem else stem)  # the words are at the odd places
     glued = len(parts) > 1 and _split_glued(parts)
-    band, doubtful, band_at, role_at, plain_at, side_at = "", False, [], [], 0, 0
+    band, doubtful, band_at, role_at, instrument_at, plain_at, side_at = "", False, [], [], [], 0, 0
     for at in range(1, len(parts), 2):
         word = parts[at]
         if role := ROLE_OF_WORD.get(word.lower()):
             role_at.append(at)
-            is_psf_model = role is Role.OTHER and side_at and ROLE_OF_WORD[parts[side_at].lower()] is Role.PSF
-            side_at = side_at if role is Role.SCIENCE or is_psf_model else at
+            side_at = side_at if role is Role.SCIENCE else at
         elif bands and not word.isdigit() and (found := _band_of(word))[0]:
             stuck = not parts[at - 1] and at > 1
             outranked = band and band in _SURE_LETTERS and (stuck or found[0][0] in "BVJHKW")  # as the field W1
-            if not outranked:
+            if not outranked and not (band and found[1] and not doubtful):
                 band, doubtful, band_at = found[0], found[1] or stuck, [at]
         elif word.lower() == "band" and band_at == [at - 2]:
             band_at.append(at)
+        elif plain_at and word.lower() in _INSTRUMENTS:
+            instrument_at.append(at)
         else:
             plain_at = at
 
@@ -114,12 +138,12 @@ def _parse_words(folder: str, stem: str, bands: bool) -> Name:
         base, folder_band, folder_doubtful, folder_word = _parse_folder(folder, False)
     if not band:
         band, doubtful = folder_band, folder_doubtful
-    role_word = parts[side_at].lower() if side_at else folder_word
+    role_word = _role_word([parts[at].lower() for at in role_at]) if side_at else folder_word
     unshown = [at for at in role_at if at > 1 and parts[at].lower() in _UNSHOWN]
     last = max(plain_at, *band_at[:1], 0)
     letter = parts[last].lower() if last and len(parts[last]) == 1 and parts[last].isalpha() else ""
     return Name(
-        family=(base, _without(parts, band_at + role_at)),
+        family=(base, _without(parts, band_at + role_at + (instrument_at if band else []))),
         field=_without(parts, band_at + unshown),
         band=band,
         role=ROLE_OF_WORD.get(role_word, Role.SCIENCE),

@@ -22,6 +22,8 @@ def _fits(side: Part, image: Part) -> bool:
         return False
     if side.file is not image.file and side.beside_science:
         return False
+    if image.file.companion and side.file.name.family[1] not in ("", image.file.name.family[1]):
+        return False
     if side.file is not image.file and side.file.name.band and image.file.name.band:
         return side.file.name.band == image.file.name.band
     return not side.bands[0] or not image.bands[0] or side.bands[0] in image.bands
@@ -31,6 +33,7 @@ def _score(side: Part, image: Part) -> _Score:
     """How well they match, by the most telling thing first."""
     return (
         side.file is image.file,
+        side.file.companion and side.file.name.family == image.file.name.family,
         side.role is not Role.PSF and bool(side.same_wcs(image)),
         bool(side.bands[0]) and side.bands[0] in image.bands,
         side.tag == image.tag,

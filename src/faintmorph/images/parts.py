@@ -19,6 +19,8 @@ from faintmorph.images.surveys import Survey, archive_of, recognise
 from faintmorph.images.tiles import Layer, layer_of
 from faintmorph.runtime.errors import InputError
 
+NO_DATA = "no data"  #: the evidence for an HDU that is only a header
+
 _TYPE_CARDS = ("IMTYPE", "IMAGETYP", "EXTTYPE", "PRODTYPE", "PRODCATG", "FILETYPE")
 _GALFIT_OUTPUT = re.compile(r"(?i)model|residual( map)?")  # its OBJECT card
 _PROCESSED = {"SUB", "SUBTRACTED", "MATCHED"}  # SKY_SUB and PSF_MATCHED are images, and not a sky or a PSF
@@ -96,6 +98,12 @@ class Part:
         words = [word for word in self.name_words if not _role_of_words({word}, self.survey)]
         return (*words, self.hdu.own("EXTVER", 1))
 
+    @property
+    def label(self) -> str:
+        """An extension's name without its band: GAL1 of GAL1_R."""
+        words = [word for word in self.name_words if band_name(word) != self.bands[0]]
+        return self.hdu.name if words == self.name_words else "_".join(words)
+
     def same_wcs(self, other: "Part") -> bool | None:
         """Whether the two lie on the same sky; None if one has no WCS."""
         return headers.same_wcs(self.wcs, other.wcs) if self.wcs and other.wcs else None
@@ -150,6 +158,10 @@ def cube_bands(hdu: Hdu) -> list[str]:
     """The bands that a header lists for the planes of a cube."""
     if listed := band_list(hdu.card("BANDS")):
         return listed
+    for key in ("FILTERS", "FILTER", "BAND"):
+        if len(listed := band_list(hdu.card(key))) > 1 and len(set(listed)) == len(listed) and all(map(wavelength, listed)):
+            return listed
+    listed = []
     for key, first in (("BAND", 0), ("BAND", 1), ("FILTER", 0), ("FILTER", 1)):
         for number in range(first, _MOST_BAND_CARDS):
             if not (band := band_name(hdu.card(f"{key}{number}") or "")):
@@ -189,7 +201,7 @@ def read_parts(file: ImageFile, reading: Reading, reader: LayerReader) -> list[P
         elif part.hdu.shape:
             part.decide(Role.OTHER, f"an array shaped {part.hdu.shape} is not an image or a stack of them")
         else:
-            part.decide(Role.OTHER, "a table" if part.hdu.own("TFIELDS") else "no data")
+            part.decide(Role.OTHER, "a table" if part.hdu.own("TFIELDS") else NO_DATA)
     if len(images) == 3 and not any(hdu.name for hdu in images) and headers.mask_planes(images[1]):
         for part, role in zip([part for part in parts if part.axes][1:], (Role.MASK, Role.VARIANCE), strict=True):
             part.decide(role, "the LSST pipelines' order of HDUs")

@@ -7,6 +7,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from faintmorph.images.gaps import mark_smears
 from faintmorph.images.resampling import Pixels
 
 _WHOLE_UP_TO = 300  # rows; of a taller image only strips are read
@@ -24,6 +25,9 @@ _REPEATABLE = 0.5  # the correlation between the two halves of an image's pixels
 # The correlations of real HSC, DES and SDSS stamps: nine in ten sets of bands are above the first, and nine in ten sets
 # of three galaxies below the second.
 _SAME_SKY, _OTHER_SKY = 0.6, 0.2
+_APERTURES = (2.5, 7.0)  # the sigmas, in pixels, of two Gaussian weights whose fluxes tell a source's size
+_OTHER_SIZE = 0.5  # the range of the logarithm of their ratio; among the bands of 97% of HSC stamps it is less
+_NO_COLOUR = 0.03  # the range of the logarithm of the flux, which is far more among a real galaxy's bands
 
 
 class Sample:
@@ -77,6 +81,16 @@ class Sample:
         enough = below.size > _NEGATIVE_SHARE * np.count_nonzero(self.values)
         return bool(enough) and len(np.unique(below)) > 2 and self.is_noisy
 
+    def unlike_science(self, others: Sequence["Sample"]) -> str:
+        """What shows this to be a model or a map beside images of the same sky; "" if nothing does."""
+        if not self.values.any():
+            return ""  # these rows may only be uncovered
+        if not self.is_noisy and any(other.is_noisy for other in others):
+            return f"the pixels show {self.description}"
+        if self.values.min() >= 0 and any(other.is_sky for other in others):
+            return "the pixels are all positive, as a weight's are"
+        return ""
+
     def share(self, selected: np.ndarray) -> float:
         """The fraction of the pixels that a comparison of `rows` selects."""
         return np.count_nonzero(selected) / max(self.rows.size, 1)
@@ -107,19 +121,36 @@ def _structure(image: np.ndarray, noise: float, ring: np.ndarray) -> np.ndarray:
     return light / (np.linalg.norm(light) or 1)
 
 
+def _middle(plane: Pixels) -> np.ndarray:
+    """The middle of an image, less its median, with 0 where nothing is known."""
+    rows, columns = (slice(max(n - _COMPARED_SIDE, 0) // 2, (n + _COMPARED_SIDE) // 2) for n in plane.shape)
+    image = np.array(plane[rows, columns], np.float32)
+    mark_smears(image)
+    known = np.isfinite(image)
+    return np.where(known, image - np.median(image[known]), np.float32(0)) if known.any() else np.zeros_like(image)
+
+
+def _distances(shape: tuple[int, ...]) -> np.ndarray:
+    y, x = np.indices(shape)
+    return np.hypot(x - (shape[1] - 1) / 2, y - (shape[0] - 1) / 2)
+
+
+def unlike_bands(planes: Sequence[Pixels]) -> bool:
+    """Whether the central sources are all as bright as each other, or differ in size by more than seeing makes them."""
+    weights = np.exp(-0.5 * (_distances(_middle(planes[0]).shape) / np.reshape(_APERTURES, (2, 1, 1))) ** 2)
+    inner, outer = np.transpose([np.sum(weights * _middle(plane), axis=(1, 2)) for plane in planes])
+    if min(inner.min(), outer.min()) <= 0:
+        return False
+    return bool(np.ptp(np.log(outer)) < _NO_COLOUR or np.ptp(np.log(outer / inner)) > _OTHER_SIZE)
+
+
 def likeness(planes: Sequence[Pixels]) -> Likeness:
     """Whether planes of one shape show one sky: the same neighbours, and a galaxy that is drawn out the same way."""
-    box = tuple(slice(max(n - _COMPARED_SIDE, 0) // 2, (n + _COMPARED_SIDE) // 2) for n in planes[0].shape)
     structures = []
-    for plane in planes:
-        image = np.array(plane[box[0], box[1]], np.float32)
-        known = np.isfinite(image)
-        if not known.any() or not np.ptp(image[known]):
-            continue
-        image = np.where(known, image - np.median(image[known]), np.float32(0))
+    for image in filter(np.any, map(_middle, planes)):
         image /= np.abs(image).max()
         y, x = np.indices(image.shape)
-        ring = np.hypot(x - (image.shape[1] - 1) / 2, y - (image.shape[0] - 1) / 2).astype(int).ravel()
+        ring = _distances(image.shape).astype(int).ravel()
         noise = 3 * float(np.median(np.abs(cv2.GaussianBlur(image, (0, 0), _SMOOTHING)))) + _ROUNDING
         black, white = (_structure(2 * image * ((x + y) % 2 == colour), noise, ring) for colour in (0, 1))
         if black @ white > _REPEATABLE:

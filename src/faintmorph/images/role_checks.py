@@ -37,6 +37,21 @@ def _by_name(part: Part, *, accompanied: bool) -> None:
     return part.decide(role, f"{named}, {'and' if role is name.role else 'but'} the pixels show {sample.description}")
 
 
+def _as_companion(part: Part, science: Sequence[Part]) -> None:
+    """Check a file whose name is only like those of the `science` images. With their noise, it is a field of its own."""
+    name = part.file.name
+    if name.role is Role.PSF:
+        smaller = all(part.image.image_shape < image.image.image_shape for image in science)
+        return _by_name(part, accompanied=bool(science) and (name.firm or smaller))
+    beside = [image for image in science if image.hdu.shape == part.hdu.shape and part.same_wcs(image) is not False]
+    beside = [image for image in beside if part.bands[0] in ("", image.bands[0]) or name.role is not Role.SCIENCE]
+    sign = beside and part.sample.unlike_science([image.sample for image in beside])
+    if name.role is not Role.SCIENCE:
+        is_residual = name.role_word.startswith("resid")
+        return _by_name(part, accompanied=bool(beside) and bool(sign or is_residual or part.sample.is_flat))
+    return part.decide(Role.OTHER, f"{sign}, unlike those of {beside[0].file.path.name}") if sign else None
+
+
 def _among_extensions(parts: Sequence[Part]) -> None:
     """Check the images of one file that could all be science, as its data, model and mask are if none has a name."""
     named = [part for part in parts if part.by_header and part.hdu.name]
@@ -87,11 +102,20 @@ def settle_roles(files: Sequence[Sequence[Part]]) -> None:
             _among_extensions(images)
         elif images and not images[0].chosen and _may_be_labels(images[0]) and images[0].sample.is_labels:
             images[0].decide(Role.OTHER, f"the pixels show {images[0].sample.description}")
+    own = [part for parts in filter(is_checked, files) for part in candidates(parts) if not part.file.companion]
+    for parts in filter(is_checked, files):
+        for part in candidates(parts):
+            if part.file.companion and not part.chosen:
+                _as_companion(part, own)
     science = [part for parts in filter(is_checked, files) for part in candidates(parts)]
     for parts in sorted((parts for parts in files if not is_checked(parts)), key=lambda parts: parts[0].file.name.firm):
         for part in candidates(parts):
-            _by_name(part, accompanied=bool(science) and (part.file.name.firm or _could_serve(part, science)))
-        science += candidates(parts)
+            kin = [image for image in science if image.file.name.family == part.file.name.family]
+            if part.file.companion and not kin:
+                _as_companion(part, own)
+            else:
+                _by_name(part, accompanied=bool(science) and (part.file.name.firm or _could_serve(part, science)))
+        science += [part for part in candidates(parts) if not part.file.companion]
 
 
 def _may_be_labels(part: Part) -> bool:

@@ -8,6 +8,7 @@ from faintmorph.images.pixel_checks import Likeness, likeness
 from faintmorph.images.resampling import Pixels
 
 MAX_UNNAMED_BANDS = 12  #: S-PLUS has this many; more planes with no names are not bands
+_NEARLY_SQUARE, _OBLONG = 1.5, 2.5  # ratios of an image's sides
 
 Section = tuple[int | None, ...]  #: an index for each axis of an array, and None for y and x
 
@@ -56,8 +57,11 @@ def find_image_axes(shape: tuple[int, ...], named_bands: int = 0) -> Axes | None
     if len(shape) > 2 and min(shape[-3:-1]) >= MIN_SIDE:
         before, last = shape[-3:-1], shape[-1]
         short = last < MIN_SIDE or (last <= MAX_UNNAMED_BANDS < min(before))
-        odd_one_out = before[0] == before[1] != last and before[0] > MAX_UNNAMED_BANDS and before[0] != named_bands
-        y -= short or odd_one_out
+        odd_one_out = before[0] == before[1] != last
+        unlike = max(before) < _NEARLY_SQUARE * min(before) and not 1 / _OBLONG < last / before[1] < _OBLONG
+        y -= short or ((odd_one_out or unlike) and MAX_UNNAMED_BANDS < before[0] != named_bands)
+    if len(shape) == 4 and shape[2] <= MAX_UNNAMED_BANDS < shape[0] == shape[1] and shape[2] != shape[3]:
+        y = 0  # (y, x, band, n), as MATLAB and Julia keep images
     axes = Axes(shape, y)
     return axes if min(axes.image_shape) >= MIN_SIDE and len(axes.others) <= 2 else None
 
@@ -83,5 +87,7 @@ def arrange(axes: Axes, named_bands: int, read: Callable[[Section], Pixels]) -> 
     if len(axes.others) == 1:
         verdict = along(short[0])
         return with_bands(None if verdict is Likeness.DIFFERENT else short[0]), verdict
+    if short == axes.others[:1] and along(short[0]) is Likeness.DIFFERENT and short[0] < axes.y:
+        return with_bands(axes.others[1]), None  # a few galaxies in many bands
     swapped = len(short) == 2 and along(short[1]) is Likeness.DIFFERENT and along(short[0]) is Likeness.SAME
     return with_bands(short[0] if swapped else short[-1]), None

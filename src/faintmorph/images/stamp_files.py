@@ -19,8 +19,13 @@ def stamp_header(
     zero_point: float | None = None,
     pixel_scale_arcsec: float | None = None,
     survey: str | None = None,
+    seeing: Sequence[tuple[float, str] | None] = (),
+    moffat_beta: float | None = None,
 ) -> fits.Header:
-    """The header of an image (y, x) or a cube (band, y, x). Whatever is not known, as a band named "", has no card."""
+    """The header of an image (y, x) or a cube (band, y, x). Whatever is not known, as a band named "", has no card.
+
+    `seeing` is each band's FWHM, with its unit.
+    """
     header = fits.Header(list((wcs or {}).items()))
     if all(bands):
         header["BANDS"] = "".join(bands) if all(len(band) == 1 for band in bands) else ",".join(bands)
@@ -32,6 +37,11 @@ def stamp_header(
         header["MAGZERO"] = zero_point
     if pixel_scale_arcsec is not None:
         header["PIXSCALE"] = pixel_scale_arcsec
+    for index, fwhm in enumerate(seeing):
+        if fwhm:
+            header[f"PSFFWHM{index}"] = (fwhm[0], f"[{fwhm[1]}] seeing")
+    if moffat_beta is not None:
+        header["PSFBETA"] = moffat_beta
     name_survey(header, survey)
     return header
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.pixel_checks import Likeness, likeness
+from faintmorph.images.pixel_checks import Likeness, likeness, unlike_bands
 from faintmorph.images.stacks import Axes, Section, arrange, find_image_axes
 from faintmorph.images.stretches import FULL_BYTE, STRETCHES, undo_stretch
 from faintmorph.images.tally import Tally
@@ -21,6 +21,7 @@ from faintmorph.runtime.executors import Task, split_into_tasks
 _NAME = "the array"
 _SECONDS_PER_ARRAY = 3e-3
 _MOST_LIKELY_BANDS = 6  # as ugrizy; an array (n, y, x) with more planes is n galaxies without question
+_USUAL_BANDS = 3
 
 
 def _is_display_colour(cube: np.ndarray) -> bool:
@@ -69,10 +70,12 @@ def _layout(array: np.ndarray, bands: int, *, one_galaxy: bool) -> Axes:
     if one_galaxy or length == bands or (is_last and length == 3 and array.dtype == np.uint8):
         return as_bands
     if not bands and length <= _MOST_LIKELY_BANDS:
-        verdict = likeness([plane(as_bands.section(band=band)) for band in range(length)])
+        planes = [plane(as_bands.section(band=band)) for band in range(length)]
+        verdict = likeness(planes)
         if verdict is Likeness.SAME and is_last:
             return as_bands
-        if verdict is not Likeness.DIFFERENT:
+        in_doubt = verdict is Likeness.SAME or (verdict is Likeness.UNSURE and (is_last or length == _USUAL_BANDS))
+        if in_doubt and not unlike_bands(planes):
             cause = f"is shaped {array.shape}, and its {length} planes {Likeness.UNSURE.value}"
             raise InputError(_NAME, f"{cause}; name the `bands` of one galaxy, or give a list of several")
     return axes._replace(galaxy=axes.others[0])

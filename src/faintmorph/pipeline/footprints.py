@@ -12,7 +12,7 @@ import numpy as np
 
 from faintmorph.catalogs.coordinates import unit_vectors
 from faintmorph.images.entries import Entry, Field, Inventory, UndecidedError, tile_of
-from faintmorph.images.files import Group, find_groups
+from faintmorph.images.files import Group, find_groups, require_paths
 from faintmorph.images.filters import band_order, default_bands, is_near_infrared
 from faintmorph.images.grids import RIVAL, adopt_maps, settle_rivals
 from faintmorph.images.headers import is_npy
@@ -239,6 +239,7 @@ def list_tiles(
     images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
 ) -> TileListing:
     """Take the inventory of files and folders, and match by WCS what their names did not match."""
+    require_paths(images)
     # A path that does not exist stays as it was typed, for the error that names it.
     paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
     groups = find_groups(paths, survey)

@@ -15,6 +15,7 @@ from faintmorph.images.filters import default_bands
 from faintmorph.images.inventory import take_inventory, unreadable
 from faintmorph.images.multiband import MultibandImage, load_file, load_tile, require_stretch_of
 from faintmorph.images.parts import Reading
+from faintmorph.images.same_sky import join_by_centre, may_be_bands
 from faintmorph.images.stretches import require_stretch
 from faintmorph.images.tally import Tally, count
 from faintmorph.images.tiles import Tile
@@ -32,6 +33,7 @@ from faintmorph.runtime.paths import PathLike
 STAMPS_PER_TASK = 64
 _SECONDS_PER_FILE = 6e-3
 _NAMED_ERRORS = 10
+_SAMPLED_PLACES, _SAMPLED_NEIGHBOURS = 5, 3
 
 
 class _StampRow(NamedTuple):
@@ -92,20 +94,43 @@ def _merged(examined: Sequence[Examined]) -> Inventory:
     )
 
 
-def _stamps_of(groups: Sequence[Group], options: Options) -> tuple[list[Group | Tile], Inventory, Tally]:
-    """Each galaxy of these groups, as `_add` takes it; their inventory; and what is used of it."""
+def _joined(groups: Sequence[Group], examined: Sequence[Examined]) -> list[Examined]:
+    """The same, with bands joined by their WCS. The fields of a user's inventory stay as they are."""
+    inferred = [each for group, each in zip(groups, examined, strict=True) if not group.stated]
+    joined = iter(join_by_centre(_merged(inferred).fields))
+    results = []
+    for group, each in zip(groups, examined, strict=True):
+        fields = each.inventory.fields if group.stated else [next(joined) for _ in each.inventory.fields]
+        results.append(each._replace(inventory=Inventory(list(filter(None, fields)), each.inventory.rest)))
+    return results
+
+
+def _has_scattered_bands(groups: Sequence[Group], options: Options) -> bool:
+    """Whether a look at a few of many groups suggests that one galaxy's bands lie in several."""
+    if any(len({file.name.band for file in group.files} - {""}) > 1 or group.stated for group in groups):
+        return False
+    starts = range(0, len(groups), len(groups) // _SAMPLED_PLACES)
+    sample = [group for start in starts for group in groups[start : start + _SAMPLED_NEIGHBOURS]]
+    return may_be_bands(_merged([_examine(group, _reading(options)) for group in sample]).fields)
+
+
+def _stamps_of(groups: Sequence[Group], options: Options, *, join: bool) -> tuple[list[Group | Tile], Inventory, Tally]:
+    """Each galaxy of these groups, as `_add` takes it; their inventory; and what is used of it.
+
+    `join` matches bands by their WCS, which is right only if these are all the groups.
+    """
     examined = [_examine(group, _reading(options)) for group in groups]
+    examined = _joined(groups, examined) if join else examined
     inventory = _merged(examined)
     inventory.require_decided()
+    owners = [group for group, each in zip(groups, examined, strict=True) for _ in each.inventory.fields]
     stamps: list[Group | Tile] = []
     used = []
-    for group, each in zip(groups, examined, strict=True):
-        for field in each.inventory.fields:
-            tile = tile_of(field, options.survey)
-            stamps.append(tile if tile.planes else group)
-            if (chosen := tile.with_bands(options.bands or default_bands(tile.bands))).planes:
-                require_stretch_of(chosen, options.stretch)
-                used.append(chosen)
+    for group, tile in zip(owners, [tile_of(field, options.survey) for field in inventory.fields], strict=True):
+        stamps.append(tile if tile.planes else group)
+        if (chosen := tile.with_bands(options.bands or default_bands(tile.bands))).planes:
+            require_stretch_of(chosen, options.stretch)
+            used.append(chosen)
     return stamps, inventory, count(inventory, used)
 
 
@@ -120,7 +145,7 @@ def classify_stamps(stamps: Sequence[Group | Tile], options: Options) -> Arrays:
 
 def classify_files(groups: Sequence[Group], options: Options) -> Arrays:
     """The same, for files whose inventory is yet to be taken."""
-    stamps, _, tally = _stamps_of(groups, options)
+    stamps, _, tally = _stamps_of(groups, options, join=False)
     return classify_stamps(stamps, options) | {"tally": np.array([json.dumps(each) for each in tally.items()], str)}
 
 
@@ -146,14 +171,16 @@ class StampListing:
 
     def inventory(self, workers: int | None, limit: int | None = None) -> Inventory:
         """That of the first `limit` groups of files, or of all."""
-        return _merged(examine_in_parallel(_examine, self.groups[:limit], _reading(self.options), workers))
+        groups = self.groups[:limit]
+        return _merged(_joined(groups, examine_in_parallel(_examine, groups, _reading(self.options), workers)))
 
 
 class StampsMode(Mode):
     """A unit for each few dozen stamps.
 
     The inventory of many files is taken by the tasks, as reading their headers is much of the work. That of a few is
-    taken first, so that the galaxies of a large stack can be shared among tasks.
+    taken first, so that the galaxies of a large stack can be shared among tasks; and so is that of files whose bands
+    only their WCS ties together.
     """
 
     name = "stamps"
@@ -164,10 +191,10 @@ class StampsMode(Mode):
         for group in groups:
             if group.is_picture:
                 require_stretch(group.files[0].path, self.options.stretch)
-        self._described = len(groups) <= STAMPS_PER_TASK
+        self._described = len(groups) <= STAMPS_PER_TASK or _has_scattered_bands(groups, self.options)
         items: Sequence[Group | Tile] = groups
         if self._described:
-            items, inventory, self.tally = _stamps_of(groups, self.options)
+            items, inventory, self.tally = _stamps_of(groups, self.options, join=True)
             if not items:
                 raise inventory.why_empty(listing.label)
         self._items = [items[span] for span in split_into_tasks(len(items), STAMPS_PER_TASK)]

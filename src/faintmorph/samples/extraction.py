@@ -15,7 +15,7 @@ from faintmorph.images.limits import MAX_STAMP_SIDE
 from faintmorph.images.multiband import MultibandImage, open_tile
 from faintmorph.images.resampling import Box, read_box
 from faintmorph.images.stamp_files import stamp_header
-from faintmorph.images.tiles import Plane, Tile
+from faintmorph.images.tiles import Tile
 from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import TileIndex
@@ -69,14 +69,23 @@ def stamp_file_names(ids: list[Any]) -> list[str]:
     return names
 
 
-def _header(pixels: np.ndarray, bands: list[str], plane: Plane, box: Box) -> fits.Header:
-    """The header of a box cut from this plane: the plane's WCS, with its reference pixel moved."""
+def _header(pixels: np.ndarray, tile: Tile, box: Box) -> fits.Header:
+    """The header of a box cut from bands on one grid: their seeing, and their WCS with its reference pixel moved."""
+    plane = tile.reference
     wcs = {
         **plane.wcs,
         "CRPIX1": plane.wcs.get("CRPIX1", 0) - box.left,
         "CRPIX2": plane.wcs.get("CRPIX2", 0) - box.bottom,
     }
-    return stamp_header(pixels, bands, wcs=wcs, zero_point=plane.zero_point, survey=plane.survey)
+    return stamp_header(
+        pixels,
+        tile.bands,
+        wcs=wcs,
+        zero_point=plane.zero_point,
+        survey=plane.survey,
+        seeing=[band.stated_fwhm for band in tile.planes],
+        moffat_beta=plane.stated_beta,
+    )
 
 
 def _to_fits(tile: Tile, boxes: list[Box]) -> fits.HDUList:
@@ -84,10 +93,10 @@ def _to_fits(tile: Tile, boxes: list[Box]) -> fits.HDUList:
     reference = tile.reference
     if all(plane.same_grid(reference) and plane.zero_point == reference.zero_point for plane in tile.planes):
         pixels = np.stack([box.pixels for box in boxes]) if len(boxes) > 1 else boxes[0].pixels
-        return fits.HDUList([fits.PrimaryHDU(pixels, _header(pixels, tile.bands, reference, boxes[0]))])
+        return fits.HDUList([fits.PrimaryHDU(pixels, _header(pixels, tile, boxes[0]))])
     hdus = fits.HDUList([fits.PrimaryHDU()])
     for plane, box in zip(tile.planes, boxes, strict=True):
-        hdus.append(fits.ImageHDU(box.pixels, _header(box.pixels, [plane.band], plane, box), "SCI"))
+        hdus.append(fits.ImageHDU(box.pixels, _header(box.pixels, Tile(tile.name, (plane,)), box), "SCI"))
     return hdus
 
 
