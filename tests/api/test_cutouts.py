@@ -5,7 +5,7 @@ import pytest
 from astropy.io import fits
 from astropy.table import Table
 from astropy.wcs import WCS
-from helpers import sersic, tan, write
+from helpers import sersic, tan, tile_of, write
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -71,3 +71,13 @@ def test_a_stamp_is_redshifted_as_its_own_surveys(tmp_path):
     copy = faintmorph.redshift(tmp_path / "out" / labels["file"][0], tmp_path / "far.fits", **move)
     np.testing.assert_allclose(copy.data, faintmorph.redshift(image, **move).data, atol=1e-3)
     assert faintmorph.redshift(tmp_path / "far.fits", **move | {"z0": 0.2}).survey.name == "sdss"
+
+
+@pytest.mark.parametrize("zero_points", [(30, 30), (30, 29)], ids=["cube", "extensions"])
+def test_a_stamp_keeps_each_bands_seeing(tmp_path, zero_points):
+    for band, seeing, zero_point in zip("gr", ((1.1, ""), (3.0, "[pix]")), zero_points, strict=True):
+        path = write(tmp_path / "in" / f"a_{band}.fits", sersic(), **tan((101, 101)), MAGZERO=zero_point)
+        fits.setval(path, "SEEING", value=seeing[0], comment=seeing[1])
+    faintmorph.cutouts(tmp_path / "in", tmp_path / "out", catalog={"id": [1], "ra": [150.0], "dec": [2.0]}, size=81)
+    planes = tile_of(next((tmp_path / "out").rglob("1.fits"))).planes
+    assert [plane.stated_fwhm for plane in planes] == [(1.1, "arcsec"), (pytest.approx(3 * 0.263), "arcsec")]

@@ -8,6 +8,7 @@ from helpers import CARDS, ROW, same_answers, sersic, tile_of, write
 
 import faintmorph
 from faintmorph import Status
+from faintmorph.images.gaps import mark_smears
 from faintmorph.images.planes import open_planes, read_planes
 
 MARKERS = [-9999, -99, -32768]
@@ -103,3 +104,55 @@ def test_flux_in_pixels_of_zero_weight_changes_no_answer(tmp_path):
     )
     same_answers(trailed, clean, atol=1e-3)
     assert trailed["STATUS"][0] & Status.MASKED_PIXELS
+
+
+def smeared(image, start, ramp=False):
+    """The image with its columns from `start` on interpolated along the rows."""
+    image, edge = image.copy(), image[:, start - 1, None]
+    image[:, start:] = edge + ramp * (image[:, -1:] - edge) * np.linspace(0, 1, image.shape[1] - start + 1)[1:]
+    return image
+
+
+@pytest.mark.parametrize("ramp", [False, True])
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_patch_interpolated_along_its_lines_is_unknown(ramp, turned):
+    image = smeared(sersic(), 70, ramp)
+    image = image.T.copy() if turned else image
+    mark_smears(image)
+    unknown = np.isnan(image.T if turned else image)
+    assert unknown[:, 70:].all()
+    assert not unknown[:, :66].any()
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_the_other_bands_stand_in_for_a_smeared_one(tmp_path, in_file):
+    def classified(name, r):
+        cube = np.array([sersic(seed=1), r, sersic(seed=2)])
+        return faintmorph.classify(write(tmp_path / name, cube) if in_file else cube, bands="gri", stamps=True)
+
+    masked = sersic()
+    masked[:, 37:] = np.nan
+    same_answers(classified("a.fits", smeared(sersic(), 40)), classified("b.fits", masked))
+
+
+def with_bleed_trail():
+    image = np.minimum(sersic(None, flux=1e9), 6e4 + 0.5)
+    image[49:52] = image.max()
+    return image
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        sersic(1, 200, 0.05, angle=0, noise=0),
+        sersic(1, 3, noise=0) + np.float32(1000),
+        np.rint(smeared(sersic(), 70)),
+        np.float32(0.3) * np.random.default_rng(0).poisson(0.05, (101, 101)).astype("f4"),
+        np.kron(sersic(side=11), np.ones((10, 10), "f4")),
+        with_bleed_trail(),
+    ],
+    ids=["no noise", "no noise on a pedestal", "whole numbers", "few photons", "enlarged", "saturated"],
+)
+def test_other_flat_rows_are_data(image):
+    mark_smears(image)
+    assert np.isfinite(image).all()

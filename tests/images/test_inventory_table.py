@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import CARDS, ROW, run, same_answers, write, write_bands
+from helpers import BANDS, CARDS, ROW, run, same_answers, write, write_bands
 from layouts import GALAXY, OTHERS, SEGMENTS, gaps, hdu, marked, tiles_in, write_hdus
 from PIL import Image
 
@@ -91,3 +91,24 @@ def test_a_run_says_what_it_used_and_passed_over(tmp_path, capsys):
         "Using 65 fields in r, with 1 weight map.",
         "Passed over 65 files (65 in band W1, such as 0_W1.fits). --dry-run gives the reasons.",
     ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a_g.fits\na_r.fits[0]\n",
+        "FILE\tFIELD\tBAND\na_g.fits\ta\tg\na_r.fits[0]\ta\tr\n",
+        "FILE,ROLE,FIELD,BAND\na_g.fits,SCI,a,g\na_r.fits,image,a,r\n,,checked,\n",
+    ],
+    ids=["ls", "no roles", "other words"],
+)
+def test_lists_as_people_type_them(tmp_path, text):
+    images = [write(tmp_path / f"a_{band}.fits", BANDS[band]) for band in "gr"]
+    (tmp_path / "list.txt").write_text(text)
+    same_answers(faintmorph.classify(tmp_path / "list.txt", stamps=True), faintmorph.classify(images, stamps=True))
+
+
+def test_fields_that_a_spreadsheet_rounded_are_not_merged(tmp_path):
+    (tmp_path / "list.csv").write_text("FILE,ROLE,FIELD\na.fits,science,1.23765E+18\nb.fits,science,1.23765E+18\n")
+    with pytest.raises(InputError, match="spreadsheet has rounded"):
+        faintmorph.classify(tmp_path / "list.csv", stamps=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from astropy.io import fits
-from helpers import BANDS, same_answers, sersic, write
+from helpers import BANDS, same_answers, sersic, tile_of, write
 from layouts import OTHERS, hdu, write_hdus
 from starfields import star_image
 
@@ -14,6 +14,7 @@ from faintmorph import InputError, Status
 STACK = np.array([[pixels, 2 * pixels + sersic(flux=0, seed=9)] for pixels in OTHERS])
 ONE = np.stack(list(BANDS.values()))
 ROUND = np.stack([sersic(1, 2, 1, flux=2e3, seed=seed) for seed in range(3)])
+COLOURED = ROUND * np.float32([0.7, 1, 1.3])[:, None, None]
 
 SAVERS = {
     "memory": lambda folder, array: array,
@@ -72,7 +73,55 @@ def test_unnamed_planes_of_one_sky_are_bands_and_the_run_says_so(tmp_path, capsy
     assert "3 unnamed planes taken for bands in a.fits" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize(("form", "cube"), [("memory", ONE), ("memory", ROUND), ("fits", ROUND), ("npy", ROUND)])
+@pytest.mark.parametrize(
+    "stamps",
+    [
+        [OTHERS[0]] * 3,
+        [sersic(seed=seed) for seed in range(4)],
+        [sersic(1, 2, 1, flux=flux, seed=seed) for seed, flux in enumerate((2e3, 3e3))],
+        [sersic(4, 2), sersic(1, 9), sersic(1, 5)],
+    ],
+    ids=["copies", "one galaxy in other noise", "round", "aligned"],
+)
+def test_a_few_ordinary_stamps_in_an_array_are_galaxies(stamps):
+    same_answers(faintmorph.classify(np.array(stamps)), faintmorph.classify(stamps))
+
+
+@pytest.mark.parametrize("form", ["memory", "npy"])
+def test_stacks_with_unusual_axes(tmp_path, form):
+    def rows(name, array):
+        (tmp_path / name).mkdir()
+        return len(faintmorph.classify(SAVERS[form](tmp_path / name, array), stamps=True))
+
+    assert rows("y x band n", STACK.transpose(2, 3, 1, 0)) == 3
+    assert rows("oblong, n last", np.stack(OTHERS * 5, 2)[10:-10]) == 15
+    assert rows("many bands", np.tile(STACK, (1, 7, 1, 1))) == 3
+
+
+@pytest.mark.parametrize(("name", "cards"), [("a_gri.fits", {}), ("a.fits", {"FILTERS": "g,r,i"})])
+def test_a_cubes_bands_may_be_listed_anywhere(tmp_path, name, cards):
+    assert tile_of(write(tmp_path / name, ROUND, **cards)).bands == ["g", "r", "i"]
+
+
+def test_extensions_are_matched_by_name_where_a_band_is_missing(tmp_path):
+    names = {"N2_G": OTHERS[1], "N1_R": OTHERS[0], "N2_R": OTHERS[1]}
+    result = faintmorph.classify(write_hdus(tmp_path / "a.fits", *(hdu(v, k) for k, v in names.items())), stamps=True)
+    assert result["TILE"].tolist() == ["a[N2]", "a[N1]"]
+    assert (result["STATUS"] & Status.MISSING_BAND).tolist() == [0, Status.MISSING_BAND]
+
+
+def test_round_galaxies_in_extensions_that_name_them(tmp_path):
+    by_card = write_hdus(tmp_path / "a.fits", *(hdu(pixels, OBJECT=f"g{at}") for at, pixels in enumerate(ROUND)))
+    by_name = write_hdus(tmp_path / "b.fits", *map(hdu, ROUND, ("NGC1", "UGC22", "IC5")))
+    assert len(faintmorph.classify([by_card, by_name], stamps=True)) == 6
+
+
+def test_an_object_that_holds_an_array_is_named():
+    with pytest.raises(InputError, match=r"PrimaryHDU.*\.data"):
+        faintmorph.classify(fits.PrimaryHDU(OTHERS[0]), stamps=True)
+
+
+@pytest.mark.parametrize(("form", "cube"), [("memory", ONE), ("memory", COLOURED), ("fits", ROUND), ("npy", ROUND)])
 def test_planes_that_could_be_either_stop_the_run_until_bands_are_named(tmp_path, form, cube):
     images = SAVERS[form](tmp_path, cube)
     with pytest.raises(InputError, match=r"\(3, 101, 101\).*bands of one galaxy or several galaxies"):

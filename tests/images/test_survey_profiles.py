@@ -7,7 +7,7 @@ from helpers import sersic, tan, tile_of, write
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.images.headers import band_name
+from faintmorph.images.filters import band_name
 from faintmorph.images.planes import read_planes
 
 

@@ -7,7 +7,7 @@ import pytest
 from astropy.io import fits
 from astropy.nddata import Cutout2D
 from astropy.wcs import WCS
-from helpers import tan
+from helpers import CARDS, ROW, sersic, tan, write
 
 import faintmorph
 from faintmorph.images.headers import has_parent_wcs, read_headers, wcs_cards
@@ -110,3 +110,8 @@ def test_a_cutout_whose_reference_pixel_is_its_corner_has_its_own_wcs(tmp_path):
     cutout = Cutout2D(np.zeros((100, 100)), (59.5, 59.5), 20, wcs=WCS(tan((100, 100))))
     (hdu,) = read_headers(written(tmp_path / "a.fits", dict(cutout.wcs.to_header())))
     assert (hdu.own("CRPIX1"), hdu.own("CRPIX2"), has_parent_wcs(hdu)) == (0.5, 0.5, False)
+
+
+def test_a_frame_that_astropy_does_not_know_is_named(tmp_path):
+    with pytest.raises(faintmorph.InputError, match=r"a\.fits.*GAPPT"):
+        faintmorph.classify(write(tmp_path / "a.fits", sersic(), **CARDS, RADESYS="GAPPT"), catalog=ROW)

@@ -7,7 +7,7 @@ from cutout_server import ROWS, stand_in_service
 
 import faintmorph
 from faintmorph import IncompleteRunError, InputError
-from faintmorph.images.stamp_files import SURVEY_CARD
+from faintmorph.images.surveys import SURVEY_CARD
 from faintmorph.samples import cutout_service
 
 

@@ -14,10 +14,9 @@ from faintmorph.catalogs.columns import LABELS, REDSHIFTS, find_column, find_red
 from faintmorph.catalogs.formats import TableLike, open_table
 from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.writing import write_table
-from faintmorph.images.headers import band_list
-from faintmorph.images.limits import MAX_STAMP_SIDE
+from faintmorph.images.filters import band_list
+from faintmorph.images.limits import MAX_STAMP_SIDE, MIN_SIDE
 from faintmorph.images.surveys import Survey, built_in, load_survey
-from faintmorph.images.tiles import MIN_SIDE
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.pipeline.targets import ColumnChoices, TargetList, read_targets
 from faintmorph.runtime.atomic import atomic_write, check_output

@@ -1,5 +1,6 @@
 """One column of angles in degrees, whether it holds numbers or sexagesimal text."""
 
+import re
 from collections import Counter
 from enum import Enum
 from functools import cached_property
@@ -23,6 +24,7 @@ _SEXAGESIMAL = (
     r"(?:\s*[:m'\x{2032}\s]\s*(?P<seconds>\d{1,2}(?:\.\d*)?)?\s*(?:s|\"|''|\x{2032}{2})?)?$"
 )
 _TWO_ANGLES = r"^\s*(?P<ra>\d[^-+]*?)\s*(?P<dec>[-+]\d.*)$"
+_UNIT_IN_NAME = re.compile(r"(?i)(?P<rad>_rad(ians?)?$)|(?P<hour>_(hrs?|hours?)$|^al2000$)")  # the last is HyperLEDA's
 _MAX_SIXTIETHS = 60  # Rounding can leave exactly 60 minutes or seconds.
 _STRAY_FRACTION = 0.01  # One row, or up to this fraction of a column, may be mistyped. More are a second notation.
 
@@ -79,6 +81,8 @@ class AngleColumn:
     def __init__(self, reader: TableReader, name: str, *, is_ra: bool, half: str | None = None) -> None:
         self._reader, self._name, self._is_ra, self._half = reader, name, is_ra, half
         self._stated_unit = field_metadata(reader.fields[name], "unit").lower().strip('"')
+        if not self._stated_unit and (match := _UNIT_IN_NAME.search(name)):
+            self._stated_unit = str(match.lastgroup)
 
     def _values(self, batch: pa.Table) -> pa.ChunkedArray:
         column = batch[self._name]

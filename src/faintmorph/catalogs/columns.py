@@ -24,6 +24,8 @@ _POSITIONS = [
     ("coord_ra", "coord_dec"), ("raMean", "decMean"), ("raStack", "decStack"), ("RA", "DE"), ("RA", "DECL"),
     ("RA2000", "DEC2000"), ("RA2000", "DE2000"), ("TARGET_RA", "TARGET_DEC"), ("OBJRA", "OBJDEC"),
     ("right ascension", "declination"), ("X_WORLD", "Y_WORLD"), ("RAh", "DEd"), ("RA_d", "DEC_d"),
+    ("RA_ICRS_deg", "DE_ICRS_deg"), ("s_ra", "s_dec"), ("PLUG_RA", "PLUG_DEC"), ("RA_GAL", "DEC_GAL"),
+    ("ra_rad", "dec_rad"), ("ra_hms", "dec_dms"), ("al2000", "de2000"),
     ("RAB1950", "DEB1950"), ("RAB1950", "DECB1950"), ("RA1950", "DE1950"), ("RA1950", "DEC1950"),
 ]  # fmt: skip
 #: SIMBAD puts both angles in one column, whose name gives their frame, epoch and equinox.
@@ -31,7 +33,7 @@ _BOTH_ANGLES = [r"coord\d? ?\((ICRS,.*|FK5,.*/2000)\)", r"coord\d? ?\(FK4,.*/195
 IDS = [
     "COADD_OBJECT_ID", "ls_id", "ls_id_dr11", "ls_id_dr10", "ls_id_dr9", "RELEASE_BRICK_OBJID", "objid", "object_id",
     "dr7objid", "dr8objid", "source_id", "TARGETID", "id", "NUMBER", "galaxy_id", "Name", "GALAXY", "designation",
-    "main_id", "identifier", "Object Name", "prefname", "objname", "recno",
+    "main_id", "identifier", "Object Name", "prefname", "objname", "PGC", "recno",
 ]  # fmt: skip
 MAGNITUDES = [
     "MAG_AUTO_R", "MAG_AUTO", "petroMag_r", "cModelMag_r", "modelMag_r", "r_cmodel_mag", "rmag", "mag_r", "mag",

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from faintmorph.catalogs.arrow import arrow_field
 from faintmorph.catalogs.database import confined_database
-from faintmorph.catalogs.dialect import SPACES, find_dialect, is_comment, split
+from faintmorph.catalogs.dialect import RULE_CHARACTERS, SPACES, find_dialect, is_comment, split
 from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
 from faintmorph.catalogs.sidecar import Notes
 from faintmorph.catalogs.text_values import TYPES, narrowest_type, parse, without_thousands_commas
@@ -26,7 +26,9 @@ _HEAD_LINES = 3000  # The header is looked for among these.
 _TEXT_BYTES = BATCH_BYTES // 8  # The text of one batch, which is copied several times as it is trimmed and parsed.
 _DUCKDB_BYTES = 16 * _TEXT_BYTES  # With no limit, DuckDB caches the whole file.
 _QUOTED_CHARACTERS = 80  # An error quotes this much of a bad row.
+_SIGN_COLUMN = "DE-"  # CDS gives the sign of Dec a column, in which a dash is no missing value.
 _TOTALS = ("total", "totals", "grand total")
+_ROW_COUNT = re.compile(r"\(\d+ rows?\)")  # PostgreSQL's last line
 _DOS_END_OF_FILE = "\x1a"
 #: What DuckDB would expand in a path, or cannot encode.
 _SPECIAL_IN_PATH = re.compile(r"[*?\[\\\ud800-\udfff]")
@@ -80,7 +82,7 @@ class DelimitedTable(TableReader):
         super().__init__(path, fields, notes.header)
 
     def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
-        as_text = {*verbatim, *self.text_columns}
+        as_text = {*verbatim, *self.text_columns, _SIGN_COLUMN}
         try:
             yield from self._typed_batches(columns, as_text)
         except _CommentedRowError:  # It is met on the first reading, before any batch has been given.
@@ -175,8 +177,8 @@ class DelimitedTable(TableReader):
         if not pc.all(is_full).as_py():
             for row in batch.filter(pc.invert(is_full)).to_pylist():
                 fields = [field for field in row.values() if field is not None]
-                text = "".join(fields)
-                if text.strip(f" \t-={_DOS_END_OF_FILE}") and not is_comment(fields[0]):
+                text = "".join(fields).strip(f" \t{RULE_CHARACTERS}{_DOS_END_OF_FILE}")
+                if text and not is_comment(fields[0]) and not _ROW_COUNT.fullmatch(text):
                     raise self._width_error(fields)
             batch = batch.filter(is_full)
         comments_are_gone = self._has_commented_rows or self._dialect.delimiter == SPACES

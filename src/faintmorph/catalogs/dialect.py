@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from faintmorph.catalogs.text_values import GROUPED_BY_COMMAS
 from faintmorph.runtime.errors import InputError
 
 SPACES = " "  #: As a delimiter, this stands for any run of white space.
+RULE_CHARACTERS = "-=+"  #: Those of a ruled line, as TOPCAT, astropy and database clients draw it.
 
 _DELIMITERS = ("\t", ";", "|", ",")  # The comma is last, since it may be the decimal mark.
 _SAMPLE_LINES = 50  # The delimiter is judged from this many lines, the farthest from any title.
@@ -61,8 +63,8 @@ def split(line: str, delimiter: str) -> list[str]:
     return [field.strip() for field in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
 
 
-def _delimiter_and_width(lines: list[str]) -> tuple[str, int]:
-    """The first delimiter that cuts most lines into the same number of fields, and that number.
+def _delimiters_and_widths(lines: list[str]) -> Iterator[tuple[str, int]]:
+    """Each delimiter that cuts most lines into the same number of fields, and that number; the likeliest first.
 
     DuckDB's sniffer cannot serve here. It takes decimal commas for the delimiter of "ra;dec" above "1,5;2,5", and it
     finds one column in a table that is aligned with spaces.
@@ -72,8 +74,7 @@ def _delimiter_and_width(lines: list[str]) -> tuple[str, int]:
             widths = Counter(len(split(line, delimiter)) for line in reversed(lines))
             width, count = widths.most_common(1)[0]
             if width > 1 and count >= fraction * len(lines):
-                return delimiter, width
-    return ",", 1
+                yield delimiter, width
 
 
 def _familiar_names(fields: list[str]) -> int:
@@ -111,6 +112,20 @@ def _find_header(lines: list[str], delimiter: str, width: int) -> _Header | None
     return max(candidates, key=_Header.merit, default=None)
 
 
+def _layout(lines: list[str], rows: list[str]) -> tuple[str, int, _Header | None]:
+    """The delimiter, the number of fields and the header.
+
+    Every row may hold a semicolon or a bar in its text, so a delimiter counts for most if it cuts a familiar header.
+    """
+    likeliest = None
+    for delimiter, width in _delimiters_and_widths(rows):
+        header = _find_header(lines, delimiter, width)
+        if header and header.familiar_names and not (likeliest and header.commented):
+            return delimiter, width, header
+        likeliest = likeliest or (delimiter, width, header)
+    return likeliest or (",", 1, _find_header(lines, ",", 1))
+
+
 def _name_and_unit(heading: str) -> tuple[str, str]:
     """A heading such as "RA (deg)" as a name and a unit. The unit is "" if the heading holds none."""
     match = _NAME_WITH_UNIT.fullmatch(heading)
@@ -120,7 +135,7 @@ def _name_and_unit(heading: str) -> tuple[str, str]:
 
 
 def _is_ruled(fields: list[str]) -> bool:
-    return any(fields) and all(set(field) <= {"-", "="} for field in fields)
+    return any(fields) and all(set(field) <= set(RULE_CHARACTERS) for field in fields)
 
 
 def _is_unit_row(fields: list[str], width: int) -> bool:
@@ -138,11 +153,11 @@ def _groups_thousands(rows: list[str], delimiter: str) -> bool:
 def find_dialect(lines: list[str], table_name: object) -> Dialect:
     """Find the header among titles, comments and blank lines, and any rows of units or dashes beneath it."""
     below_titles = lines[_lines_above_header(lines) :]
-    content = [line for line in below_titles if line.strip() and not (is_comment(line) or line.startswith("sep="))]
+    filled = [line for line in below_titles if line.strip().strip(RULE_CHARACTERS)]
+    content = [line for line in filled if not (is_comment(line) or line.startswith("sep="))]
     if not content:
         raise InputError(table_name, "is empty")
-    delimiter, width = _delimiter_and_width(content[-_SAMPLE_LINES:])
-    header = _find_header(lines, delimiter, width)
+    delimiter, width, header = _layout(lines, content[-_SAMPLE_LINES:])
     if header is None:
         raise InputError(table_name, "has no header row that names its columns")
 

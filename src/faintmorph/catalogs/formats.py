@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from astropy.io import ascii
+from astropy.io import ascii, fits
 from astropy.table import Table
 from astropy.utils.exceptions import AstropyWarning
 
@@ -91,6 +91,8 @@ def _text_tables(path: Path, head: str) -> list[TableReader]:
         if path.name.lower().startswith("readme"):
             raise InputError(path, "is a CDS ReadMe, not a table; give the data file that it describes")
         return _through_astropy(path, "cds")
+    if path.suffix.lower() == ".rdb":
+        return _through_astropy(path, "rdb")
     if _IPAC_HEADER.match(head):
         return _through_astropy(path, "ipac")
     if path.suffix.lower() not in (".csv", ".tsv") and (description := _cds_description(path)):
@@ -125,6 +127,10 @@ def _from_memory(table: Any) -> TableReader:
     if hasattr(table, "reset_index"):  # A pandas data frame, whose index is a column if it has a name of its own.
         frame = table.reset_index(drop=table.index.name in (None, *table.columns))
         return InMemory("the data frame", pa.Table.from_pandas(frame, preserve_index=False))
+    if isinstance(table, fits.BinTableHDU | fits.TableHDU):
+        table = Table.read(table)
+    elif hasattr(table, "icrs"):  # A SkyCoord, whose module is slow to import.
+        table = {"coord": table.reshape(-1)}
     table = table if isinstance(table, Table) else Table(table)
     return InMemory("the table", from_astropy(table), dict(table.meta))
 

@@ -1,5 +1,6 @@
 """The inventory's rows, and the tile that follows from the rows of one field."""
 
+import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -8,7 +9,7 @@ from faintmorph.images.filters import band_order
 from faintmorph.images.parts import NO_DATA, Part
 from faintmorph.images.roles import NOISE_MAPS, WAY_ON, Role
 from faintmorph.images.stacks import Section, section_text
-from faintmorph.images.stretches import FULL_BYTE
+from faintmorph.images.stretches import FULL_BYTE, is_burnt_out
 from faintmorph.images.surveys import Survey, built_in, product_rank
 from faintmorph.images.tiles import Layer, Plane, Tile
 from faintmorph.images.wcs import pixel_scale
@@ -16,6 +17,7 @@ from faintmorph.runtime.errors import InputError
 
 PICTURE = "a JPEG or PNG image"  #: the evidence for one
 
+_LOGARITHMIC_UNIT = re.compile(r"(?i)(ab ?)?mag\W*(/|arcsec)|(log(10)?|ln|a(rc)?sinh)\b")
 _LARGEST_ASINH = 25.0  # Pan-STARRS's scaled values are magnitudes above the noise, so flux is what passes this
 _NARROWEST_ASSUMED_FWHM = 1.5  # pixels: a profile's seeing cannot hold for an image that was binned below it
 
@@ -87,9 +89,13 @@ def _stretch(part: Part) -> str:
     """Why an image is not in linear flux; "" if it is."""
     if str(stretch := part.hdu.card("STRETCH") or "none").lower() not in ("none", "linear", "flux_conserved"):
         return f"STRETCH = '{stretch}'"
+    if _LOGARITHMIC_UNIT.match(unit := str(part.hdu.card("BUNIT"))):
+        return f"BUNIT = '{unit}'"
     if part.is_display_colour:
         return "three channels of 8 bits"
-    return "8 bits" if part.hdu.bitpix == 8 and part.sample.values.max(initial=0) == FULL_BYTE else ""
+    if part.hdu.bitpix == 8:
+        return "8 bits" if part.sample.values.max(initial=0) == FULL_BYTE else ""
+    return "8 bits, stored in more" if part.has_three_channels and is_burnt_out(part.sample.rows) else ""
 
 
 def _plane(part: Part, layer: Layer, number: int, band: str) -> Plane:

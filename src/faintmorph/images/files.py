@@ -17,6 +17,7 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
+_LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
 UNREAD_ENDINGS = (".tif", ".tiff", ".npz", ".h5", ".hdf5", ".asdf")  #: images, perhaps, in formats that are not read
 _ENDING = re.compile(
     r"(?i)\.(?:(?:fits?|fts)(?:\.(?:fz|gz|bz2))?|fz|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
@@ -80,6 +81,16 @@ class Group:
         passed_over = self.stated[0].role is Role.OTHER if self.stated else first.name.by_archive and not first.named
         return first.is_picture and not passed_over
 
+    def apart(self) -> list["Group"]:
+        """The groups that it would be without a comparison of pixels: its own, and one for each companion field."""
+        families = defaultdict(list)
+        for file in self.files:
+            if file.companion:
+                families[file.name.family].append(replace(file, companion=False))
+        fields = {family: files for family, files in families.items() if _has_science(files)}
+        own = replace(self, files=tuple(file for file in self.files if file.name.family not in fields))
+        return [own, *(group for family, files in fields.items() for group in _groups_of(family, files))]
+
 
 def _walk(top: str, found: dict[str, tuple[str, bool]]) -> None:
     seen = set()
@@ -98,9 +109,9 @@ def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, l
     found: dict[str, tuple[str, bool]] = {}
     chosen = defaultdict(list)
     for path in map(Path, paths):
-        if not path.exists() and (match := _CHOSEN_HDU.fullmatch(str(path))):
-            path = Path(match[1])
-            chosen[str(path)].append(match[2])
+        if not path.exists() and (choice := split_choice(str(path)))[1]:
+            path = Path(choice[0])
+            chosen[str(path)].append(choice[1])
         if path.is_dir():
             _walk(str(path), found)
         elif path.exists():
@@ -108,6 +119,16 @@ def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, l
         else:
             raise InputError(path, "no such file or folder")
     return dict(found.values()), chosen
+
+
+def split_choice(text: str) -> tuple[str, str]:
+    """The file and the HDU of a path such as file.fits[2]. The HDU is "" if none is chosen."""
+    match = _CHOSEN_HDU.fullmatch(text)
+    return (match[1], match[2]) if match else (text, "")
+
+
+def is_image_name(text: str) -> bool:
+    return bool(_ENDING.search(split_choice(text)[0]))
 
 
 def stem_of(file_name: str) -> str:
@@ -203,8 +224,8 @@ def require_paths(images: Iterable[object]) -> None:
     """Refuse Python objects, such as a CCDData or an HDU, that are neither paths nor plain arrays."""
     for image in images:
         if not isinstance(image, str | os.PathLike):
-            advice = "give paths, a NumPy array of numbers or a list of such arrays, as most objects have in `.data`"
-            raise InputError("images", f"cannot be read from a {type(image).__name__}; {advice}")
+            advice = "give paths, an array of numbers (most objects have one in `.data`), or a list of such arrays"
+            raise InputError("images", f"cannot be read from this {type(image).__name__}; {advice}")
 
 
 def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list[Group]:
@@ -212,7 +233,7 @@ def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list
     paths, stated = list(paths), []
     require_paths(paths)
     label = ", ".join(map(str, paths)) or "IMAGES"
-    for table in [path for path in paths if str(path).lower().endswith(TABLE_ENDINGS) and Path(path).is_file()]:
+    for table in [path for path in paths if str(path).lower().endswith(_LIST_ENDINGS) and Path(path).is_file()]:
         from faintmorph.images.inventory_table import read_inventory
 
         groups, listed = read_inventory(Path(table))

@@ -11,6 +11,7 @@ WAVELENGTHS = {
     **{"u": 355, "B": 440, "g": 475, "V": 550, "r": 625, "i": 770, "z": 900, "y": 1000},
     **{"Ha": 656},
     **{"VIS": 715, "NIR_Y": 1080},  # Euclid
+    **{"F062": 620, "F087": 870, "F106": 1060, "F129": 1290, "F146": 1460, "F158": 1580, "F184": 1840, "F213": 2130},
     **{"J": 1250, "H": 1650, "Ks": 2150, "K": 2200},  # 2MASS, VISTA, UKIDSS and Euclid
     **{"W1": 3400, "W2": 4600, "W3": 12_000, "W4": 22_000},  # WISE
     **{"IRAC1": 3600, "IRAC2": 4500, "IRAC3": 5800, "IRAC4": 8000, "MIPS1": 24_000},  # Spitzer
@@ -29,10 +30,11 @@ _BY_LOWER_CASE = {name.lower(): name for name in WAVELENGTHS} | {"nir_j": "J", "
 _BY_LOWER_CASE |= {"halpha": "Ha", "h-alpha": "Ha"}
 _PREFIX = re.compile(
     r"(?i)^(hsc|sdss|sloan|decam|des|lsst|ps1|panstarrs|megacam|cfis|wishes|ocam|omegacam|kids|splus|2mass|vista|ukidss"
-    r"|wise|galex|euclid|johnson|cousins|bessell?|harris|w-[scj](?=-))[-_ ./]?"
+    r"|wise|galex|euclid|johnson|cousins|bessell?|harris|gunn|ztf|w-[scj](?=-))[-_ ./]?"
 )
-_DECORATED = re.compile(r"(?i)([ugrizybvjhk]|ks|vis)(2|'|\*|\+|[pcs]|_\w+|[-_]?band|-?sdss)?")
-_MICRONS = re.compile(r"(?i)(\d+(?:\.\d+)?)um")
+_DECORATED = re.compile(r"(?i)([ugrizybvjhk]|ks|vis)(2|'|\*|\+|[pcs]|_\w+|[-_]?band|-?sdss|prime|java)?")
+#: A wavelength in microns, as 3.6um, or behind an infrared telescope's name, as DustPedia's WISE_3.4 and PACS_100.
+MICRONS = r"(?:wise|spitzer|irac|mips|pacs|spire)[-_](?:\d\.\d|\d{2,3})|\d+(?:\.\d+)?um"
 _CAMERA_FILTER = re.compile(r"(?i)F(\d{3,4})(W2?|M|N|LP|X|C)")  # as HST and JWST name them
 _NARROW_FILTER = re.compile(r"(?i)(?:J0|NB?0?|I[AB]|F)(\d{3})")  # as S-PLUS, DECam and Subaru name them, in nm
 #: JWST counts in units of 10 nm. Above 2 microns its numbers run through those of HST's filters, which are in nm.
@@ -45,9 +47,9 @@ _OPEN_WHEEL = re.compile(r"(?i)clear\w*|none|open|n/a|unknown|empty")
 
 @lru_cache(maxsize=4096)
 def _short_name(text: str) -> str:
+    if re.fullmatch(MICRONS, text.lower()):
+        return re.sub(r"[^\d.]", "", text) + "um"
     text = re.sub(r"(?i)^(?:nir|nisp)[-_ ]?([yjh])", r"nir_\1", _PREFIX.sub("", text.strip()) or text)
-    if _MICRONS.fullmatch(text):
-        return text.lower()
     word = re.split(r"[\s.]", re.sub(r"(?i)^irac[-_ .]?(?:ch)?", "irac", text))[0]
     if word.lower() in _BY_LOWER_CASE:
         return _BY_LOWER_CASE[word.lower()]
@@ -79,8 +81,8 @@ def wavelength(band: str) -> float | None:
         number = int(camera[1])
         in_tens = len(camera[1]) == 4 or (number < _BLUEST_IN_NM and camera[2] != "LP") or _JWST_RED.fullmatch(band)
         return number * 10 if in_tens else number
-    if microns := _MICRONS.fullmatch(band):
-        return 1000 * float(microns[1])
+    if re.fullmatch(r"\d+(\.\d+)?um", band):
+        return 1000 * float(band.removesuffix("um"))
     narrow = _NARROW_FILTER.fullmatch(band)
     return int(narrow[1]) if narrow and int(narrow[1]) >= OPTICAL_NM[0] else None
 
@@ -96,7 +98,7 @@ def is_optical(band: str) -> bool:
 
 
 def _is_narrow(band: str) -> bool:
-    return band == "Ha" or band.endswith("N") or bool(_NARROW_FILTER.fullmatch(band))
+    return band == "Ha" or band.endswith("N") or (band not in WAVELENGTHS and bool(_NARROW_FILTER.fullmatch(band)))
 
 
 def is_near_infrared(band: str) -> bool:

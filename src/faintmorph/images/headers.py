@@ -16,7 +16,6 @@ from astropy.io.fits.hdu.compressed._compression import CfitsioException
 from astropy.utils.exceptions import AstropyWarning
 
 from faintmorph.images.filters import band_list as band_list
-from faintmorph.images.filters import band_name as band_name
 from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs_header import celestial_cards

@@ -1,5 +1,8 @@
 """The inventory as a table, which a user can edit and give back in place of the images."""
 
+import os
+import re
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,14 +12,18 @@ import numpy as np
 from astropy.table import Table
 
 from faintmorph.catalogs.formats import read_table
+from faintmorph.catalogs.reader import table_errors
 from faintmorph.images.entries import Entry, Field, Inventory
-from faintmorph.images.files import Group, ImageFile, Statement, stem_of
+from faintmorph.images.files import Group, ImageFile, Statement, is_image_name, split_choice, stem_of
 from faintmorph.images.filters import band_name
-from faintmorph.images.roles import Role
+from faintmorph.images.roles import ROLE_OF_WORD, Role
 from faintmorph.runtime.errors import InputError
 
 COLUMNS = ("FILE", "HDU", "PLANE", "ROLE", "FIELD", "BAND", "SHAPE", "EVIDENCE")
 _READ = COLUMNS[:6]
+_ROLES = {str(role): role for role in Role if role is not Role.UNDECIDED}
+_ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?E\+\d\d")  # as a spreadsheet writes a long id
+_LONGEST_PATH = 4096
 
 
 def _distinct_names(fields: Sequence[Field]) -> list[str]:
@@ -59,13 +66,15 @@ def _statement(table: Path, number: int, cells: dict[str, str]) -> Statement:
     def refuse(cause: str) -> InputError:
         return InputError(table, f"row {number}, for {Path(cells['FILE']).name}, {cause}")
 
-    roles = [role for role in Role if role is not Role.UNDECIDED]
-    if cells["ROLE"].lower() not in roles:
-        raise refuse(f"has the ROLE '{cells['ROLE']}'; set it to one of {', '.join(roles)}")
-    hdu = cells["HDU"].removesuffix(".0")  # as pandas writes whole numbers in a column that has blanks
+    if not (role := _ROLES.get(word := cells["ROLE"].lower()) or ROLE_OF_WORD.get(word)):
+        raise refuse(f"has the ROLE '{cells['ROLE']}'; set it to one of {', '.join(_ROLES)}")
+    if _ROUNDED_NUMBER.fullmatch(cells["FIELD"]):
+        raise refuse(f"has the FIELD {cells['FIELD']}, which a spreadsheet has rounded; open that column as text")
+    file, hdu = (cells["FILE"], "") if (table.parent / cells["FILE"]).is_file() else split_choice(cells["FILE"])
+    hdu = hdu or cells["HDU"].removesuffix(".0")  # as pandas writes whole numbers in a column that has blanks
     if hdu and not hdu.isdigit():
         raise refuse(f"has the HDU '{hdu}', which must be a number from 0, or blank")
-    role, path = Role(cells["ROLE"].lower()), table.parent / cells["FILE"]
+    path = table.parent / file
     if role is not Role.OTHER and not path.is_file():
         raise refuse(f"names no file: {path}")
     return Statement(str(path), int(hdu) if hdu else None, cells["PLANE"], role, band_name(cells["BAND"]))
@@ -75,17 +84,28 @@ def _group(name: str, rows: Sequence[Statement]) -> Group:
     return Group(name, tuple(map(ImageFile, dict.fromkeys(row.path for row in rows))), tuple(rows))
 
 
+def _plain_list(path: Path) -> list[str]:
+    """The names in a file that has one a line and no header, as `ls` writes them; none if it is something else."""
+    with table_errors(path), path.open("rb") as stream:
+        if not is_image_name(first := os.fsdecode(stream.readline(_LONGEST_PATH).removeprefix(BOM_UTF8)).strip()):
+            return []
+        return [first, *(name for line in stream if (name := os.fsdecode(line).strip()) and not name.startswith("#"))]
+
+
 def read_inventory(path: Path) -> tuple[list[Group], list[Path]]:
-    """A group for each field, and one for what is passed over. A table with no ROLE gives only a list of files."""
+    """A group for each field, and one for what is passed over. A table that names only files gives a list of them."""
+    if names := _plain_list(path):
+        return [], [path.parent / name for name in names]
     table = read_table(path, verbatim=tuple(name.lower() for name in _READ))
     columns = {name.upper(): _cells(table[name]) for name in table.colnames if name.upper() in _READ}
     if "FILE" not in columns:
         raise InputError(path, "is a table with no column FILE, so it is no list of images; a catalogue is --catalog")
-    if "ROLE" not in columns:
+    if columns.keys() == {"FILE"}:
         return [], [path.parent / file for file in columns["FILE"] if file]
     fields: dict[str, list[Statement]] = defaultdict(list)
     rest: list[Statement] = []
-    for at in range(len(table)):
+    columns.setdefault("ROLE", [str(Role.SCIENCE)] * len(table))
+    for at in (at for at, file in enumerate(columns["FILE"]) if file):
         cells = {name: columns[name][at] if name in columns else "" for name in _READ}
         row = _statement(path, at + 1, cells)
         name = cells["FIELD"] or (stem_of(Path(row.path).name) if row.role is Role.SCIENCE else "")

@@ -5,7 +5,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from faintmorph.images.filters import band_name, wavelength
+from faintmorph.images.filters import MICRONS, band_name, wavelength
 from faintmorph.images.roles import PLAIN_WORDS, ROLE_OF_WORD, Role
 from faintmorph.images.surveys import Survey
 
@@ -13,15 +13,15 @@ _SEPARATORS = "-_. "
 _LONG_ROLE_WORDS = "|".join(word for word in PLAIN_WORDS if len(word) > 2)
 #: What lies between separators, but NIR-Y and 3.6um are one word each, and psf12 is two.
 _WORDS = re.compile(
-    r"(?i)((?:nir|nisp)[-_][yjh](?![a-z0-9])|[nf]d(?=-)|\d{1,2}\.\dum(?![a-z0-9])"
-    rf"|(?=[a-z]+\d+(?![a-z0-9]))(?:{_LONG_ROLE_WORDS})(?=\d)|[^-_. ]+)"
+    rf"(?i)((?:(?:nir|nisp)[-_][yjh]|{MICRONS})(?![a-z0-9])|[nf]d(?=-)"
+    rf"|(?=[a-z]+\d+(?![a-z0-9]))(?:{_LONG_ROLE_WORDS})s?(?=\d)|[^-_. ]+)"
 )
 _DES_ATTEMPT = re.compile(r"(?<=DES\d{4}[-+]\d{4})_r\d+p\d+")
 _SURE_LETTERS = "ugrizy"
 _GALEX = {"nd": "NUV", "fd": "FUV"}
 _BAND_WORD = re.compile(
     r"(?i)(sdss|des|decam|hsc|lsst|ps1|2mass)?([ugrizybvjhk]|ks)(band|sdss)?|[nf]uv|uv[wm][12]|w[1-4]|irac[1-4]|vis"
-    r"|(nir|nisp)[-_]?[yjh]|f\d{3,4}(w2?|m|n|lp|x)|halpha|j0\d{3}|[\d.]+um"
+    r"|(nir|nisp)[-_]?[yjh]|f\d{3,4}(w2?|m|n|lp|x)|halpha|j0\d{3}|" + MICRONS
 )
 #: These count only if the same name is there in another band too.
 _DOUBTFUL_BAND_WORD = re.compile(r"[bvjhk]|(?i:[ri][c2]|[ugriz]p|zs|vis|ha|f\d{3})")

@@ -86,7 +86,11 @@ class Part:
     @property
     def is_display_colour(self) -> bool:
         """Whether it has the three 8-bit channels of a colour picture."""
-        return self.hdu.bitpix == 8 and 3 in (self.image.shape[axis] for axis in self.image.others[-1:])
+        return self.hdu.bitpix == 8 and self.has_three_channels
+
+    @property
+    def has_three_channels(self) -> bool:
+        return 3 in (self.image.shape[axis] for axis in self.image.others[-1:])
 
     @cached_property
     def name_words(self) -> list[str]:
@@ -159,7 +163,11 @@ def cube_bands(hdu: Hdu) -> list[str]:
     if listed := band_list(hdu.card("BANDS")):
         return listed
     for key in ("FILTERS", "FILTER", "BAND"):
-        if len(listed := band_list(hdu.card(key))) > 1 and len(set(listed)) == len(listed) and all(map(wavelength, listed)):
+        if (
+            len(listed := band_list(hdu.card(key))) > 1
+            and len(set(listed)) == len(listed)
+            and all(map(wavelength, listed))
+        ):
             return listed
     listed = []
     for key, first in (("BAND", 0), ("BAND", 1), ("FILTER", 0), ("FILTER", 1)):

@@ -38,7 +38,7 @@ def _by_name(part: Part, *, accompanied: bool) -> None:
 
 
 def _as_companion(part: Part, science: Sequence[Part]) -> None:
-    """Check a file whose name is only like those of the `science` images. With their noise, it is a field of its own."""
+    """Check a file whose name is only like those of the `science` images. With their noise, it is another field."""
     name = part.file.name
     if name.role is Role.PSF:
         smaller = all(part.image.image_shape < image.image.image_shape for image in science)

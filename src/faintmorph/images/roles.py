@@ -28,8 +28,9 @@ _WORDS = {
     Role.MASK: "mask msk flag flg dq bpm badpix",
     Role.PSF: "psf copsf epsf prf",
     Role.SEEING: "psfsize",
-    Role.OTHER: "seg segm segmentation maskbits nexp exp expwt exptime exposuremap num cov coverage chi2 depth galdepth "
-    "model blobmodel bestfit res resid residual bkg bkgd bg bgd bgmod back background sky skybg ctx kernel apertures",
+    Role.OTHER: "seg segm segmentation maskbits nexp exp expwt exptime exposuremap num cov coverage chi2 depth "
+    "galdepth model blobmodel bestfit res resid residual bkg bkgd bg bgd bgmod back background sky skybg ctx "
+    "kernel apertures",
 }
 _ENDINGS = ("s", "map", "maps", "im", "img", "image", "images")  # as in masks, rmsmap and modelimage
 ROLE_OF_WORD = {word: role for role, words in _WORDS.items() for word in words.split()}

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from faintmorph.images.surveys import built_in
+from faintmorph.images.surveys import SURVEY_CARD, built_in
 
-SURVEY_CARD = "FMSURVEY"  #: Names the profile of the survey that a stamp came from, whose own cards it lacks.
+_MAX_SEEING_CARDS = 10  # a FITS keyword has eight characters, which leaves one digit after PSFFWHM
 
 
 def stamp_header(
@@ -19,13 +19,10 @@ def stamp_header(
     zero_point: float | None = None,
     pixel_scale_arcsec: float | None = None,
     survey: str | None = None,
-    seeing: Sequence[tuple[float, str] | None] = (),
+    fwhm_arcsec: Sequence[float | None] = (),
     moffat_beta: float | None = None,
 ) -> fits.Header:
-    """The header of an image (y, x) or a cube (band, y, x). Whatever is not known, as a band named "", has no card.
-
-    `seeing` is each band's FWHM, with its unit.
-    """
+    """The header of an image (y, x) or a cube (band, y, x). Whatever is not known, as a band named "", has no card."""
     header = fits.Header(list((wcs or {}).items()))
     if all(bands):
         header["BANDS"] = "".join(bands) if all(len(band) == 1 for band in bands) else ",".join(bands)
@@ -37,9 +34,9 @@ def stamp_header(
         header["MAGZERO"] = zero_point
     if pixel_scale_arcsec is not None:
         header["PIXSCALE"] = pixel_scale_arcsec
-    for index, fwhm in enumerate(seeing):
+    for index, fwhm in enumerate(fwhm_arcsec[:_MAX_SEEING_CARDS]):
         if fwhm:
-            header[f"PSFFWHM{index}"] = (fwhm[0], f"[{fwhm[1]}] seeing")
+            header[f"PSFFWHM{index}"] = (fwhm, "[arcsec] seeing")
     if moffat_beta is not None:
         header["PSFBETA"] = moffat_beta
     name_survey(header, survey)

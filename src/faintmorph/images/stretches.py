@@ -10,6 +10,7 @@ from faintmorph.runtime.errors import InputError, require_choice
 from faintmorph.runtime.paths import PathLike
 
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png")
+_WHITE_PATCH = 4  # pixels; counts of photons may peak at 255 too, but in just one
 FULL_BYTE = 255
 
 #: Flux, up to a factor and a sky level, from the mean of the channels on a scale of 0 to 1.
@@ -19,6 +20,17 @@ STRETCHES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "efigi": lambda level: level**3,
     "linear": lambda level: level,
 }
+
+
+def fits_in_bytes(pixels: np.ndarray) -> bool:
+    """Whether they are all whole numbers from 0 to 255, whatever their type."""
+    pixels = np.asarray(pixels)
+    return all(np.array_equal(some, np.clip(np.rint(some), 0, FULL_BYTE)) for some in (pixels.flat[:8], pixels))
+
+
+def is_burnt_out(pixels: np.ndarray) -> bool:
+    """Whether they are those of an 8-bit image with a white patch, though their type is wider."""
+    return fits_in_bytes(pixels) and bool(np.count_nonzero(pixels == FULL_BYTE) >= _WHITE_PATCH)
 
 
 def require_stretch(path: object, stretch: str | None) -> str:

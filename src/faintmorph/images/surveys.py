@@ -14,7 +14,7 @@ from faintmorph.runtime.paths import PathLike
 
 _FOLDER = Path(__file__).parents[1] / "data" / "surveys"
 _LISTS = ("_cards", "_hdus", "_planes", "_products", "recognise")
-_OWN_CARD = "FMSURVEY"  # in the stamps that faintmorph writes, the name of their profile
+SURVEY_CARD = "FMSURVEY"  #: in the stamps that faintmorph writes, the profile of the survey that they came from
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def product_rank(survey: Survey, file_name: str) -> int:
 
 def recognise(card: Callable[[str], Any], by_name: Survey | None = None) -> Survey:
     """The profile whose patterns match a header, else `by_name`, else the generic one. `card` looks up a keyword."""
-    if named := built_in().get(str(card(_OWN_CARD))):
+    if named := built_in().get(str(card(SURVEY_CARD))):
         return named
     for survey in ([by_name] if by_name else []) + list(built_in().values()):
         for patterns in survey.recognise:

@@ -8,6 +8,7 @@ import numpy as np
 from faintmorph.images.headers import fits_errors
 from faintmorph.images.squaring import Squaring
 from faintmorph.images.wcs_header import sky_steps
+from faintmorph.runtime.errors import InputError
 
 __all__ = ["Grid", "pixel_scale", "sky_steps"]
 
@@ -59,6 +60,7 @@ class Grid:
             self.wcs.wcs.set()
         self._squaring, axes = squaring, self.wcs.wcs
         is_icrs = axes.radesys == "ICRS" or (axes.radesys == "FK5" and axes.equinox == 2000)
+        self._source = source
         self._plain = axes.lngtyp == "RA" and axes.lng == 0 and is_icrs
 
     def to_pixels(self, ra: Any, dec: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -78,8 +80,12 @@ class Grid:
         if self._plain:
             ra, dec = self.wcs.all_pix2world(x, y, 0)
             return ra, dec
-        position = self.wcs.pixel_to_world(x, y).icrs
-        return position.ra.deg, position.dec.deg
+        position = self.wcs.pixel_to_world(x, y)
+        if isinstance(position, list):  # of two bare angles
+            axes = self.wcs.wcs
+            cause = f"has a WCS in a frame that is not known (CTYPE1 = '{axes.ctype[0]}', RADESYS = '{axes.radesys}')"
+            raise InputError(self._source, cause)
+        return position.icrs.ra.deg, position.icrs.dec.deg
 
     def map_to(self, other: "Grid", x: float, y: float) -> tuple[float, float, np.ndarray]:
         """A position on `other`, and the 2 x 2 matrix that takes a step here to a step there."""

@@ -9,7 +9,7 @@ import numpy as np
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.pixel_checks import Likeness, likeness, unlike_bands
 from faintmorph.images.stacks import Axes, Section, arrange, find_image_axes
-from faintmorph.images.stretches import FULL_BYTE, STRETCHES, undo_stretch
+from faintmorph.images.stretches import FULL_BYTE, STRETCHES, fits_in_bytes, is_burnt_out, undo_stretch
 from faintmorph.images.tally import Tally
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results
@@ -25,7 +25,7 @@ _USUAL_BANDS = 3
 
 
 def _is_display_colour(cube: np.ndarray) -> bool:
-    return cube.dtype == np.uint8 and len(cube) == 3
+    return len(cube) == 3 and (cube.dtype == np.uint8 or is_burnt_out(cube))
 
 
 def _image_of(cube: np.ndarray, options: Options) -> MultibandImage:
@@ -102,7 +102,7 @@ class ArraysMode(Mode):
             cubes = _cubes(stamps, options.bands, one_galaxy=False)
         else:
             cubes = [_cubes(np.asanyarray(stamp), options.bands, one_galaxy=True)[0] for stamp in stamps]
-        if options.stretch and any(cube.dtype != np.uint8 for cube in cubes):
+        if options.stretch and not all(map(fits_in_bytes, cubes)):
             raise SettingError("arrays must be in linear flux; `stretch` is for pictures, which have 8 bits")
         if not options.stretch and any(map(_is_display_colour, cubes)):
             cause = f"has three channels of 8 bits, as a picture has; name its `stretch` ({', '.join(STRETCHES)})"

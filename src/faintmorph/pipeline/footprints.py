@@ -22,7 +22,7 @@ from faintmorph.images.parts import Reading
 from faintmorph.images.roles import WAY_ON, Role
 from faintmorph.images.surveys import Survey, built_in
 from faintmorph.images.tiles import Tile
-from faintmorph.pipeline.header_cache import Examined, examine_with_cache
+from faintmorph.pipeline.header_cache import Examined, examine_with_cache, isolate_damage
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
@@ -243,7 +243,9 @@ def list_tiles(
     # A path that does not exist stays as it was typed, for the error that names it.
     paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
     groups = find_groups(paths, survey)
-    examined = examine_with_cache(_examine, groups, Reading(survey, tuple(bands or ())), workers, paths)
+    reading = Reading(survey, tuple(bands or ()))
+    examined = examine_with_cache(_examine, groups, reading, workers, paths)
+    groups, examined = isolate_damage(_examine, groups, examined, reading)
     planes = (entry.plane for each in examined for field in each.inventory.fields for entry in field.entries)
     beside_fits = any(plane and plane.wcs and not plane.stretched for plane in planes)
 

@@ -72,6 +72,18 @@ def _examine_all(examine: Examine, groups: Sequence[Group], reading: Reading) ->
     return [examine(group, reading) for group in groups]
 
 
+def isolate_damage(
+    examine: Examine, groups: Sequence[Group], examined: Sequence[Examined], reading: Reading
+) -> tuple[list[Group], list[Examined]]:
+    """Part each group that has a damaged file, so that a field is not lost for one whose name is like its own."""
+    parted, results = [], []
+    for group, result in zip(groups, examined, strict=True):
+        pieces = group.apart() if result.error else [group]
+        parted += pieces
+        results += _examine_all(examine, pieces, reading) if len(pieces) > 1 else [result]
+    return parted, results
+
+
 def examine_in_parallel(
     examine: Examine, groups: Sequence[Group], reading: Reading, workers: int | None
 ) -> list[Examined]:

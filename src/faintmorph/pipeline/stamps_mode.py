@@ -23,7 +23,7 @@ from faintmorph.inference.outputs import Column
 from faintmorph.inference.status import Status
 from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.classifier import Classifier
-from faintmorph.pipeline.header_cache import Examined, examine_in_parallel
+from faintmorph.pipeline.header_cache import Examined, examine_in_parallel, isolate_damage
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
@@ -120,6 +120,7 @@ def _stamps_of(groups: Sequence[Group], options: Options, *, join: bool) -> tupl
     `join` matches bands by their WCS, which is right only if these are all the groups.
     """
     examined = [_examine(group, _reading(options)) for group in groups]
+    groups, examined = isolate_damage(_examine, groups, examined, _reading(options))
     examined = _joined(groups, examined) if join else examined
     inventory = _merged(examined)
     inventory.require_decided()
@@ -171,8 +172,9 @@ class StampListing:
 
     def inventory(self, workers: int | None, limit: int | None = None) -> Inventory:
         """That of the first `limit` groups of files, or of all."""
-        groups = self.groups[:limit]
-        return _merged(_joined(groups, examine_in_parallel(_examine, groups, _reading(self.options), workers)))
+        groups, reading = self.groups[:limit], _reading(self.options)
+        examined = examine_in_parallel(_examine, groups, reading, workers)
+        return _merged(_joined(*isolate_damage(_examine, groups, examined, reading)))
 
 
 class StampsMode(Mode):

@@ -17,7 +17,8 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph._version import __version__
-from faintmorph.images.headers import band_list, fits_errors, read_headers
+from faintmorph.images.filters import band_list
+from faintmorph.images.headers import fits_errors, read_headers
 from faintmorph.images.stamp_files import name_survey
 from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.errors import FaintmorphError, InputError

@@ -15,7 +15,7 @@ from faintmorph.images.limits import MAX_STAMP_SIDE
 from faintmorph.images.multiband import MultibandImage, open_tile
 from faintmorph.images.resampling import Box, read_box
 from faintmorph.images.stamp_files import stamp_header
-from faintmorph.images.tiles import Tile
+from faintmorph.images.tiles import Plane, Tile
 from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import TileIndex
@@ -69,6 +69,13 @@ def stamp_file_names(ids: list[Any]) -> list[str]:
     return names
 
 
+def _stated_fwhm_arcsec(plane: Plane) -> float | None:
+    if not plane.stated_fwhm:
+        return None
+    fwhm, unit = plane.stated_fwhm
+    return fwhm if unit == "arcsec" else plane.pixel_scale_arcsec and fwhm * plane.pixel_scale_arcsec
+
+
 def _header(pixels: np.ndarray, tile: Tile, box: Box) -> fits.Header:
     """The header of a box cut from bands on one grid: their seeing, and their WCS with its reference pixel moved."""
     plane = tile.reference
@@ -83,7 +90,7 @@ def _header(pixels: np.ndarray, tile: Tile, box: Box) -> fits.Header:
         wcs=wcs,
         zero_point=plane.zero_point,
         survey=plane.survey,
-        seeing=[band.stated_fwhm for band in tile.planes],
+        fwhm_arcsec=list(map(_stated_fwhm_arcsec, tile.planes)),
         moffat_beta=plane.stated_beta,
     )
 
