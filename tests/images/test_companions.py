@@ -84,6 +84,11 @@ def test_damage_to_one_spares_the_other(tmp_path, damaged):
     assert len(tiles_in(tmp_path)) == 1
 
 
+def test_a_model_is_no_second_field_in_a_galaxys_folder(tmp_path):
+    (tile,) = stamps_in(tmp_path, {"gal": GALAXY, "gal_fit": MODEL, "sigma": SIGMA * marked(1, 0, 3)})
+    assert gaps(tile) == [[3]]
+
+
 def test_narrow_bands_are_used_only_alone():
     assert default_bands(["V", "Ha", "F658N", "J0660"]) == ["V"]
     assert default_bands(["Ha", "H"]) == ["Ha"]

@@ -16,6 +16,7 @@ from faintmorph.images.wcs import pixel_scale
 from faintmorph.runtime.errors import InputError
 
 PICTURE = "a JPEG or PNG image"  #: the evidence for one
+GIVEN = "given in the inventory"
 
 _LOGARITHMIC_UNIT = re.compile(r"(?i)(ab ?)?mag\W*(/|arcsec)|(log(10)?|ln|a(rc)?sinh)\b")
 _LARGEST_ASINH = 25.0  # Pan-STARRS's scaled values are magnitudes above the noise, so flux is what passes this

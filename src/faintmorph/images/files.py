@@ -2,6 +2,7 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from faintmorph.images.names import Name, parse_name
+from faintmorph.images.names import SEPARATORS, Name, parse_name
 from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
@@ -23,7 +24,6 @@ _ENDING = re.compile(
     r"(?i)\.(?:(?:fits?|fts)(?:\.(?:fz|gz|bz2))?|fz|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
 )
 _CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
-_LAST_WORD = re.compile(r"[-_. ]+[^-_. ]*$")
 _LAST_NUMBER = re.compile(r"\d+$")
 _MOST_COMPANIONS = 12  # more names that start with another's are a series of galaxies
 _NO_NAME = Name(("", ""), "")
@@ -170,11 +170,13 @@ def _gather_companions(families: dict[tuple[str, str], list[ImageFile]]) -> None
     """Put gal_fit.fits with gal.fits, and sigma_7.fits with gal_7.fits, so that their pixels can be compared."""
     companions, numbered = defaultdict(list), defaultdict(list)
     numbers = [family for family, files in families.items() if family[1].isdigit() and not _has_science(files)]
+    lengths = sorted({len(key) for _, key in families} - {0})
     for folder, key in families:
-        parent, shorter = None, key
-        while (last := _LAST_WORD.search(shorter)) and (shorter := shorter[: last.start()]):
-            if (folder, shorter) in families and _has_science(families[folder, shorter]):
-                parent = folder, shorter
+        parent = None
+        for length in lengths[: bisect_left(lengths, len(key))]:
+            if key[length] in SEPARATORS and (files := families.get((folder, key[:length]))) and _has_science(files):
+                parent = folder, key[:length]
+                break
         if parent and any(map(str.isalpha, key[len(parent[1]) :])):
             companions[parent].append((folder, key))
         elif numbers and (number := _LAST_NUMBER.search(key)) and _has_science(families[folder, key]):
@@ -208,6 +210,8 @@ def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> Non
 
 def _groups_of(family: tuple[str, str], files: list[ImageFile]) -> list[Group]:
     """A JPEG or PNG image is a group of its own, unless it is a preview of FITS images."""
+    if len(files) == 1 and files[0].name.field and not files[0].is_picture:  # as most are in a large folder of stamps
+        return [Group(files[0].name.field, (files[0],))]
     pictures = [file for file in files if file.is_picture and (file.named or not file.name.by_archive)]
     others = [file for file in files if file not in pictures] if pictures else files
     previewed = any(file.name.role is Role.SCIENCE and not file.ends_with(UNREAD_ENDINGS) for file in others)
@@ -245,8 +249,8 @@ def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list
     for location, name in _read_names(found, survey).items():
         named, hdus = found[location], tuple(chosen.get(location, ()))
         families[name.family].append(ImageFile(location, name, named, hdus, alone=named and len(found) == 1))
-    _share_unnamed_maps(families)
     _gather_companions(families)
+    _share_unnamed_maps(families)
     groups = stated + [group for family, files in families.items() for group in _groups_of(family, files)]
     if not groups:
         raise InputError(label, "holds no FITS, JPEG, PNG or .npy images")

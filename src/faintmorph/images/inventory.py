@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from faintmorph.images import headers
-from faintmorph.images.entries import PICTURE, Entry, Field, Inventory, entry_of
+from faintmorph.images.entries import GIVEN, PICTURE, Entry, Field, Inventory, entry_of
 from faintmorph.images.fields import Members, arrange_cube, find_fields, name_bands
 from faintmorph.images.files import UNREAD_ENDINGS, Group, ImageFile, Statement
 from faintmorph.images.pairing import pair, side_section
@@ -106,14 +106,14 @@ def _stated_entry(row: Statement, parts: Sequence[Part]) -> Entry:
     if not inside or words[y : y + 2] != [":", ":"] or section.count(None) != 2:
         example = section_text((part.axes or Axes(shape, len(shape) - 2)).section()) or "left blank"
         raise InputError(row.path, f"is shaped {shape}, so its PLANE cannot be '{row.plane}'; it may be {example}")
-    part = replace(part, axes=Axes(shape, y), role=row.role, evidence=["given in the inventory"])
+    part = replace(part, axes=Axes(shape, y), role=row.role, evidence=[GIVEN])
     number = next((at for at in reversed(section) if at is not None), 0)
     return entry_of(part, section, row.band, number)
 
 
 def _stated(group: Group, reading: Reading, reader: LayerReader) -> Inventory:
     if group.stated[0].role is Role.OTHER:
-        return Inventory([], [Entry(row.path, row.role, "given in the inventory", row.hdu) for row in group.stated])
+        return Inventory([], [Entry(row.path, row.role, GIVEN, row.hdu) for row in group.stated])
     files = {str(file.path): read_parts(file, reading, reader) for file in group.files}
     entries = [_stated_entry(row, files[row.path]) for row in group.stated]
     science = [entry for entry in entries if entry.plane]

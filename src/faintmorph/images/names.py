@@ -9,7 +9,7 @@ from faintmorph.images.filters import MICRONS, band_name, wavelength
 from faintmorph.images.roles import PLAIN_WORDS, ROLE_OF_WORD, Role
 from faintmorph.images.surveys import Survey
 
-_SEPARATORS = "-_. "
+SEPARATORS = "-_. "
 _LONG_ROLE_WORDS = "|".join(word for word in PLAIN_WORDS if len(word) > 2)
 #: What lies between separators, but NIR-Y and 3.6um are one word each, and psf12 is two.
 _WORDS = re.compile(
@@ -106,10 +106,10 @@ def _split_glued(parts: list[str]) -> bool:
 
 def _without(parts: list[str], places: list[int]) -> str:
     """The name less some of its words, each with the separator before it."""
-    kept = parts.copy()
+    kept = parts.copy() if places else parts
     for at in places:
         kept[at - 1] = kept[at] = ""
-    return "".join(kept).strip(_SEPARATORS)
+    return "".join(kept).strip(SEPARATORS)
 
 
 def _parse_words(folder: str, stem: str, bands: bool) -> Name:
@@ -118,17 +118,19 @@ def _parse_words(folder: str, stem: str, bands: bool) -> Name:
     band, doubtful, band_at, role_at, instrument_at, plain_at, side_at = "", False, [], [], [], 0, 0
     for at in range(1, len(parts), 2):
         word = parts[at]
-        if role := ROLE_OF_WORD.get(word.lower()):
+        if word.isdigit():
+            plain_at = at
+        elif role := ROLE_OF_WORD.get(lower := word.lower()):
             role_at.append(at)
             side_at = side_at if role is Role.SCIENCE else at
-        elif bands and not word.isdigit() and (found := _band_of(word))[0]:
+        elif bands and (found := _band_of(word))[0]:
             stuck = not parts[at - 1] and at > 1
             outranked = band and band in _SURE_LETTERS and (stuck or found[0][0] in "BVJHKW")  # as the field W1
             if not outranked and not (band and found[1] and not doubtful):
                 band, doubtful, band_at = found[0], found[1] or stuck, [at]
-        elif word.lower() == "band" and band_at == [at - 2]:
+        elif lower == "band" and band_at == [at - 2]:
             band_at.append(at)
-        elif plain_at and word.lower() in _INSTRUMENTS:
+        elif plain_at and lower in _INSTRUMENTS:
             instrument_at.append(at)
         else:
             plain_at = at
@@ -169,5 +171,5 @@ def parse_name(folder: str, stem: str, archive: Survey | None = None, *, bands: 
         name = _parse_words(folder, stem, bands)
     for pattern, role in archive.side_files.items():
         if found := re.search(pattern, stem):
-            return name._replace(role=Role(role), role_word=found[0].strip(_SEPARATORS), firm=True, by_archive=True)
+            return name._replace(role=Role(role), role_word=found[0].strip(SEPARATORS), firm=True, by_archive=True)
     return name

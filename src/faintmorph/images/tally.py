@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from faintmorph.images.entries import PICTURE, Entry, Inventory
+from faintmorph.images.entries import GIVEN, PICTURE, Entry, Inventory
 from faintmorph.images.filters import band_order, is_near_infrared
 from faintmorph.images.roles import Role
 from faintmorph.images.tiles import Tile
@@ -42,7 +42,7 @@ def count(inventory: Inventory, used: Iterable[Tile]) -> Tally:
         elif entry.path not in files:
             if len(entry.shape) > 1 and entry.role is Role.SCIENCE:
                 passed["file", entry.path, None] = _reason(entry, tally)
-            elif len(entry.shape) > 1 or entry.hdu is None:
+            elif len(entry.shape) > 1 or entry.hdu is None or entry.evidence == GIVEN:
                 passed["file", entry.path, None] = passed.get(("file", entry.path, None)) or _reason(entry, tally)
             else:
                 passed.setdefault(("file", entry.path, None), "")
