@@ -16,6 +16,8 @@ _WORDS = re.compile(
     rf"(?i)((?:(?:nir|nisp)[-_][yjh]|{MICRONS})(?![a-z0-9])|[nf]d(?=-)"
     rf"|(?=[a-z]+\d+(?![a-z0-9]))(?:{_LONG_ROLE_WORDS})s?(?=\d)|[^-_. ]+)"
 )
+_SIMPLE_WORDS = re.compile(r"([^-_. ]+)")
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _DES_ATTEMPT = re.compile(r"(?<=DES\d{4}[-+]\d{4})_r\d+p\d+")
 _SURE_LETTERS = "ugrizy"
 _GALEX = {"nd": "NUV", "fd": "FUV"}
@@ -88,6 +90,13 @@ def _parse_folder(folder: str, bands: bool) -> tuple[str, str, bool, str]:
     return parent, outer_band, outer_doubtful, word
 
 
+@lru_cache(maxsize=4096)
+def _word_pattern(template: bytes) -> re.Pattern[str]:
+    """The quickest pattern that splits names rightly, if they differ from this one only in their digits."""
+    name = os.fsdecode(template)
+    return _SIMPLE_WORDS if _SIMPLE_WORDS.split(name) == _WORDS.split(name) else _WORDS
+
+
 def _split_glued(parts: list[str]) -> bool:
     """Make a word of its own of a role or a band at the end of the last word. Returns whether there was one."""
     word = parts[-2]
@@ -113,7 +122,8 @@ def _without(parts: list[str], places: list[int]) -> str:
 
 
 def _parse_words(folder: str, stem: str, bands: bool) -> Name:
-    parts = _WORDS.split(_DES_ATTEMPT.sub("", stem) if "DES" in stem else stem)  # the words are at the odd places
+    stem = _DES_ATTEMPT.sub("", stem) if "DES" in stem else stem
+    parts = _word_pattern(os.fsencode(stem).translate(_DIGITS_AS_ZERO)).split(stem)  # the words are at the odd places
     glued = len(parts) > 1 and _split_glued(parts)
     band, doubtful, band_at, role_at, instrument_at, plain_at, side_at = "", False, [], [], [], 0, 0
     for at in range(1, len(parts), 2):
