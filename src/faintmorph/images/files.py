@@ -2,14 +2,15 @@
 
 import os
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from faintmorph.images.names import Name, parse_name
+from faintmorph.images.names import SEPARATORS, Name, parse_name
 from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
@@ -17,11 +18,14 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
+_LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
 UNREAD_ENDINGS = (".tif", ".tiff", ".npz", ".h5", ".hdf5", ".asdf")  #: images, perhaps, in formats that are not read
 _ENDING = re.compile(
     r"(?i)\.(?:(?:fits?|fts)(?:\.(?:fz|gz|bz2))?|fz|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
 )
 _CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
+_LAST_NUMBER = re.compile(r"\d+$")
+_MOST_COMPANIONS = 12  # more names that start with another's are a series of galaxies
 _NO_NAME = Name(("", ""), "")
 
 
@@ -44,6 +48,7 @@ class ImageFile:
     named: bool = False  #: given by the user, not found in a folder
     hdus: tuple[str, ...] = ()  #: those that the user chose, as "2", "SCI" or "SCI,2"
     alone: bool = False  #: it is all that the user gave, so its pixels alone do not show that it is not meant
+    companion: bool = False  #: its name is only like the group's, so it may be a map of that field or another field
 
     @cached_property
     def path(self) -> Path:
@@ -76,6 +81,16 @@ class Group:
         passed_over = self.stated[0].role is Role.OTHER if self.stated else first.name.by_archive and not first.named
         return first.is_picture and not passed_over
 
+    def apart(self) -> list["Group"]:
+        """The groups that it would be without a comparison of pixels: its own, and one for each companion field."""
+        families = defaultdict(list)
+        for file in self.files:
+            if file.companion:
+                families[file.name.family].append(replace(file, companion=False))
+        fields = {family: files for family, files in families.items() if _has_science(files)}
+        own = replace(self, files=tuple(file for file in self.files if file.name.family not in fields))
+        return [own, *(group for family, files in fields.items() for group in _groups_of(family, files))]
+
 
 def _walk(top: str, found: dict[str, tuple[str, bool]]) -> None:
     seen = set()
@@ -94,9 +109,9 @@ def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, l
     found: dict[str, tuple[str, bool]] = {}
     chosen = defaultdict(list)
     for path in map(Path, paths):
-        if not path.exists() and (match := _CHOSEN_HDU.fullmatch(str(path))):
-            path = Path(match[1])
-            chosen[str(path)].append(match[2])
+        if not path.exists() and (choice := split_choice(str(path)))[1]:
+            path = Path(choice[0])
+            chosen[str(path)].append(choice[1])
         if path.is_dir():
             _walk(str(path), found)
         elif path.exists():
@@ -104,6 +119,16 @@ def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, l
         else:
             raise InputError(path, "no such file or folder")
     return dict(found.values()), chosen
+
+
+def split_choice(text: str) -> tuple[str, str]:
+    """The file and the HDU of a path such as file.fits[2]. The HDU is "" if none is chosen."""
+    match = _CHOSEN_HDU.fullmatch(text)
+    return (match[1], match[2]) if match else (text, "")
+
+
+def is_image_name(text: str) -> bool:
+    return bool(_ENDING.search(split_choice(text)[0]))
 
 
 def stem_of(file_name: str) -> str:
@@ -130,11 +155,39 @@ def _read_names(locations: Iterable[str], survey: Survey | None) -> dict[str, Na
     for location, name in names.items():
         others = letters.get(name.family, ())
         in_series = name.letter == name.band.lower() and (
-            len(others) > 1 or ("a" in others and "B" in bands[name.family])
+            len(others) > 1 or "x" in others or ("a" in others and "B" in bands[name.family])
         )
         if name.band and (in_series or (name.doubtful_band and len(bands[name.family]) == 1)):
             names[location] = _parse(location, survey, bands=False)
     return names
+
+
+def _has_science(files: Iterable[ImageFile]) -> bool:
+    return any(file.name.role is Role.SCIENCE and not file.is_picture for file in files)
+
+
+def _gather_companions(families: dict[tuple[str, str], list[ImageFile]]) -> None:
+    """Put gal_fit.fits with gal.fits, and sigma_7.fits with gal_7.fits, so that their pixels can be compared."""
+    companions, numbered = defaultdict(list), defaultdict(list)
+    numbers = [family for family, files in families.items() if family[1].isdigit() and not _has_science(files)]
+    lengths = sorted({len(key) for _, key in families} - {0})
+    for folder, key in families:
+        parent = None
+        for length in lengths[: bisect_left(lengths, len(key))]:
+            if key[length] in SEPARATORS and (files := families.get((folder, key[:length]))) and _has_science(files):
+                parent = folder, key[:length]
+                break
+        if parent and any(map(str.isalpha, key[len(parent[1]) :])):
+            companions[parent].append((folder, key))
+        elif numbers and (number := _LAST_NUMBER.search(key)) and _has_science(families[folder, key]):
+            numbered[folder, number[0]].append((folder, key))
+    for family in numbers:
+        if len(numbered[family]) == 1:
+            companions[numbered[family][0]].append(family)
+    for parent, members in companions.items():
+        for member in members if len(members) <= _MOST_COMPANIONS and parent in families else ():
+            if not any(file.is_picture for file in families[member]):
+                families[parent] += [replace(file, companion=True) for file in families.pop(member)]
 
 
 def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> None:
@@ -146,7 +199,7 @@ def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> Non
     }
     fields = defaultdict(list)
     for (folder, key), files in families.items() if bare else ():
-        if key and folder in bare and any(file.name.role is Role.SCIENCE and not file.is_picture for file in files):
+        if key and folder in bare and _has_science(files):
             fields[folder].append(files)
     for folder, members in fields.items():
         shared = [file for file in bare[folder] if len(members) == 1 or file.name.role is Role.PSF]
@@ -157,23 +210,34 @@ def _share_unnamed_maps(families: dict[tuple[str, str], list[ImageFile]]) -> Non
 
 def _groups_of(family: tuple[str, str], files: list[ImageFile]) -> list[Group]:
     """A JPEG or PNG image is a group of its own, unless it is a preview of FITS images."""
+    if len(files) == 1 and files[0].name.field and not files[0].is_picture:  # as most are in a large folder of stamps
+        return [Group(files[0].name.field, (files[0],))]
     pictures = [file for file in files if file.is_picture and (file.named or not file.name.by_archive)]
     others = [file for file in files if file not in pictures] if pictures else files
     previewed = any(file.name.role is Role.SCIENCE and not file.ends_with(UNREAD_ENDINGS) for file in others)
     alone = [file for file in pictures if file.named or not previewed]
     groups = [Group(file.path.stem, (file,)) for file in alone]
     if others:
-        others.sort(key=lambda file: file.name.role is not Role.SCIENCE)
+        others.sort(key=lambda file: (file.companion, file.name.role is not Role.SCIENCE))
         previews = [file for file in pictures if not file.named] if previewed else []
         groups.append(Group(others[0].name.field or Path(family[0]).absolute().name, (*others, *previews)))
     return groups
 
 
+def require_paths(images: Iterable[object]) -> None:
+    """Refuse Python objects, such as a CCDData or an HDU, that are neither paths nor plain arrays."""
+    for image in images:
+        if not isinstance(image, str | os.PathLike):
+            advice = "give paths, an array of numbers (most objects have one in `.data`), or a list of such arrays"
+            raise InputError("images", f"cannot be read from this {type(image).__name__}; {advice}")
+
+
 def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list[Group]:
     """The images among files, folders and inventories. Folders are searched to any depth."""
     paths, stated = list(paths), []
+    require_paths(paths)
     label = ", ".join(map(str, paths)) or "IMAGES"
-    for table in [path for path in paths if str(path).lower().endswith(TABLE_ENDINGS) and Path(path).is_file()]:
+    for table in [path for path in paths if str(path).lower().endswith(_LIST_ENDINGS) and Path(path).is_file()]:
         from faintmorph.images.inventory_table import read_inventory
 
         groups, listed = read_inventory(Path(table))
@@ -185,6 +249,7 @@ def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list
     for location, name in _read_names(found, survey).items():
         named, hdus = found[location], tuple(chosen.get(location, ()))
         families[name.family].append(ImageFile(location, name, named, hdus, alone=named and len(found) == 1))
+    _gather_companions(families)
     _share_unnamed_maps(families)
     groups = stated + [group for family, files in families.items() for group in _groups_of(family, files)]
     if not groups:
