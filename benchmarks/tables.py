@@ -18,7 +18,8 @@ from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.writing import write_table
 from faintmorph.images.surveys import built_in
 from faintmorph.images.tiles import Layer, Plane, Tile
-from faintmorph.inference.outputs import AXIS_RATIO, EDGE_ON, LATE_TYPE, MAX_MEMBERS, SERSIC_INDEX
+from faintmorph.inference.output_kinds import MAX_MEMBERS
+from faintmorph.inference.outputs import AXIS_RATIO, EDGE_ON, LATE_TYPE, SERSIC_INDEX
 from faintmorph.inference.prediction import empty_predictions
 from faintmorph.inference.priors import Priors
 from faintmorph.pipeline.catalog_mode import CatalogMode

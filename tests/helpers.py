@@ -11,7 +11,7 @@ from scipy.ndimage import zoom
 
 from faintmorph.images.files import find_groups
 from faintmorph.images.tiles import describe
-from faintmorph.inference.outputs import Measurements
+from faintmorph.inference.output_kinds import Measurements
 
 COMMAND = [sys.executable, "-m", "faintmorph"]
 ANSWERS = ["MP_LTG", "MP_EdgeOn", "P3_LTG", "FLAG_LTG", "FLAG_EdgeOn", "SNR", "STATUS"]

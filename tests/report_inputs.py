@@ -8,7 +8,8 @@ from astropy.table import Table
 import faintmorph
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.inference.model import load_model
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, MAX_MEMBERS, SCHEMES
+from faintmorph.inference.output_kinds import MAX_MEMBERS
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES
 from faintmorph.inference.prediction import answer_columns, empty_predictions
 from faintmorph.pipeline.catalogue import as_table
 

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter, maximum_filter, uniform_filter
 
 import faintmorph
 from faintmorph import Status
-from faintmorph.images.multiband import load_file
+from faintmorph.images.opening import load_file
 from faintmorph.runtime.errors import InputError
 
 M2 = (212.0, 924.0)  #: the globular cluster's core on sdss-frame

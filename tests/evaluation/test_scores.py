@@ -6,7 +6,8 @@ from report_inputs import ROBUST_NO, ROBUST_YES, SECURE_YES, catalogue
 
 from faintmorph.evaluation import scores
 from faintmorph.evaluation.answers import LabelledAnswers
-from faintmorph.inference.outputs import LATE_TYPE, YesNo
+from faintmorph.inference.output_kinds import YesNo
+from faintmorph.inference.outputs import LATE_TYPE
 
 
 def test_scores_count_the_unclassified_as_wrong():

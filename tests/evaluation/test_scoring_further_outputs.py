@@ -9,7 +9,8 @@ from astropy.table import Table
 
 import faintmorph
 from faintmorph.inference.model import ONNX_FILE, SHIPPED, load_model
-from faintmorph.inference.outputs import Category, Number, YesNo, head_slices
+from faintmorph.inference.output_kinds import Category, Number, YesNo
+from faintmorph.inference.outputs import head_slices
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from starfields import star_image
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.images.multiband import load_file
+from faintmorph.images.opening import load_file
 from faintmorph.images.planes import read_planes
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import faintmorph
 from faintmorph import Status
-from faintmorph.images.multiband import open_tile
+from faintmorph.images.opening import open_tile
 
 
 @given(angle=st.floats(0, 360), mirror=st.booleans(), scale=st.floats(0.2, 0.35))

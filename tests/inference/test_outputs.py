@@ -15,6 +15,7 @@ from scipy.special import logit
 import faintmorph
 from faintmorph import InputError, SettingError
 from faintmorph.analysis.demo import FIELD
+from faintmorph.inference.output_kinds import Calibration, Category, Measurements, Number, YesNo
 from faintmorph.inference.outputs import (
     IMPOSTOR,
     LATE_TYPE,
@@ -23,11 +24,6 @@ from faintmorph.inference.outputs import (
     SERSIC_INDEX,
     SERSIC_RADIUS,
     T_TYPE,
-    Calibration,
-    Category,
-    Measurements,
-    Number,
-    YesNo,
     check_outputs,
     head_slices,
     output_from_json,

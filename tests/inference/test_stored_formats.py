@@ -13,7 +13,7 @@ import faintmorph
 from faintmorph import Status
 from faintmorph.analysis.demo import FIELD
 from faintmorph.catalogs.formats import read_table
-from faintmorph.images.multiband import open_tile
+from faintmorph.images.opening import open_tile
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.model import load_model
 from faintmorph.inference.prediction import answer_columns, predict

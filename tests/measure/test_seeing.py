@@ -7,7 +7,7 @@ from helpers import tan, tile_of, write
 from starfields import SCALE, star_image, starry_field
 
 import faintmorph
-from faintmorph.images.multiband import open_tile
+from faintmorph.images.opening import open_tile
 from faintmorph.inference.status import Status
 from faintmorph.measure.psf import Psf
 from faintmorph.measure.seeing import Origin, Seeing

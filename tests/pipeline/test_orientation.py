@@ -7,8 +7,9 @@ from astropy.io import fits
 from astropy.wcs import WCS
 from helpers import galactic_cards, tan, write
 
-from faintmorph.images.multiband import MultibandImage, load_file
-from faintmorph.inference.outputs import axis_vector
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import load_file
+from faintmorph.inference.output_kinds import axis_vector
 from faintmorph.pipeline.orientation import Orientations
 
 SHAPE = (101, 101)

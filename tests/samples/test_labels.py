@@ -6,7 +6,8 @@ from astropy.table import Table
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.inference.outputs import SCHEMES, Category
+from faintmorph.inference.output_kinds import Category
+from faintmorph.inference.outputs import SCHEMES
 from faintmorph.samples.folds import fold_of
 from faintmorph.samples.labels import read_labels
 from faintmorph.training import paper_recipe

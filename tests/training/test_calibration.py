@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from faintmorph.inference.outputs import Calibration
+from faintmorph.inference.output_kinds import Calibration
 from faintmorph.training.calibration import fit_calibration, fit_widths
 
 

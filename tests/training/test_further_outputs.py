@@ -9,7 +9,7 @@ import faintmorph
 from faintmorph import InputError, SettingError, Status
 from faintmorph.catalogs.formats import read_table
 from faintmorph.inference.model import load_model
-from faintmorph.inference.outputs import Category, Number, YesNo
+from faintmorph.inference.output_kinds import Category, Number, YesNo
 from faintmorph.samples.labels import read_labels
 from faintmorph.training.configuration import CLASSES_ONLY, TrainingOptions
 from faintmorph.training.trainer import train_model

@@ -6,7 +6,7 @@ import torch
 from scipy import stats
 
 from faintmorph import SettingError
-from faintmorph.inference.outputs import Category, Number, YesNo
+from faintmorph.inference.output_kinds import Category, Number, YesNo
 from faintmorph.training.objectives import ASK_TEACHER, Objectives, equal_classes
 
 OUTPUTS = [YesNo(name="bar"), Category(name="arms", values=("0", "2", "many")), Number(name="size")]

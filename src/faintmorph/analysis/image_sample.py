@@ -11,8 +11,9 @@ from faintmorph.analysis.results import Results
 from faintmorph.catalogs.arrow import to_floats
 from faintmorph.catalogs.matching import take_rows
 from faintmorph.images.files import find_groups
-from faintmorph.images.headers import band_list
-from faintmorph.images.multiband import MultibandImage, load_file, load_tile, open_tile
+from faintmorph.images.filters import band_list
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import load_file, load_tile, open_tile
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile, describe
 from faintmorph.measure.sources import Source, measure_source

@@ -13,7 +13,8 @@ from faintmorph.analysis import galleries
 from faintmorph.analysis.image_sample import TILE_COUNT, ImageSample
 from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.analysis.results import Results
-from faintmorph.images.multiband import MultibandImage, open_tile
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import open_tile
 from faintmorph.images.tiles import Plane, Tile
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model

@@ -9,7 +9,7 @@ from astropy import cosmology
 
 from faintmorph.api.psf_option import moffat_numbers
 from faintmorph.api.redshift import is_paper, redshift
-from faintmorph.images.multiband import load_file
+from faintmorph.images.opening import load_file
 from faintmorph.redshifting.psf import ImagePsf, Moffat, Psf
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError, SettingError, require_choice

@@ -15,7 +15,8 @@ from faintmorph.catalogs.formats import TableLike
 from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.writing import check_table_output, write_table
 from faintmorph.inference import flags, priors
-from faintmorph.inference.outputs import SCHEMES, Column
+from faintmorph.inference.output_kinds import Column
+from faintmorph.inference.outputs import SCHEMES
 from faintmorph.inference.priors import Priors
 from faintmorph.pipeline import catalogue as layout
 from faintmorph.pipeline.stored import ColumnNames, StoredRows, open_catalogue, probability_columns

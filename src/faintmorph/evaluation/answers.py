@@ -8,7 +8,7 @@ from astropy.table import Table
 
 from faintmorph.evaluation.predictions import AT_21, CROWDED, OBSERVED
 from faintmorph.inference import flags
-from faintmorph.inference.outputs import YesNo
+from faintmorph.inference.output_kinds import YesNo
 from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL
 

@@ -14,7 +14,8 @@ from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
 from faintmorph.evaluation.predictions import AT_21, FAINTEST, OBSERVED, galaxy_versions
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, Category, Number, Output, YesNo, reported
+from faintmorph.inference.output_kinds import Category, Number, Output, YesNo
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, reported
 from faintmorph.inference.priors import Priors
 from faintmorph.measure.sources import measure_source
 from faintmorph.plotting.page import Gallery, Item, Page, Section, Thumbnail

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from faintmorph.analysis.intervals import wilson
 from faintmorph.evaluation.answers import by_sample_and_version
 from faintmorph.evaluation.predictions import OBSERVED, answer_name
-from faintmorph.inference.outputs import Angle, Category, Number, Output, Size
+from faintmorph.inference.output_kinds import Angle, Category, Number, Output, Size
 from faintmorph.plotting import plots
 from faintmorph.plotting.table_text import rows_table
 

@@ -14,7 +14,8 @@ from faintmorph.images.files import ImageFile
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.stretches import require_stretch
 from faintmorph.inference.model import Model, ModelSettings, load_model
-from faintmorph.inference.outputs import LATE_TYPE, Category, reported
+from faintmorph.inference.output_kinds import Category
+from faintmorph.inference.outputs import LATE_TYPE, reported
 from faintmorph.inference.prediction import answer_columns, size_columns
 from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position

@@ -14,7 +14,6 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from faintmorph.images.filters import band_list as band_list
 from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs_header import celestial_cards

@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from faintmorph.images.files import Group
-from faintmorph.images.filters import band_order as band_order
 from faintmorph.images.headers import Hdu
-from faintmorph.images.limits import MIN_SIDE as MIN_SIDE
 from faintmorph.images.squaring import Squaring
 from faintmorph.images.stacks import Section
 from faintmorph.images.surveys import Survey

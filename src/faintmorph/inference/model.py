@@ -11,16 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.inference.outputs import (
-    IMPOSTOR,
-    SCHEMES,
-    Calibration,
-    Output,
-    YesNo,
-    check_outputs,
-    output_from_json,
-    output_to_json,
-)
+from faintmorph.inference.output_kinds import Calibration, Output, YesNo
+from faintmorph.inference.outputs import IMPOSTOR, SCHEMES, check_outputs, output_from_json, output_to_json
 from faintmorph.inference.preprocessing import InputSettings
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike

@@ -8,7 +8,8 @@ from faintmorph.inference import flags
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.merging import MergedStamps
 from faintmorph.inference.model import Model, ModelSettings
-from faintmorph.inference.outputs import Column, Measurements, Size, YesNo, head_slices, reported
+from faintmorph.inference.output_kinds import Column, Measurements, Size, YesNo
+from faintmorph.inference.outputs import head_slices, reported
 from faintmorph.inference.preprocessing import preprocess
 from faintmorph.inference.priors import reweight
 from faintmorph.inference.status import FATAL, Status

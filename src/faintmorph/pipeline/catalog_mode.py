@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from faintmorph.catalogs.units import ARCSEC_IN, pixels_in
-from faintmorph.images.multiband import open_tile
+from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
-from faintmorph.inference.outputs import Column
+from faintmorph.inference.output_kinds import Column
 from faintmorph.inference.prediction import empty_predictions
 from faintmorph.inference.status import Status
 from faintmorph.pipeline.assignment import NO_TILE, assign_by_name, assign_tiles, rows_by_tile

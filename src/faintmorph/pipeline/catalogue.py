@@ -15,7 +15,8 @@ from faintmorph.catalogs.columns import unused_name
 from faintmorph.catalogs.reader import BATCH_ROWS
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Column
+from faintmorph.inference.output_kinds import Column
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES
 from faintmorph.inference.prediction import answer_columns, size_columns
 from faintmorph.inference.priors import Priors
 from faintmorph.inference.status import FATAL

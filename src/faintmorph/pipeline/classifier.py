@@ -14,7 +14,7 @@ from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.resampling import Stamp, middle_of
 from faintmorph.inference.batch import PsfDoubt, StampBatch
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import Angle
+from faintmorph.inference.output_kinds import Angle
 from faintmorph.inference.prediction import empty_predictions, predict
 from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from faintmorph.catalogs.coordinates import unit_vectors
 from faintmorph.images.gaps import is_known_at
 from faintmorph.images.limits import MAX_DETECTED_PIXELS
-from faintmorph.images.multiband import open_tile
+from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.prediction import empty_predictions

@@ -17,7 +17,7 @@ from faintmorph.images.filters import band_order, default_bands, is_near_infrare
 from faintmorph.images.grids import RIVAL, adopt_maps, settle_rivals
 from faintmorph.images.headers import is_npy
 from faintmorph.images.inventory import take_inventory, unreadable
-from faintmorph.images.multiband import require_linear
+from faintmorph.images.opening import require_linear
 from faintmorph.images.parts import Reading
 from faintmorph.images.roles import WAY_ON, Role
 from faintmorph.images.surveys import Survey, built_in

@@ -3,7 +3,7 @@
 import numpy as np
 
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.inference.outputs import axis_angle, axis_vector
+from faintmorph.inference.output_kinds import axis_angle, axis_vector
 
 
 class Orientations:

@@ -13,13 +13,14 @@ from faintmorph.images.entries import Inventory, tile_of
 from faintmorph.images.files import Group, find_groups
 from faintmorph.images.filters import default_bands
 from faintmorph.images.inventory import take_inventory, unreadable
-from faintmorph.images.multiband import MultibandImage, load_file, load_tile, require_stretch_of
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import load_file, load_tile, require_stretch_of
 from faintmorph.images.parts import Reading
 from faintmorph.images.same_sky import join_by_centre, may_be_bands
 from faintmorph.images.stretches import require_stretch
 from faintmorph.images.tally import Tally, count
 from faintmorph.images.tiles import Tile
-from faintmorph.inference.outputs import Column
+from faintmorph.inference.output_kinds import Column
 from faintmorph.inference.status import Status
 from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.classifier import Classifier

@@ -8,7 +8,8 @@ import pyarrow as pa
 from faintmorph.catalogs import columns
 from faintmorph.catalogs.formats import TableLike, open_table
 from faintmorph.catalogs.reader import TableReader
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, MAX_MEMBERS, YesNo
+from faintmorph.inference.output_kinds import MAX_MEMBERS, YesNo
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE
 from faintmorph.inference.priors import EQUAL, reweight
 from faintmorph.pipeline.catalogue import EDGE_ON_PRIOR, ETG_PRIOR, FORMAT_VERSION
 from faintmorph.runtime.errors import InputError

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from faintmorph.images.filters import band_order
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.surveys import Survey, built_in
-from faintmorph.images.tiles import band_order, reference_band
+from faintmorph.images.tiles import reference_band
 from faintmorph.images.wcs import Grid
 from faintmorph.measure.sources import Source, measure_band, total_flux
 from faintmorph.redshifting.noise import Noise, measure_noise, wavelet_noise
@@ -20,7 +21,6 @@ from faintmorph.runtime.errors import InputError
 NOISE_FIELD_RADII = 20  #: half-light radii across the field in which Vega-Ferrero et al. (2021) estimate the noise
 
 _GRI = ("g", "r", "i")
-_MAX_PSF_CARDS = 10  # a FITS keyword has eight characters, which leaves one digit after PSFFWHM
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,12 +143,9 @@ class Observation:
             zero_point=self.zero_point,
             pixel_scale_arcsec=self.pixel_scale_arcsec,
             survey=self.survey.name,
+            fwhm_arcsec=[self.fwhm_arcsec.get(band) for band in self.bands],
+            moffat_beta=self.beta,
         )
-        if self.beta is not None:
-            header["PSFBETA"] = self.beta
-        for plane, band in enumerate(self.bands[:_MAX_PSF_CARDS]):
-            if band in self.fwhm_arcsec:
-                header[f"PSFFWHM{plane}"] = self.fwhm_arcsec[band]
         header.update(self.cards)
         return fits.PrimaryHDU(self.data.astype(np.float32), header)
 

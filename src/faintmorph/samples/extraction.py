@@ -12,7 +12,8 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.limits import MAX_STAMP_SIDE
-from faintmorph.images.multiband import MultibandImage, open_tile
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import open_tile
 from faintmorph.images.resampling import Box, read_box
 from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.tiles import Plane, Tile

@@ -8,7 +8,8 @@ from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
-from faintmorph.images.multiband import MultibandImage, load_file, open_tile
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import load_file, open_tile
 from faintmorph.images.resampling import middle_of
 from faintmorph.images.tiles import Tile
 from faintmorph.measure.boxes import Position

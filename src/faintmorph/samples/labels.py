@@ -15,7 +15,8 @@ from faintmorph.catalogs.coordinates import PixelPositions, Positions
 from faintmorph.catalogs.formats import open_table
 from faintmorph.catalogs.ids import as_integers, ungrouped
 from faintmorph.images.tiles import Tile
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Category, Output, label_numbers, reported
+from faintmorph.inference.output_kinds import Category, Output, label_numbers
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, reported
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError

@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from faintmorph.images import headers
+from faintmorph.images.filters import band_list
 from faintmorph.images.gaps import fill_gaps
-from faintmorph.images.multiband import MultibandImage, load_file
+from faintmorph.images.limits import MIN_SIDE
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.opening import load_file
 from faintmorph.images.surveys import Survey, built_in, load_survey
-from faintmorph.images.tiles import MIN_SIDE, Plane, Tile
+from faintmorph.images.tiles import Plane, Tile
 from faintmorph.measure.background import measure_background
 from faintmorph.redshifting.observation import Observation
 from faintmorph.runtime.errors import InputError
@@ -115,7 +118,7 @@ def load_observation(
     else:
         observation = _from_file(Path(stamp), stretch, profile)
 
-    if names := headers.band_list(bands):
+    if names := band_list(bands):
         planes = len(observation.bands)
         if len(names) != planes:
             raise InputError(observation.name, f"has {planes} planes, but {len(names)} bands were named")

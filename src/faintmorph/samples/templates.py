@@ -22,6 +22,7 @@ TEMPLATE = np.dtype(
         ("pixel_scale_arcsec", np.float32),  # of these pixels; NaN if the image has none
         ("fwhm", np.float32),  # of the PSF that `classify` would use, in these pixels
         ("psf_known", np.float32),  # 0 if that PSF is only assumed
+        ("from_picture", np.float32),  # 1 if its flux was recovered from a display stretch
     ]
 )
 
@@ -43,6 +44,7 @@ def load_template(labels: Labels, row: int) -> np.ndarray:
         covered = ~np.isnan(bands).all(axis=0)
         template["pixels"][covered] = merged.image[0][covered].clip(-_MAX_PIXEL, _MAX_PIXEL)
         template["pixel_scale_arcsec"] = (image.pixel_scale_arcsec or math.nan) / zoom
+        template["from_picture"] = image.from_picture
         local = Seeing(image).at(galaxy.x, galaxy.y)[galaxy.band]
         template["fwhm"], template["psf_known"] = local.psf.fwhm * zoom, local.origin != Origin.ASSUMED
     return template

@@ -74,7 +74,7 @@ def draw_original(
 ) -> Original:
     """The template of this row of the labels. One from a JPEG gets a true profile, with the chance `true_fraction`."""
     pixels, stretch = template["pixels"].astype(np.float32), labels.stretch[row]
-    if not stretch:
+    if not template["from_picture"]:
         radius_arcsec = labels.targets[SERSIC_RADIUS.name][row] if SERSIC_RADIUS.name in labels.targets else math.nan
         return Original(pixels, float(template["fwhm"]), radius_arcsec / template["pixel_scale_arcsec"])
     fwhm = templates.RADIUS * rng.uniform(*_TEMPLATE_SEEING_RANGES.get(stretch, _TEMPLATE_SEEING_RANGES["efigi"]))

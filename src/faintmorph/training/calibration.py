@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from faintmorph.inference.outputs import LAPLACE_68, ONE_SIGMA, Calibration
+from faintmorph.inference.output_kinds import LAPLACE_68, ONE_SIGMA, Calibration
 
 SNR_KNOTS = [25.0, 70.0, 200.0, 500.0]
 

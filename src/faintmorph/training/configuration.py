@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from faintmorph.inference.model import Model
-from faintmorph.inference.outputs import EDGE_ON, IMPOSTOR, LATE_TYPE, STRUCTURE, T_TYPE, Output
+from faintmorph.inference.output_kinds import Output
+from faintmorph.inference.outputs import EDGE_ON, IMPOSTOR, LATE_TYPE, STRUCTURE, T_TYPE
 from faintmorph.runtime.errors import SettingError, require_choice
 from faintmorph.samples.folds import FOLDS
 

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from faintmorph.inference.model import WEIGHTS_FILE, ModelSettings
-from faintmorph.inference.outputs import Output
+from faintmorph.inference.output_kinds import Output
 from faintmorph.inference.preprocessing import InputSettings
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from faintmorph.inference.output_kinds import Angle, Category, Measurements, Number, Output, YesNo
 from faintmorph.inference.outputs import (
     AXIS_RATIO,
     EDGE_ON,
@@ -20,12 +21,6 @@ from faintmorph.inference.outputs import (
     SERSIC_INDEX,
     SERSIC_RADIUS,
     T_TYPE,
-    Angle,
-    Category,
-    Measurements,
-    Number,
-    Output,
-    YesNo,
     head_slices,
 )
 from faintmorph.runtime.errors import SettingError

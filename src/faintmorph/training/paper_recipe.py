@@ -19,7 +19,8 @@ from faintmorph.evaluation.metrics import balanced_weights, best_threshold
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.model import ModelSettings
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, Output, YesNo
+from faintmorph.inference.output_kinds import Output, YesNo
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES
 from faintmorph.inference.preprocessing import InputSettings, preprocess
 from faintmorph.measure.sources import measure_source
 from faintmorph.redshifting.simulation import Conditions

@@ -10,7 +10,8 @@ import torch
 from faintmorph.evaluation.metrics import balanced_weights
 from faintmorph.images.resampling import cut_stamp
 from faintmorph.inference.batch import StampBatch
-from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, STRUCTURE_NAMES, T_TYPE, Angle, Measurements, Size
+from faintmorph.inference.output_kinds import Angle, Measurements, Size
+from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, STRUCTURE_NAMES, T_TYPE
 from faintmorph.inference.preprocessing import InputSettings, preprocess
 from faintmorph.runtime.errors import InputError
 from faintmorph.samples.folds import FOLDS

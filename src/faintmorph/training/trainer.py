@@ -10,7 +10,8 @@ import numpy as np
 import torch
 
 from faintmorph._version import __version__
-from faintmorph.inference.outputs import Output, check_outputs, reported
+from faintmorph.inference.output_kinds import Output
+from faintmorph.inference.outputs import check_outputs, reported
 from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.checkpoints import FolderCheckpoints
 from faintmorph.runtime.errors import InputError, SettingError

@@ -8,7 +8,8 @@ from scipy.special import expit, logit
 
 from faintmorph.evaluation.metrics import balanced_weights
 from faintmorph.inference.model import CONFUSION_SHAPE, ModelSettings, confusion_cells
-from faintmorph.inference.outputs import LATE_TYPE, STRUCTURE_NAMES, Measurements, Number, Output, YesNo, head_slices
+from faintmorph.inference.output_kinds import Measurements, Number, Output, YesNo
+from faintmorph.inference.outputs import LATE_TYPE, STRUCTURE_NAMES, head_slices
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import split_into_tasks
 from faintmorph.training.calibration import fit_calibration, fit_widths
