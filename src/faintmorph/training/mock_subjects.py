@@ -21,7 +21,7 @@ from faintmorph.measure.psf import Psf
 from faintmorph.redshifting.sersic import Knots, Sersic, render
 from faintmorph.samples.population import MockGalaxy, population
 from faintmorph.training.damage import draw_artefact
-from faintmorph.training.faint_conditions import draw_conditions
+from faintmorph.training.faint_conditions import FaintConditions, draw_conditions
 from faintmorph.training.psf_draws import draw_psf
 from faintmorph.training.scenes import Subject, canvas_for, seen_radius
 
@@ -36,6 +36,13 @@ _ROUNDEST_WITH_ANGLE = 0.95  # a rounder galaxy has no position angle to teach
 #: A mock's label is partly its own type, and partly the mean type of its index and axis ratio. Those two are measured,
 #: while its knots are made up, and networks that lean on the knots do worse on real galaxies.
 _OWN_TYPE_WEIGHT = 0.3
+
+# A straight dust lane shows a disc to be edge-on, however round its bulge makes it. Lengths are in half-light radii.
+_LANE_FRACTION, _LANE_SNR, _LATE_WITH_LANE = 0.45, 70, 0.85
+_ROUNDEST_WITH_LANE = ([1, 2], [0.35, 0.7])  # the axis ratio, by index
+_LANE_WIDTH_RANGE, _LANE_LENGTH_RANGE, _LANE_OFFSET, _LANE_DEPTH_RANGE = (0.03, 0.08), (0.9, 1.8), 0.05, (0.5, 0.95)
+_SIGMA_PER_FWHM = 0.45
+_LANE_TRUTH = {EDGE_ON.name: 1.0} | dict.fromkeys((T_TYPE.name, SERSIC_INDEX.name, SERSIC_RADIUS.name), math.nan)
 
 _STAR_FRACTION, _ARTEFACT_FRACTION = 0.78, 0.14  # of the impostors; the rest are blank sky
 _LOG10_ARTEFACT_LEVEL_RANGE = (-2.3, -1)  # of a source's whole flux, in each of its pixels
@@ -64,6 +71,26 @@ def _drawn(parts: list[Sersic | Knots], psf: Psf, side: int, rng: np.random.Gene
     return render(parts, psf, side, (float(x), float(y)))
 
 
+def _could_show_a_lane(galaxy: MockGalaxy, conditions: FaintConditions) -> bool:
+    edge_on_or_bulgy = galaxy.axis_ratio < np.interp(galaxy.index, *_ROUNDEST_WITH_LANE)
+    sharp = conditions.radius > _SHARP_RADIUS_PER_FWHM * conditions.fwhm
+    return bool(edge_on_or_bulgy and sharp and conditions.snr > _LANE_SNR)
+
+
+def _dust_lane(side: int, angle: float, conditions: FaintConditions, rng: np.random.Generator) -> np.ndarray:
+    """The fraction of the light that a straight lane along the major axis lets through, as the seeing blurs it."""
+    axis = np.arange(side) - middle_of((side, side))[0]
+    offsets = (axis + 1j * axis[:, None]) * np.exp(-1j * angle) / conditions.radius
+    width = rng.uniform(*_LANE_WIDTH_RANGE)
+    blurred = math.hypot(width, _SIGMA_PER_FWHM * conditions.fwhm / conditions.radius)
+    across, along = (
+        (offsets.imag - rng.normal(0, _LANE_OFFSET)) / blurred,
+        offsets.real / rng.uniform(*_LANE_LENGTH_RANGE),
+    )
+    depth = rng.uniform(*_LANE_DEPTH_RANGE) * width / blurred
+    return (1 - depth * np.exp(-0.5 * np.minimum(across**2 + along**4, 50))).astype(np.float32)
+
+
 def draw_mock(rng: np.random.Generator) -> Subject:
     """A galaxy from the population, at a random size and angle."""
     galaxy, conditions = population().draw(rng), draw_conditions(_LARGEST_RADIUS, rng)
@@ -81,7 +108,11 @@ def draw_mock(rng: np.random.Generator) -> Subject:
         truth |= dict.fromkeys(STRUCTURE_NAMES, math.nan)
     circularised = conditions._replace(radius=conditions.radius * math.sqrt(galaxy.axis_ratio))
     width = seen_radius(circularised) * float(np.interp(galaxy.index, *_CANVAS_RADII))
-    return Subject(_drawn(parts, psf, canvas_for(width), rng), psf, circularised, truth)
+    image = _drawn(parts, psf, canvas_for(width), rng)
+    if _could_show_a_lane(galaxy, conditions) and rng.random() < _LANE_FRACTION:
+        image = image * _dust_lane(len(image), angle, conditions, rng)
+        truth = truth | _LANE_TRUTH | {LATE_TYPE.name: max(truth[LATE_TYPE.name], _LATE_WITH_LANE)}
+    return Subject(image, psf, circularised, truth)
 
 
 def draw_impostor(rng: np.random.Generator) -> Subject:
