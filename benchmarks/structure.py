@@ -32,7 +32,7 @@ MAGNITUDES = (19, 21.5)
 SEEINGS_ARCSEC, BETA = (0.7, 1.0, 1.4), 3.0
 SIDE, SIGMA = 81, 2.2  # pixels; the noise of one band that is as deep as DES's g, r and i together
 DIMMINGS = (0.0, 1.0, 1.5, 2.0, 2.5)
-SNR_EDGES = (15, 20, 30, 50, 100, np.inf)
+SNR_EDGES = (12, 20, 30, 50, 100, np.inf)
 EARLY_ABOVE_INDEX, EDGE_ON_BELOW = 2.3, 0.3
 
 

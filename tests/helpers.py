@@ -9,6 +9,7 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from scipy.ndimage import zoom
 
+import faintmorph
 from faintmorph.images.files import find_groups
 from faintmorph.images.tiles import describe
 from faintmorph.inference.output_kinds import Measurements
@@ -130,6 +131,11 @@ def same_answers(one, other, atol=0.0):
     for name in ANSWERS:
         left, right = (np.ma.filled(np.ma.asarray(table[name], float), np.nan) for table in (one, other))
         np.testing.assert_allclose(left, right, rtol=10 * atol, atol=atol, err_msg=name)
+
+
+def at_equal_shares(catalogue):
+    """The catalogue for equal classes, which is what a balanced accuracy is of."""
+    return faintmorph.reweight(catalogue, etg_share=0.5, edge_on_share=0.5)
 
 
 def balanced_accuracy(flags, truth, scheme="ltg"):

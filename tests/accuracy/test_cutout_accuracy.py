@@ -11,7 +11,7 @@ from faintmorph.samples.labels import read_labels
 def test_cutouts_of_mock_tiles_get_their_true_types(survey, truth, tmp_path):
     faintmorph.cutouts(survey / "tiles", tmp_path, catalog=truth[:70])
     labels = read_labels([tmp_path])
-    result = faintmorph.classify(list(labels.file), stamps=True)
+    result = faintmorph.classify(list(labels.file), stamps=True, etg_share=0.5)
     assert balanced_accuracy(result["FLAG_LTG"], labels.targets["ltg"]) > 0.8
 
 

@@ -6,7 +6,7 @@ import sep
 from astropy.io import fits
 from astropy.table import Table
 from field_helpers import SCALE, has_class, nearest
-from helpers import balanced_accuracy, same_answers, tan, write
+from helpers import at_equal_shares, balanced_accuracy, same_answers, tan, write
 from scipy.ndimage import gaussian_filter, maximum_filter, uniform_filter
 
 import faintmorph
@@ -223,9 +223,10 @@ def test_evaluate_scores_labelled_galaxies_that_are_off_centre(linear, tmp_path)
     Table({"file": files, "ltg": linear.labels["ltg"], **at}).write(tmp_path / "labels.csv")
     faintmorph.evaluate(tmp_path, tmp_path / "scores", faint=False)
     result = Table.read(tmp_path / "scores" / "predictions.fits")
-    centred = balanced_accuracy(linear.result["FLAG_LTG"], linear.labels["ltg"])
+    expected = at_equal_shares(linear.result)
+    centred = balanced_accuracy(expected["FLAG_LTG"], linear.labels["ltg"])
     assert balanced_accuracy(result["FLAG_LTG"], result["ltg"]) >= max(centred - 0.04, 0.75)
-    assert changed_type(result, linear.result).sum() <= 2
+    assert changed_type(result, expected).sum() <= 2
 
 
 def test_bright_galaxies_in_pictures_are_not_taken_for_clusters_or_saturated_stars(real):

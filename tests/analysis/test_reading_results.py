@@ -12,8 +12,8 @@ from faintmorph.analysis.results import read_results
 def test_what_is_not_a_catalogue_is_refused(survey, classified):
     with pytest.raises(InputError, match="no column FLAG_LTG"):
         faintmorph.report(survey / "catalog.fits")
-    with pytest.raises(InputError, match="catalogue format 2"):
-        faintmorph.report(Table(classified, meta={"FMFORMAT": 2}))
+    with pytest.raises(InputError, match="catalogue format 3"):
+        faintmorph.report(Table(classified, meta={"FMFORMAT": 3}))
 
 
 def test_the_columns_from_p1_ltg_on_may_be_in_any_order(classified):

@@ -57,7 +57,8 @@ def test_positions_alone_are_enough(survey, truth):
 
 def test_etg_share_moves_probabilities_before_flags(survey, classified):
     moved = faintmorph.classify(survey / "tiles", catalog=survey / "catalog.fits", etg_share=0.12)
-    np.testing.assert_allclose(moved["MP_LTG"], reweight(np.array(classified["MP_LTG"]), 1 - 0.12), atol=1e-6)
+    for_equal_classes = reweight(np.array(classified["MP_LTG"]), np.array(classified["ETG_PRIOR"]))
+    np.testing.assert_allclose(moved["MP_LTG"], reweight(for_equal_classes, 1 - 0.12), atol=1e-6)
     members = np.column_stack([moved[f"P{number}_LTG"] for number in range(1, 6)])
     _, late, level = flags.grade(members, moved.meta["THR_LTG"])
     np.testing.assert_array_equal(moved["FLAG_LTG"], flags.ltg_flags(late, level, moved["STATUS"] & FATAL == 0))

@@ -25,7 +25,7 @@ def test_the_command_writes_table_6(survey, truth, classified, tmp_path):
         0.5,
         True,
     )
-    assert "equally common" in table.meta["PRIOR"]
+    assert "falls with magnitude" in table.meta["PRIOR"]
     same_answers(table, classified)
     with fits.open(tmp_path / "out.fits") as hdus:
         hdus.verify("exception")

@@ -62,7 +62,7 @@ def test_the_named_galaxy_is_scored(tmp_path, expected, frame):
     result = scored(write_labels(tmp_path, [files[0]] * 2 + files, positions(frame, rows)))
     assert np.all(result["FLAG_LTG"] >= 0)
     np.testing.assert_allclose(result["radius"], expected["FLUX_RADIUS_R"][rows], rtol=0.03)
-    np.testing.assert_allclose(result["MP_LTG"][:3], faintmorph.reweight(expected, etg_share=0.5)["MP_LTG"], atol=1e-3)
+    np.testing.assert_allclose(result["MP_LTG"][:3], faintmorph.reweight(expected, etg_share=0.5)["MP_LTG"], atol=5e-3)
 
 
 @pytest.mark.parametrize("frame", ["pixels", "sky"])

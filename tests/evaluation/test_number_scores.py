@@ -44,8 +44,8 @@ def test_accuracy_and_purity_under_a_prior():
     np.testing.assert_allclose([by_flag["Purity"], by_flag["Completeness"]], [[1, 0.5, 1], [1 / 3, 0.5, 1 / 3]])
 
 
-def test_a_table_of_positions_is_scored_on_the_tiles_that_classify_would_use(survey, truth, tmp_path):
-    rows = truth[truth["MAG_AUTO_R"] > 20][::-3]
+def test_a_table_of_positions_is_scored_on_the_tiles_that_classify_would_use(survey, truth, classified, tmp_path):
+    rows = truth[(truth["MAG_AUTO_R"] > 20) & (classified["FLAG_LTG"] >= 0)][::-3]
     Table({"ra": rows["RA"], "dec": rows["DEC"], "ltg": rows["TRUE_LTG"], "re_arcsec": np.ones(len(rows))}).write(
         tmp_path / "labels.csv"
     )
@@ -57,8 +57,7 @@ def test_a_table_of_positions_is_scored_on_the_tiles_that_classify_would_use(sur
     expected = faintmorph.classify(survey / "tiles", catalog=rows["RA", "DEC"], workers=1)
     assert len(set(expected["TILE"])) == 3
     np.testing.assert_allclose(scored["SERSIC_RE"], expected["SERSIC_RE"], rtol=1e-4)
-    classified = expected["FLAG_LTG"] >= 0
-    right = np.mean(expected["FLAG_LTG"][classified] % 2 == rows["TRUE_LTG"][classified])
+    right = np.mean(expected["FLAG_LTG"] % 2 == rows["TRUE_LTG"])
     assert page.items["ltg_default_accuracy"]["Right"][0] == pytest.approx(right)
     bias = np.nanmedian(np.log10(np.asarray(expected["SERSIC_RE"])))
     assert page.items["re_arcsec_scores"]["Bias"][0] == pytest.approx(bias, abs=1e-4)

@@ -32,6 +32,7 @@ _NEAREST_NEIGHBOUR = 1.5
 _STAR_SIGMA = 2.5  # a galaxy must be this many errors above
 _EXACT_PSF_ERROR = 0.04  # together with this, the error of a PSF that was seen: 2% in size
 _DOUBTFUL = 1.5  # times the limit: up to here, and down to about 0, the other bands are consulted
+_NOISY = 0.02  # with a smaller error the doubt is the PSF's, or a bright star's, and more bands would not lessen it
 _STATED_PSF_DOUBT = 0.35  # a FWHM alone may be 20% off, so below this the networks have a say too
 _COMPACT = 0.7  # the networks often take a galaxy below this for a star, and no artefact looks like it
 _UNTELLABLE = 0.4  # where the limit is this high, most galaxies would fail it: the source is too faint to tell
@@ -87,8 +88,8 @@ def _against_psf(source: Source, local: LocalPsf, others: Sequence[Band]) -> Vet
     resolution = screening.resolution(source, local.psf)
     mostly_core = not resolution.flux < _NUCLEUS_FLUX * source.flux
     limit = _star_limit(resolution, local)
-    in_doubt = limit - _STAR_SIGMA * (resolution.error + _EXACT_PSF_ERROR / 2) < resolution.mean < _DOUBTFUL * limit
-    if mostly_core and in_doubt and resolution.error > 0 and source.box.step == 1:
+    in_doubt = limit - _STAR_SIGMA * (resolution.error + _NOISY) < resolution.mean < _DOUBTFUL * limit
+    if mostly_core and in_doubt and resolution.error > _NOISY and source.box.step == 1:
         resolution = _in_all_bands(resolution, source, others)
         limit = _star_limit(resolution, local)
     if mostly_core and not resolution.mean > limit:

@@ -18,6 +18,7 @@ from faintmorph.samples.bulge_disc import BULGE_INDEX_LIMITS, BulgeDisc, equival
 
 ALL_TTYPES = (-5.0, 10.0)
 
+_THINNEST = 0.04  # the axis ratio to which the first bin reaches, since it holds all that are thinner
 _ONE_PART = 1e-6  # the step in which the fractions are stored
 
 #: Half of Galaxy Zoo's voters call a galaxy edge-on at about this axis ratio. The change takes a few of these widths.
@@ -164,7 +165,9 @@ class Population:
         """A random galaxy."""
         cell = np.searchsorted(self._cumulative, rng.random() * self._cumulative[-1])
         kind, index_bin, ratio_bin = np.unravel_index(cell, self._fractions.shape)
-        axis_ratio = rng.uniform(*self._ratio_edges[ratio_bin : ratio_bin + 2])
+        axis_ratio = rng.uniform(
+            self._ratio_edges[ratio_bin] if ratio_bin else _THINNEST, self._ratio_edges[ratio_bin + 1]
+        )
         return self._galaxy(int(kind), int(index_bin), axis_ratio, rng)
 
     def draw_like(self, ttypes: tuple[float, float], axis_ratio: float, rng: np.random.Generator) -> MockGalaxy:

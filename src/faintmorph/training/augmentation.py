@@ -29,7 +29,8 @@ from faintmorph.training.scenes import Scene, Subject, canvas_for, measured, see
 
 # Of the images of a JPEG's galaxy, these fractions have a true profile.
 _TRUE_WHEN_OBSERVED, _TRUE_WHEN_FAINT = 0.25, 0.75
-_PICTURE_UNTOLD_FRACTION = 0.12  # so that real arms are also seen on what the networks take for linear flux
+#: Some late types pass for linear flux, so that real arms are seen there too. An early type's flat profile must not.
+_SPIRALS_UNTOLD_FRACTION = 0.1
 
 #: A template's own FWHM over its radius, by stretch. Galaxy Zoo's galaxies are smaller than those of most samples.
 _TEMPLATE_SEEING_RANGES = {"sdss": (0.22, 0.42), "legacy": (0.3, 0.55), "efigi": (0.2, 0.28)}
@@ -96,7 +97,8 @@ def as_observed(
     if not (true_profile or template["psf_known"]):
         fwhm = float(template["fwhm"]) * math.exp(rng.normal(0, _LOG_ASSUMED_FWHM_SCATTER))
         told = ToldPsf(Psf.moffat(fwhm), PsfDoubt.ASSUMED)
-    from_picture = original.flattened and rng.random() >= _PICTURE_UNTOLD_FRACTION
+    untold = labels.targets[LATE_TYPE.name][row] == 1 and rng.random() < _SPIRALS_UNTOLD_FRACTION
+    from_picture = original.flattened and not untold
     scene = Scene(
         image, *middle_of(image.shape), templates.RADIUS, told, original.truth(1, original.fwhm), from_picture
     )

@@ -19,9 +19,8 @@ from faintmorph.training.workspace import TrainingRun
 
 MOCKS = "mock population"  #: the name of the mocks, among those of the label tables
 
-#: The least S/N, in the band that a galaxy is measured in, at which the default recipe's flags were seen to hold.
-_MIN_MEASURED_SNR = 15.0
-_MIN_RADIUS_PIXELS = 1.5
+#: A galaxy's centre and radius come from one band, so the least S/N has to hold in that band alone.
+_MIN_MEASURED_SNR = ModelSettings.min_snr
 
 _MOST_GALAXIES = 12_000  # more would take longer and change little
 _EQUAL_CLASSES_THRESHOLD = 0.5  # the best one for probabilities that are calibrated for equal classes
@@ -166,7 +165,6 @@ def validated_settings(
         members=len(ensemble.members),
         outputs=outputs,
         min_measured_snr=_MIN_MEASURED_SNR,
-        min_radius_pixels=_MIN_RADIUS_PIXELS if batches.settings.has_psf else ModelSettings.min_radius_pixels,
         provenance={**provenance, "validation_balanced_accuracy": accuracies},
     )
     late_type = settings.yes_no(LATE_TYPE.name)
