@@ -16,10 +16,10 @@ def test_the_classes_agree_with_spectra_and_injected_galaxies_are_recovered(surv
 
 def test_a_report_on_stamps_and_its_notice(labelled):
     table = faintmorph.classify(labelled.parent / "images", stamps=True)[:25]
-    table["MAG_AUTO_R"][:5] = 23
+    table["MAG_AUTO_R"][:5] = 25
     page = faintmorph.report(table, images=labelled.parent / "images", compare=labelled)
     assert page.notices == [
-        "20% of the classified galaxies are fainter than r = 21.5, outside what the model was tested on."
+        "20% of the classified galaxies are fainter than r = 24, outside what the model was tested on."
     ]
     assert page.items["compare1_agreement"]["Same here"][0] > 0.8
 

@@ -10,8 +10,8 @@ from safetensors.numpy import load_file
 
 import faintmorph
 from faintmorph import InputError
-from faintmorph.inference.model import SHIPPED, load_model
-from faintmorph.samples.folds import TEST
+from faintmorph.inference.model import SHIPPED, Model, load_model
+from faintmorph.samples.folds import TEST, fingerprint
 from faintmorph.samples.labels import read_labels
 from faintmorph.training import default_recipe
 from faintmorph.training.networks import Ensemble, Member
@@ -67,6 +67,14 @@ def test_only_the_test_fifth_is_scored(labelled, small_model, tmp_path):
     ).write(tmp_path / "t.csv")
     with pytest.raises(InputError, match="trained on"):
         faintmorph.evaluate(tmp_path / "t.csv", model=small_model)
+
+
+def test_a_row_number_is_not_taken_for_the_id_of_a_training_galaxy(labelled, tmp_path, monkeypatch):
+    ids = ["7", "PGC0000007", "8"]
+    monkeypatch.setattr(Model, "trained_on", lambda _: np.array([fingerprint(name.encode()) for name in ids[:2]], "u8"))
+    Table({"file": read_labels([labelled]).file[:3].astype(str), "id": ids, "ltg": [0, 1, 0]}).write(tmp_path / "t.csv")
+    faintmorph.evaluate(tmp_path / "t.csv", tmp_path / "e", faint=False)
+    assert Table.read(tmp_path / "e" / "predictions.fits")["id"].tolist() == ["7", "8"]
 
 
 @pytest.mark.parametrize("heads", [1, 4, 30, 60])

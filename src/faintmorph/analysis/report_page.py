@@ -17,8 +17,8 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import one_thread
 from faintmorph.runtime.paths import PathLike
 
-# The limits within which models are tested. The radius is in pixels.
-_TESTED_MAGNITUDE, _TESTED_SNR, _TESTED_RADIUS = 21.5, 25.0, 2.8
+# The limits of the real galaxies that the shipped model was checked on.
+_TESTED_MAGNITUDE, _TESTED_SNR = 24, 20
 _TESTED_BANDS = {"g", "r", "i", "z"}
 _PERCENT_WORTH_A_NOTICE = 5.0
 
@@ -49,8 +49,6 @@ def _notices(results: Results) -> list[str]:
         f"fainter than r = {_TESTED_MAGNITUDE}": results.magnitude > _TESTED_MAGNITUDE,
         f"below a S/N of {_TESTED_SNR:g}": results.snr < _TESTED_SNR,
     }
-    if results.radius_unit == "pix":
-        untested[f"under {_TESTED_RADIUS} pixels in half-light radius"] = results.radius < _TESTED_RADIUS
     for condition, rows in untested.items():
         percent = overview.percent(rows, results.classified)
         if percent >= _PERCENT_WORTH_A_NOTICE:

@@ -18,10 +18,14 @@ from faintmorph.runtime.progress import say
 from faintmorph.samples.folds import TEST
 from faintmorph.samples.labels import Labels, read_labels
 
+_ROW_NUMBER_DIGITS = 4  # so short a number is an id in countless tables, and names no galaxy outside its own
+
 
 def _unseen(labels: Labels, model: Model, test_fifth: bool, table_names: str) -> tuple[Labels, int]:
     """The galaxies that it is fair to score the model on, and the number that it was trained on."""
-    seen = np.isin(labels.fingerprints(), model.trained_on()).any(axis=1)
+    same_id, same_file = np.isin(labels.fingerprints(), model.trained_on()).T
+    row_number = np.array([name.isdigit() and len(name) <= _ROW_NUMBER_DIGITS for name in labels.id])
+    seen = same_file | (same_id & ~row_number)
     fair = ~seen & (labels.fold == TEST) if test_fifth else ~seen
     if not fair.any():
         cause = "has only galaxies that this model was trained on" if seen.all() else "has no galaxy in the test fifth"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from faintmorph.analysis.intervals import wilson
 from faintmorph.evaluation.answers import by_sample_and_version
@@ -88,6 +89,9 @@ def answers_figure(output: Output, predictions: Table, labels: np.ndarray) -> Fi
     axes.plot(labels[shown], answers[shown], ".", color=plots.LTG, ms=4, alpha=0.6)
     ends = [min(labels[shown].min(), answers[shown].min()), max(labels[shown].max(), answers[shown].max())]
     axes.plot(ends, ends, color="0.6", lw=1, zorder=0)
-    scale = "log" if isinstance(output, Number) and output.logarithmic else "linear"
-    axes.set(xlabel=f"Label, {output.name}", ylabel=output.stem, xscale=scale, yscale=scale)
+    axes.set(xlabel=f"Label, {output.name}", ylabel=output.stem)
+    if isinstance(output, Number) and output.logarithmic:
+        axes.loglog()
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter=NullFormatter())
     return figure

@@ -13,7 +13,7 @@ from faintmorph.evaluation.predictions import OBSERVED
 from faintmorph.inference import flags
 from faintmorph.plotting import plots
 
-_MAGNITUDE_EDGES = np.linspace(10, 22, 25)
+_MAGNITUDE_EDGES = np.linspace(10, 28, 37)
 _PROBABILITY_EDGES = np.linspace(0, 1, 21)
 
 
@@ -32,7 +32,9 @@ def magnitude_figure(answers: LabelledAnswers) -> Figure:
         if rows.any():
             _draw_histogram(axes, magnitude[rows], _MAGNITUDE_EDGES, color=colour, label=version, lw=1.5)
     _draw_histogram(axes, magnitude, _MAGNITUDE_EDGES, color=plots.BLACK, ls="--", label="all")
-    axes.set(xlabel="r magnitude", ylabel="Images", xlim=(magnitude.min(initial=17) - 1, _MAGNITUDE_EDGES[-1]))
+    axes.set(
+        xlabel="r magnitude", ylabel="Images", xlim=(magnitude.min(initial=17) - 1, magnitude.max(initial=21.5) + 0.5)
+    )
     plots.legend(axes)
     return figure
 

@@ -85,7 +85,7 @@ def magnitude_bins(answers: LabelledAnswers) -> dict[str, np.ndarray]:
     }
     for low, high in pairwise(_MAGNITUDE_EDGES):
         bins[f"{low:g} to {high:g}"] = (magnitude >= low) & (magnitude < high)
-    return bins
+    return bins | {f"r > {FAINTEST:g}": magnitude >= FAINTEST}
 
 
 def radius_bins(answers: LabelledAnswers) -> dict[str, np.ndarray]:
