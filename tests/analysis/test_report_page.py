@@ -69,9 +69,9 @@ def test_a_report_on_stamps(labelled):
 
 
 def test_faint_galaxies_get_a_notice():
-    page = faintmorph.report(catalogue([ROBUST_NO] * 5, MAG_AUTO_R=[23.0, 20, 20, 20, 20]))
+    page = faintmorph.report(catalogue([ROBUST_NO] * 5, MAG_AUTO_R=[25.0, 20, 20, 20, 20]))
     assert page.notices == [
-        "20% of the classified galaxies are fainter than r = 21.5, outside what the model was tested on."
+        "20% of the classified galaxies are fainter than r = 24, outside what the model was tested on."
     ]
 
 
