@@ -20,6 +20,12 @@ def test_the_spiral_is_one_late_type_in_every_survey(real, survey, mode):
     assert np.sum(result["FLAG_LTG"] >= 0) <= 2
 
 
+def test_a_dust_lane_shows_a_bulgy_galaxy_to_be_edge_on(real):
+    (ngc_7814,) = faintmorph.classify(sorted((real / "images" / "efigi-linear").glob("*0000218*")), stamps=True)
+    assert ngc_7814["FLAG_EdgeOn"] >= flags.EDGE_ON
+    assert ngc_7814["FLAG_LTG"] not in (flags.ROBUST_ETG, flags.UNCLASSIFIED)
+
+
 def test_real_flux(real):
     labels = Table.read(real / "labelled" / "linear" / "labels.csv")
     result = faintmorph.classify([real / "labelled" / "linear" / file for file in labels["file"]], stamps=True)

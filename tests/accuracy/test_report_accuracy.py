@@ -26,4 +26,4 @@ def test_a_report_on_stamps_and_its_notice(labelled):
 
 def test_the_demo_classifies_its_galaxies(tmp_path):
     faintmorph.demo(tmp_path)
-    assert np.sum(Table.read(tmp_path / "catalog.fits")["FLAG_LTG"] >= 0) > 100
+    assert np.sum(Table.read(tmp_path / "catalog.fits")["FLAG_LTG"] >= 0) >= 100

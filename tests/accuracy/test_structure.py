@@ -11,6 +11,7 @@ from faintmorph import Status
 from faintmorph.evaluation.metrics import roc_area
 from faintmorph.inference import flags
 from faintmorph.redshifting.des_galaxies import counts
+from faintmorph.samples.population import population
 
 SCALE = 0.263
 
@@ -53,11 +54,11 @@ def test_a_picture_gets_no_index_and_no_radius(tmp_path):
     assert row["AXIS_RATIO"] == pytest.approx(0.4, abs=0.1)
 
 
-def test_the_seeing_does_not_move_the_classes():
+def test_the_seeing_does_not_move_the_classes_of_a_survey():
     rng = np.random.default_rng(0)
-    galaxies = list(
-        zip(rng.choice([0.8, 1.5, 1.5, 4], 60), rng.uniform(2, 4, 60), rng.uniform(0.15, 1, 60), strict=True)
-    )
+    drawn = [population().draw(rng) for _ in range(80)]
+    # GalSim tabulates each new index, which is slow.
+    galaxies = [(np.clip(round(2 * each.index) / 2, 0.5, 6), rng.uniform(2, 4), each.axis_ratio) for each in drawn]
     means = []
     for fwhm in (2.7, 5.3):
         stamps = [
@@ -67,6 +68,11 @@ def test_the_seeing_does_not_move_the_classes():
         assert flags.ROBUST_ETG not in result["FLAG_LTG"][[n == 1.5 for n, _, _ in galaxies]]
         means.append([result["MP_LTG"].mean(), result["MP_EdgeOn"].mean()])
     np.testing.assert_allclose(*means, atol=0.04)
+
+
+def test_a_star_that_is_wider_than_the_assumed_psf_gets_no_flag():
+    stars = [sersic(None, fwhm=4.0, flux=flux, side=64) for flux in (3e3, 1e4, 1e5, 1e6)]
+    assert set(faintmorph.classify(stars)["FLAG_LTG"]) == {flags.UNCLASSIFIED}
 
 
 def test_a_smudge_at_r_24_gets_no_flag():

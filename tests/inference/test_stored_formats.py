@@ -53,6 +53,19 @@ def test_a_catalogue_of_format_1_can_be_classified_again_with_its_model(stored):
     assert np.mean(again["FLAG_LTG"][both] % 2 == stored["FLAG_LTG"][both] % 2) > 0.9
 
 
+def test_a_model_with_a_psf_and_a_catalogue_of_format_2_give_the_stored_answers():
+    stored = read_table(STORED / "catalogue-2.fits")
+    again = faintmorph.classify(FIELD, catalog=FIELD / "truth.fits", model=STORED / "model-2-psf")[: len(stored)]
+    assert again.colnames[: len(stored.colnames)] == stored.colnames
+    both = (again["FLAG_LTG"] >= 0) & (stored["FLAG_LTG"] >= 0)
+    assert np.mean(both) > 0.8
+    for name in ("MP_LTG", "ETG_PRIOR", "T_TYPE", "SERSIC_N_LO", "SERSIC_RE", "AXIS_RATIO_HI", "POSITION_ANGLE"):
+        assert np.median(np.abs(np.asarray(again[name] / stored[name])[both] - 1)) < 0.01, name
+    same_answers(faintmorph.reweight(STORED / "catalogue-2.fits"), stored, atol=1e-5)
+    page = faintmorph.report(STORED / "catalogue-2.fits", model=STORED / "model-2-psf")
+    assert page.items["structure"]["Galaxies"][1] == np.sum(stored["FLAG_LTG"] == 5) > 5
+
+
 def test_a_catalogue_of_format_1_still_gives_a_report(stored):
     page = faintmorph.report(STORED / "catalogue-1.fits", model=STORED / "model-1")
     assert page.items["table5"]["Galaxies"][0] == np.sum(stored["FLAG_LTG"] >= 0) > 20

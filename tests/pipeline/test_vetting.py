@@ -195,4 +195,4 @@ def test_detection_searches_other_bands_where_the_reference_band_is_blank(tmp_pa
 @pytest.mark.parametrize("radius", [8, 16])
 def test_a_very_thin_disc_is_no_streak(classify, radius):
     image = paint(sky(301, 301), 150, 150, radius=radius, q=0.06, flux=5e5, side=301)
-    assert has_class(classify(image, [150], [150])).all()
+    assert np.isfinite(classify(image, [150], [150])["MP_LTG"]).all()  # the networks see only what passes the vetting

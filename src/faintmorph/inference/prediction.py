@@ -5,18 +5,21 @@ from collections.abc import Mapping
 import numpy as np
 
 from faintmorph.inference import flags
-from faintmorph.inference.batch import StampBatch
+from faintmorph.inference.batch import PsfDoubt, StampBatch
 from faintmorph.inference.merging import MergedStamps
 from faintmorph.inference.model import Model, ModelSettings
 from faintmorph.inference.output_kinds import Column, Measurements, Size, YesNo
 from faintmorph.inference.outputs import head_slices, reported
 from faintmorph.inference.preprocessing import preprocess
-from faintmorph.inference.priors import reweight
+from faintmorph.inference.priors import EQUAL, reweight
 from faintmorph.inference.status import FATAL, Status
 
 _MEASURED = ("x", "y", "radius", "magnitude", "snr", "psf_fwhm")  # lengths are in pixels
 
 _BLANK_BELOW = 5.0  # sigma
+#: Where the PSF is only assumed, no star has been refused against it, and stars are far commoner than in training.
+#: This multiplies their odds by 4.
+_UNCHECKED_STAR_PRIOR = 0.8
 
 
 def empty_predictions(settings: ModelSettings, count: int, status: int | np.ndarray = 0) -> np.ndarray:
@@ -54,6 +57,15 @@ def _stamp_status(batch: StampBatch, merged: MergedStamps, settings: ModelSettin
     return batch.status | np.sum([bit.value * applies for bit, applies in conditions.items()], axis=0)
 
 
+def _impostor_probability(
+    probability: np.ndarray, batch: StampBatch, rows: np.ndarray, settings: ModelSettings
+) -> np.ndarray:
+    """The networks' probability that these rows are no galaxies, given what their PSFs do or do not show."""
+    unchecked = (batch.psf_doubt[rows] == PsfDoubt.ASSUMED) & ~batch.from_picture[rows] & settings.input.has_psf
+    probability = reweight(probability, np.where(unchecked, _UNCHECKED_STAR_PRIOR, EQUAL))
+    return np.where(batch.resolved[rows], 0, probability)
+
+
 def predict(model: Model, batch: StampBatch) -> np.ndarray:
     """A row of `empty_predictions` for each galaxy. The networks see only those that may be galaxies."""
     settings = model.settings
@@ -77,9 +89,10 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
         if output.needs_linear_flux:
             answers[batch.from_picture[rows]] = np.nan
         if isinstance(output, YesNo) and output.sets_status:
-            applies = flags.median(answers[:, : settings.members]) > output.threshold
+            probability = flags.median(answers[:, : settings.members])
             if Status[output.sets_status] == Status.NOT_A_GALAXY:
-                applies &= ~batch.resolved[rows]
+                probability = _impostor_probability(probability, batch, rows, settings)
+            applies = probability > output.threshold
             predictions["status"][rows[applies]] |= Status[output.sets_status]
         else:
             predictions["answers"][output.name][rows] = answers
