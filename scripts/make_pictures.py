@@ -1,6 +1,7 @@
 """Draw the pictures in the docs, from mock galaxies."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import galsim
@@ -38,7 +39,8 @@ def gallery():
     with tempfile.TemporaryDirectory() as scratch:
         catalog = faintmorph.classify(Path(scratch), catalog=faintmorph.mock(scratch, size=3000, galaxies=500, seed=5))
         page = faintmorph.report(catalog, images=scratch)
-    gallery_figure(page.items["figure16"]).savefig(DOCS / "gallery.jpg", dpi=100)
+    rows = {name: row for name, row in page.items["figure16"].rows.items() if any(row)}
+    gallery_figure(replace(page.items["figure16"], rows=rows)).savefig(DOCS / "gallery.jpg", dpi=100)
 
 
 if __name__ == "__main__":
