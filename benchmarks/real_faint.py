@@ -10,13 +10,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from astropy.stats import mad_std
 from astropy.table import Table, vstack
 from common import show
 
 import faintmorph
 from faintmorph.analysis.intervals import wilson
 from faintmorph.evaluation.metrics import roc_area
-from faintmorph.evaluation.number_scores import robust_scatter
 from faintmorph.inference import flags
 
 KIDS_MAGNITUDES = (19, 22)
@@ -57,7 +57,7 @@ def structure_rows(catalogue, labels):
         errors = scale(np.asarray(catalogue[name])) - scale(truth)
         known = np.isfinite(errors)
         inside = (catalogue[f"{name}_LO"] <= truth) & (truth <= catalogue[f"{name}_HI"])
-        numbers = np.median(errors[known]), robust_scatter(errors[known]), errors[known].std()
+        numbers = np.median(errors[known]), mad_std(errors[known]), errors[known].std()
         yield name, known.sum(), *(f"{number:.3f}" for number in numbers), f"{inside[known].mean():.0%}"
 
 

@@ -13,13 +13,13 @@ from itertools import pairwise
 import galsim
 import numpy as np
 import statmorph
+from astropy.stats import mad_std
 from astropy.table import Table
 from common import show
 from scipy import ndimage, optimize
 from threadpoolctl import threadpool_limits
 
 import faintmorph
-from faintmorph.evaluation.number_scores import robust_scatter
 from faintmorph.inference import flags
 from faintmorph.measure.psf import Psf
 from faintmorph.mocksky.galaxies import sersic
@@ -124,15 +124,13 @@ def structure_table(truth, stamps, result, seeing, rng):
     rows = []
     for (name, label), own, fit in zip(names.items(), ours, theirs, strict=True):
         inside = (result[f"{name}_LO"] <= truth[label]) & (truth[label] <= result[f"{name}_HI"])
-        scatter, ratio = robust_scatter(own[classified]), robust_scatter(own[fitted]) / robust_scatter(fit)
+        scatter, ratio = mad_std(own[classified]), mad_std(own[fitted]) / mad_std(fit)
         bias = f"{np.median(own[classified]):+.3f}"
         ratios = f"{ratio:.2f}", f"{own[fitted].std() / fit.std():.2f}"
         rows.append((name, bias, f"{scatter:.3f}", *ratios, f"{inside[classified].mean():.0%}"))
     flat = classified[truth["axis_ratio"][classified] < 0.7]
     turn = (np.asarray(result["POSITION_ANGLE"] - truth["angle"])[flat] + 90) % 180 - 90
-    rows.append(
-        ("POSITION_ANGLE, if flatter than 0.7", f"{np.median(turn):+.1f}", f"{robust_scatter(turn):.1f}", "", "", "")
-    )
+    rows.append(("POSITION_ANGLE, if flatter than 0.7", f"{np.median(turn):+.1f}", f"{mad_std(turn):.1f}", "", "", ""))
     header = ["", "Bias", "Scatter", "Over least squares'", "The same in standard deviation", "In the interval"]
     show(f'Structure in seeing of {seeing}"', header, rows)
 

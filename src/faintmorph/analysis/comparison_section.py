@@ -1,5 +1,7 @@
 """The report's section on one outside table: each check that its columns allow, after the published quality cuts."""
 
+from dataclasses import replace
+
 import numpy as np
 from astropy.table import Table
 from matplotlib.figure import Figure
@@ -17,6 +19,23 @@ _BRIGHTEST_ABSOLUTE_MAGNITUDE = -30  # a value beyond this, or a positive one, i
 _HIGHEST_SERSIC_INDEX = 10
 _GOOD_FIT_STATUS = 1
 _LOWEST_FIT_SNR = 10
+
+
+def sersic_items(results: Results, index: np.ndarray, ellipticity: np.ndarray) -> list[Item]:
+    """The classes against these Sérsic indices and ellipticities, as a figure and a table."""
+    divide = comparisons.SERSIC_DIVIDE
+    return [
+        Item(
+            "figure14",
+            "The paper's figure 14. Early types should have high Sérsic indices, and edge-on galaxies be flat.",
+            comparisons.structure_figure(results, index, ellipticity, "Sérsic index", divide),
+        ),
+        Item(
+            "structure",
+            "The shares of the paper's section 5.2.",
+            comparisons.structure_table(results, index, ellipticity, comparisons.SERSIC_SYMBOL, divide),
+        ),
+    ]
 
 
 class _SectionBuilder:
@@ -75,17 +94,8 @@ class _SectionBuilder:
         usable = np.isfinite(index) | np.isfinite(ellipticity)
         selected = self._add_sample("structure", "structural parameters", usable, cuts)
         index, ellipticity = np.where(selected, index, unknown), np.where(selected, ellipticity, unknown)
-        divide = comparisons.SERSIC_DIVIDE
-        self._add_item(
-            "figure14",
-            "The paper's figure 14. Early types should have high Sérsic indices, and edge-on galaxies be flat.",
-            comparisons.structure_figure(results, index, ellipticity, "Sérsic index", divide),
-        )
-        self._add_item(
-            "structure",
-            "The shares of the paper's section 5.2.",
-            comparisons.structure_table(results, index, ellipticity, comparisons.SERSIC_SYMBOL, divide),
-        )
+        for item in sersic_items(results, index, ellipticity):
+            self._items.append(replace(item, name=f"{self._prefix}_{item.name}"))
 
     def add_spectral_classes(self) -> None:
         classes = self._quantities.get("spectral_class")

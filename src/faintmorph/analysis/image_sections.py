@@ -1,7 +1,5 @@
 """The report's sections that need the images: the galleries, the measured structure, and the injected galaxies."""
 
-from typing import Any
-
 import numpy as np
 
 from faintmorph.analysis import comparisons, pixels
@@ -65,9 +63,12 @@ def _seeing_by_tile(results: Results) -> dict[str, float]:
 
 def _injection_section(results: Results, images: ImageSample, model: Model | None, rng: np.random.Generator) -> Section:
     title = "Injected galaxies"
-    priors, seeing = results.priors, _seeing_by_tile(results[images.rows])
-    options: dict[str, Any] = {"edge_on_share": priors.edge_on_share, "seeing_arcsec": seeing}
-    injected = pixels.inject(images.tiles, model, priors.etg_share, rng, **options) if model else []
+    injected = []
+    if model:
+        priors, seeing = results.priors, _seeing_by_tile(results[images.rows])
+        injected = pixels.inject(
+            images.tiles, model, priors.etg_share, rng, edge_on_share=priors.edge_on_share, seeing_arcsec=seeing
+        )
     if not len(injected):
         return Section(title, ["Not done: it needs images with a WCS and a zero point, and the catalogue's own model."])
     text = (

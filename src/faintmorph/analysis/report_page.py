@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from faintmorph.analysis import comparisons, overview, population
-from faintmorph.analysis.comparison_section import comparison_section
+from faintmorph.analysis import overview, population
+from faintmorph.analysis.comparison_section import comparison_section, sersic_items
 from faintmorph.analysis.intervals import Fraction
 from faintmorph.analysis.outside_tables import JoinedTable, join
 from faintmorph.analysis.results import Results
@@ -123,26 +123,13 @@ def _catalogue_section(results: Results, joined: list[JoinedTable]) -> Section:
 
 def _structure_sections(results: Results) -> list[Section]:
     """The classes against the catalogue's own Sérsic indices and axis ratios, if it has any."""
-    index, ellipticity, divide = results.sersic_index, results.ellipticity, comparisons.SERSIC_DIVIDE
-    if not np.isfinite(ellipticity).any():
+    if not np.isfinite(results.ellipticity).any():
         return []
     text = (
         "The Sérsic index and the ellipticity are the catalogue's own, corrected for seeing. They come from the same "
         "networks as the classes, so they show what the classes mean, and are no independent check on them."
     )
-    items = [
-        Item(
-            "figure14",
-            "The paper's figure 14. Early types should have high Sérsic indices, and edge-on galaxies be flat.",
-            comparisons.structure_figure(results, index, ellipticity, "Sérsic index", divide),
-        ),
-        Item(
-            "structure",
-            "The shares of the paper's section 5.2.",
-            comparisons.structure_table(results, index, ellipticity, comparisons.SERSIC_SYMBOL, divide),
-        ),
-    ]
-    return [Section("Structure", [text], items)]
+    return [Section("Structure", [text], sersic_items(results, results.sersic_index, results.ellipticity))]
 
 
 def _corrected_fraction_sentence(fraction: Fraction) -> str:

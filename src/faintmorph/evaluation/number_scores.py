@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from astropy.stats import mad_std
 from astropy.table import Table
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
@@ -13,13 +14,6 @@ from faintmorph.evaluation.predictions import OBSERVED, answer_name
 from faintmorph.inference.output_kinds import Angle, Category, Number, Output, Size
 from faintmorph.plotting import plots
 from faintmorph.plotting.table_text import rows_table
-
-_MAD_TO_SIGMA = 1.4826
-
-
-def robust_scatter(errors: np.ndarray) -> float:
-    """The normalised median absolute deviation: the standard deviation of a Gaussian, but blind to a few outliers."""
-    return _MAD_TO_SIGMA * float(np.median(np.abs(errors - np.median(errors))))
 
 
 def errors_of(output: Output, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -51,7 +45,7 @@ def _number_scores(output: Output, predictions: Table, labels: np.ndarray) -> di
     scores = {
         "No answer": int(np.sum(~answered)),
         "Bias": float(np.median(errors)),
-        "Scatter": robust_scatter(errors),
+        "Scatter": float(mad_std(errors)),
         "RMS": float(np.sqrt(np.mean(errors**2))),
     }
     if isinstance(output, Number):

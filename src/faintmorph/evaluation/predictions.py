@@ -16,7 +16,7 @@ from faintmorph.images.stretches import require_stretch
 from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.output_kinds import Category
 from faintmorph.inference.outputs import LATE_TYPE, reported
-from faintmorph.inference.prediction import answer_columns, size_columns
+from faintmorph.inference.prediction import answer_columns, with_scaled_sizes
 from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.sources import measure_source
@@ -146,9 +146,7 @@ def _prediction_table(labels: Labels, keys: list[_ImageKey], predictions: np.nda
 
     # Users name their own outputs, and FITS does not tell names apart by letter case.
     answers: dict[str, Any] = {}
-    columns = answer_columns(predictions, settings)
-    for name in size_columns(settings):
-        columns[name] = columns[name]._replace(values=columns[name].values * scales.astype(np.float32), unit="arcsec")
+    columns = with_scaled_sizes(answer_columns(predictions, settings), settings, scales.astype(np.float32), "arcsec")
     for column in to_astropy(as_table(columns.values())).itercols():
         answers[unused_name(column.name, [*leading, *trailing, *answers], "_ANSWER")] = column
     truths: dict[str, np.ndarray] = {}

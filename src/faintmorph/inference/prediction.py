@@ -116,6 +116,10 @@ def answer_columns(
     return {column.name: column for column in columns}
 
 
-def size_columns(settings: ModelSettings) -> list[str]:
-    """The names of those of `answer_columns` that are lengths, which it gives in pixels."""
-    return [output.stem + end for output in settings.outputs if isinstance(output, Size) for end in ("", "_LO", "_HI")]
+def with_scaled_sizes(
+    columns: Mapping[str, Column], settings: ModelSettings, scales: np.ndarray, unit: str
+) -> dict[str, Column]:
+    """`answer_columns` gives lengths in pixels. This multiplies them by each row's scale, which is in `unit`."""
+    sizes = [output.stem + end for output in settings.outputs if isinstance(output, Size) for end in ("", "_LO", "_HI")]
+    scaled = {name: columns[name]._replace(values=columns[name].values * scales, unit=unit) for name in sizes}
+    return {**columns, **scaled}

@@ -14,6 +14,7 @@ from faintmorph.measure.moments import Ellipse, fit_core
 from faintmorph.measure.radial import TABLE_RADII, draw_radial
 
 DEFAULT_BETA = 3.0  #: of the Moffat profile that is assumed where only a FWHM is known
+RADIUS_PER_FWHM = 0.6  #: about the half-light radius of a Moffat profile
 MIN_BETA = 1.1  #: the flux of a Moffat profile diverges as beta falls to 1
 
 _MOFFAT_GAUSSIANS, _CORE_ITERATIONS = 40, 60

@@ -17,7 +17,7 @@ from faintmorph.inference import flags
 from faintmorph.inference.model import Model
 from faintmorph.inference.output_kinds import Column
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES
-from faintmorph.inference.prediction import answer_columns, size_columns
+from faintmorph.inference.prediction import answer_columns, with_scaled_sizes
 from faintmorph.inference.priors import Priors
 from faintmorph.inference.status import FATAL
 from faintmorph.runtime.executors import split_into_tasks
@@ -61,7 +61,7 @@ def running_number(count: int) -> Column:
 def class_and_priors(flag_ltg: np.ndarray, priors: Priors, magnitudes: np.ndarray) -> list[Column]:
     """The class in words, and the priors that the probabilities were weighted by."""
     names = _CLASS_NAMES.take(flags.is_early(flag_ltg) + 2 * flags.is_late(flag_ltg))
-    edge_on = priors.of_yes(magnitudes)[EDGE_ON.name]
+    edge_on = np.full(len(magnitudes), priors.edge_on_fraction, np.float32)
     return [
         Column("CLASS", names, None, "ETG or LTG; empty if not classified"),
         Column(ETG_PRIOR, priors.etg_fractions(magnitudes), None, "The share of early types that P_LTG assumes"),
@@ -138,9 +138,8 @@ class Catalogue:
         tile_names = pa.array(["", *rows.tile_names], pa.string())
         scales, angle_unit = self._angle_scales()
         for span in self._spans():
-            part, answers, scale = measured[span], self._answers(span), scales[rows.tile_of[span]]
-            for name in size_columns(self.model.settings):
-                answers[name] = answers[name]._replace(values=answers[name].values * scale, unit=angle_unit)
+            part, scale = measured[span], scales[rows.tile_of[span]]
+            answers = with_scaled_sizes(self._answers(span), self.model.settings, scale, angle_unit)
             table_6 = {name: answers.pop(name) for name in _TABLE_6}
             columns = [
                 *(column._replace(values=column.values[span]) for column in leading),

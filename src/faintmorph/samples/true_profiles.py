@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faintmorph.images.resampling import middle_of
-from faintmorph.measure.psf import Psf
+from faintmorph.measure.psf import RADIUS_PER_FWHM, Psf
 from faintmorph.redshifting.sersic import render
 from faintmorph.runtime.compiled import kernel
 from faintmorph.samples import templates
@@ -26,7 +26,7 @@ _SOFTENING = 0.04  # where both profiles are fainter than this, the image's own 
 _OUTLIER = 2.5  # times a ring's mean: a brighter pixel is a star or a knot, and counts for no more in the profile
 
 # A Sérsic radius from a template's Petrosian one, which is circular, widened by seeing and blind to the wings.
-_CIRCULARISING_POWER, _WINGS_PER_INDEX, _RADIUS_PER_FWHM = 0.4, 0.09, 0.6
+_CIRCULARISING_POWER, _WINGS_PER_INDEX = 0.4, 0.09
 
 
 class TrueProfile(NamedTuple):
@@ -106,7 +106,7 @@ def with_true_profile(
     axis_ratio = max(math.sqrt(max(minor - blur, 0) / max(major - blur, 1)), _THINNEST)
 
     galaxy = population().draw_like(ttypes, axis_ratio, rng)
-    radius = math.sqrt(max(templates.RADIUS**2 - (_RADIUS_PER_FWHM * fwhm) ** 2, 1)) / axis_ratio**_CIRCULARISING_POWER
+    radius = math.sqrt(max(templates.RADIUS**2 - (RADIUS_PER_FWHM * fwhm) ** 2, 1)) / axis_ratio**_CIRCULARISING_POWER
     radius *= 1 + _WINGS_PER_INDEX * (galaxy.index - 1)
     parts = [part._replace(radius=part.radius * radius, angle=angle) for part in galaxy.parts]
     model = render(parts, psf, len(template), middle_of(template.shape), aliased=False) * np.float32(templates.FLUX)

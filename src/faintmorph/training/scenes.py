@@ -9,7 +9,7 @@ import numpy as np
 
 from faintmorph.images.resampling import middle_of, warp
 from faintmorph.inference.outputs import IMPOSTOR
-from faintmorph.measure.psf import Psf
+from faintmorph.measure.psf import RADIUS_PER_FWHM, Psf
 from faintmorph.measure.sources import measure_band
 from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.des_galaxies import counts
@@ -22,7 +22,6 @@ from faintmorph.training.faint_conditions import FaintConditions
 from faintmorph.training.psf_draws import ToldPsf, as_told
 
 _CANVASES = (64, 80, 96, 128, 160, 192)  # pixels a side; sizes that Fourier transforms are quick at
-_PSF_RADIUS_PER_FWHM = 0.6  # about the half-light radius of a Moffat profile
 _NOISE_PER_CORRELATION = 1.6  # correlated noise averages down more slowly, by about 1 + this times the correlation
 _GRADIENT_FRACTION, _GRADIENT = 0.2, 0.3  # a sky that slopes, by about so many sigmas across the canvas
 
@@ -62,7 +61,7 @@ class Subject(NamedTuple):
 
 def seen_radius(conditions: FaintConditions) -> float:
     """About the half-light radius after seeing."""
-    return math.hypot(conditions.radius, _PSF_RADIUS_PER_FWHM * conditions.fwhm)
+    return math.hypot(conditions.radius, RADIUS_PER_FWHM * conditions.fwhm)
 
 
 def canvas_for(width: float) -> int:
@@ -87,7 +86,7 @@ def _close_neighbour(subject: Subject, rng: np.random.Generator) -> np.ndarray:
     scale = seen_radius(subject.conditions) * flux**_NEIGHBOUR_SIZE_POWER
     parts = []
     if rng.random() >= _NEIGHBOUR_STAR_FRACTION:
-        radius = _PSF_RADIUS_PER_FWHM * scale * math.exp(rng.normal(0, _NEIGHBOUR_LOG_SIZE_SCATTER))
+        radius = RADIUS_PER_FWHM * scale * math.exp(rng.normal(0, _NEIGHBOUR_LOG_SIZE_SCATTER))
         parts = population().draw(rng).placed(radius, rng.uniform(0, math.pi), rng)
     distance = max(scale, seen_radius(subject.conditions)) * rng.uniform(*_NEIGHBOUR_DISTANCE_RANGE)
     offset = distance * np.exp(2j * math.pi * rng.random())
