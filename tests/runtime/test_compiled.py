@@ -57,3 +57,18 @@ def test_kernels_run_where_the_package_cannot_be_written_to(tmp_path, has_cache)
 def test_the_kernels_of_a_folder_that_cannot_be_locked_still_compile(tmp_path):
     (tmp_path / "__pycache__" / "compiling.lock").mkdir(parents=True)
     assert start(tmp_path, 1) == ["4 True"]
+
+
+def test_a_kernel_is_compiled_again_when_what_it_takes_from_another_module_changes(tmp_path):
+    header = "from faintmorph.runtime.compiled import kernel\n"
+    (tmp_path / "caller.py").write_text(
+        header + "from called import STEP, inner\n@kernel\ndef outer(x):\n    return inner(x) + STEP\n"
+    )
+    answers = []
+    for step, factor in ((1, 2), (10, 2), (10, 300)):
+        (tmp_path / "called.py").write_text(
+            header + f"STEP = {step}\n@kernel\ndef inner(x):\n    return {factor} * x\n"
+        )
+        command = [sys.executable, "-c", "import caller; print(caller.outer(1))"]
+        answers.append(int(subprocess.check_output(command, cwd=tmp_path)))
+    assert answers == [3, 12, 310]

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 from faintmorph.runtime.compiled import kernel
 
 _MARKERS = np.array([-99, -99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768], np.float32)

@@ -11,7 +11,8 @@ import numpy as np
 
 from faintmorph.images.gaps import is_known_at, mark_fill_values, mark_smears
 from faintmorph.images.headers import fits_errors
-from faintmorph.images.resampling import Pixels, Resampler, Stamp, cut_rotated, cut_stamp, read_box
+from faintmorph.images.regions import Pixels
+from faintmorph.images.resampling import Resampler, Stamp, cut_rotated, cut_stamp, read_box
 from faintmorph.images.squaring import SquarePixels, Squaring
 from faintmorph.images.tiles import Plane, Tile, reference_band
 from faintmorph.images.wcs import Grid

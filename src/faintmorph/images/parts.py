@@ -12,7 +12,7 @@ from faintmorph.images.filters import NUMBERED, band_list, band_name, wavelength
 from faintmorph.images.headers import Hdu
 from faintmorph.images.pixel_checks import Sample
 from faintmorph.images.planes import LayerReader
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 from faintmorph.images.roles import Role
 from faintmorph.images.stacks import Axes, Section, find_image_axes
 from faintmorph.images.surveys import Survey, archive_of, recognise

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from faintmorph.images.gaps import mark_smears
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 
 _WHOLE_UP_TO = 300  # rows; of a taller image only strips are read
 _STRIPS, _STRIP_ROWS, _STRIP_COLUMNS = 5, 8, 2048

@@ -11,7 +11,7 @@ from astropy.io import fits
 
 from faintmorph.images.gaps import blank_patches, mark_fill_values
 from faintmorph.images.headers import fits_errors, is_npy, read_headers
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.paths import files_digest
 from faintmorph.runtime.zipped import is_zipped

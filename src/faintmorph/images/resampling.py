@@ -4,23 +4,15 @@ Positions are 0-based, with (0, 0) the centre of the first pixel. Arrays are ind
 """
 
 import math
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
+from faintmorph.images.regions import Pixels
 from faintmorph.runtime.compiled import kernel
 
 _STRIP_PIXELS = 2**22  # a giant is read in strips, so that memory does not grow with its area
-
-
-class Pixels(Protocol):
-    """An image that can be sliced. A NumPy array is one."""
-
-    @property
-    def shape(self) -> tuple[int, ...]: ...
-
-    def __getitem__(self, box: Any, /) -> np.ndarray: ...
 
 
 class Stamp(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 
 _SQUARE_ENOUGH = 1.02  # the ratio of a pixel's longest side to its shortest
 _KERNEL_MARGIN = 3  # pixels that the cubic kernel needs around a box

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from faintmorph.images.limits import MIN_SIDE
 from faintmorph.images.pixel_checks import Likeness, likeness
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 
 MAX_UNNAMED_BANDS = 12  #: S-PLUS has this many; more planes with no names are not bands
 _NEARLY_SQUARE, _OBLONG = 1.5, 2.5  # ratios of an image's sides

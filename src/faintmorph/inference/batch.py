@@ -7,7 +7,7 @@ from enum import IntEnum
 import numpy as np
 
 from faintmorph.images.resampling import Stamp
-from faintmorph.measure.psf import Psf
+from faintmorph.measure.psf import Psf, Psfs
 
 
 class PsfDoubt(IntEnum):
@@ -26,7 +26,7 @@ class StampBatch:
     radii: np.ndarray  #: (n,): the half-light radius that each was cut by, in its image's own pixels
     clipped: np.ndarray  #: (n, band): the stamp runs off its image
     masked: np.ndarray  #: (n, band): the stamp holds unknown pixels
-    psfs: Sequence[Sequence[Psf]]  #: (n, band), on the reference band's pixels; empty if the model needs none
+    psfs: Psfs | None  #: (n, band), on the reference band's pixels; None if the model needs none
     measured_band: np.ndarray  #: (n,): the index of the band that gave its centre and its radius
     psf_doubt: np.ndarray  #: (n,): a `PsfDoubt`
     from_picture: np.ndarray  #: (n,): its flux was recovered from a JPEG or PNG image, which flattens profiles
@@ -52,7 +52,7 @@ class StampBatch:
             radii=np.asarray(radii),
             clipped=np.array([[stamp.clipped for stamp in bands] for bands in stamps]),
             masked=np.array([[stamp.masked for stamp in bands] for bands in stamps]),
-            psfs=psfs,
+            psfs=Psfs.of(psfs) if psfs else None,
             measured_band=np.broadcast_to(measured_band, len(stamps)),
             psf_doubt=np.broadcast_to(psf_doubt, len(stamps)),
             from_picture=np.broadcast_to(from_picture, len(stamps)),

@@ -75,8 +75,7 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
     predictions["snr"] = np.where(merged.usable.any(axis=1), merged.snr, np.nan)
 
     if batch.psfs:
-        fwhm = [[psf.fwhm for psf in bands] for bands in batch.psfs]
-        predictions["psf_fwhm"] = np.sum(merged.band_weights * fwhm, axis=1)
+        predictions["psf_fwhm"] = np.sum(merged.band_weights * batch.psfs.fwhm, axis=1)
 
     nothing_there = predictions["status"] & (Status.CENTRE_MASKED | Status.BLANK_SKY) != 0
     rows = np.flatnonzero(~nothing_there & (batch.status == 0))

@@ -12,6 +12,7 @@ from faintmorph.inference.alignment import AlignedStamps
 from faintmorph.inference.batch import PsfDoubt, StampBatch
 from faintmorph.inference.merging import TINY, binned, mean_within, pixel_radii
 from faintmorph.measure.moments import Ellipse
+from faintmorph.measure.psf import Psf
 
 PROFILE_NUMBERS = 264  #: three parts of 8 x 8, four of 4 x 4, and eight conditions
 
@@ -40,16 +41,18 @@ def aligned_psfs(batch: StampBatch, band_weights: np.ndarray, aligned: AlignedSt
     axis = np.arange(side, dtype=np.float32) - np.float32((side - 1) / 2)
     weights = np.where(np.isnan(band_weights), 1 / band_weights.shape[1], band_weights)
     to_grid = aligned.axes.transpose(0, 2, 1) * (2 * side / field / batch.radii)[:, None, None]
-    covariances = np.array([[psf.core.covariance for psf in bands] for bands in batch.psfs])[..., [[0, 1], [1, 2]]]
+    psfs = batch.psfs
+    assert psfs is not None
+    covariances = psfs.covariance[..., [[0, 1], [1, 2]]]
     on_grid = to_grid[:, None] @ covariances @ to_grid.transpose(0, 2, 1)[:, None] + _PIXEL_VARIANCE * np.eye(2)
 
     images = np.empty((*weights.shape, side, side), np.float32)
-    for galaxy, (bands, matrices) in enumerate(zip(batch.psfs, on_grid.tolist(), strict=True)):
-        for band, (psf, ((xx, xy), (_, yy))) in enumerate(zip(bands, matrices, strict=True)):
-            images[galaxy, band] = psf._replace(core=Ellipse.from_covariance(xx, xy, yy)).image(axis)
+    for galaxy, (bands, matrices) in enumerate(zip(psfs.profile_of, on_grid.tolist(), strict=True)):
+        for band, (profile, ((xx, xy), (_, yy))) in enumerate(zip(bands, matrices, strict=True)):
+            images[galaxy, band] = Psf(Ellipse.from_covariance(xx, xy, yy), psfs.profiles[profile]).image(axis)
     merged = np.einsum("nb,nbyx->nyx", weights.astype(np.float32), images)
     merged /= np.maximum(mean_within(merged, pixel_radii(side, field / 2) < 1), TINY)[:, None, None]
-    sizes = np.array([[(psf.fwhm, psf.half_light_radius) for psf in bands] for bands in batch.psfs])
+    sizes = np.stack([psfs.fwhm, psfs.half_light_radius], axis=-1)
     return AlignedPsfs(merged, np.einsum("nb,nbs->ns", weights, sizes) / batch.radii[:, None])
 
 

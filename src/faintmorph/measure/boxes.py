@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from faintmorph.images.gaps import bridge_gaps, is_known_at
-from faintmorph.images.resampling import Pixels, read_binned
+from faintmorph.images.regions import Pixels
+from faintmorph.images.resampling import read_binned
 from faintmorph.measure import segmentation
 from faintmorph.measure.background import BLOCK, NOISE_FLOOR, Background, measure_background, pixel_noise
 from faintmorph.measure.segmentation import SMOOTHED_NOISE, Segmentation

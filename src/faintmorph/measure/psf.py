@@ -4,6 +4,7 @@ It is the PSF as seen in the image, with the pixel's own response. Such a sum fi
 Gaussian profiles alike, and can be drawn on any grid.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -180,3 +181,36 @@ class Psf(NamedTuple):
             return None
         radius = star.core.radius(columns - star.x, rows - star.y)
         return cls(star.core, fit_profile(radius[known], image[known]))
+
+
+@dataclass(frozen=True)
+class Psfs:
+    """Many PSFs as arrays of any shape, such as (galaxy, band). They share a few profiles."""
+
+    cores: np.ndarray  #: (..., 3): the fields of an `Ellipse`
+    profile_of: np.ndarray  #: (...): an index into `profiles`
+    profiles: Sequence[Profile]
+
+    @classmethod
+    def of(cls, psfs: Sequence[Sequence[Psf]]) -> "Psfs":
+        """The PSFs of each galaxy's bands."""
+        numbers: dict[Profile, int] = {}
+        profile_of = [[numbers.setdefault(psf.profile, len(numbers)) for psf in bands] for bands in psfs]
+        return cls(np.array([[psf.core for psf in bands] for bands in psfs]), np.array(profile_of), list(numbers))
+
+    def __getitem__(self, index: Any) -> "Psfs":
+        return Psfs(self.cores[index], self.profile_of[index], self.profiles)
+
+    @property
+    def fwhm(self) -> np.ndarray:
+        return self.cores[..., 0] * np.array([profile.fwhm for profile in self.profiles])[self.profile_of]
+
+    @property
+    def half_light_radius(self) -> np.ndarray:
+        return self.cores[..., 0] * np.array([profile.half_light_radius for profile in self.profiles])[self.profile_of]
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """(..., 3): each core's (xx, xy, yy)."""
+        sigma, e1, e2 = np.moveaxis(self.cores, -1, 0)
+        return np.stack([1 + e1, e2, 1 - e1], axis=-1) * (sigma**2 / np.sqrt(1 - e1**2 - e2**2))[..., None]

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from faintmorph.images.resampling import Pixels, read_box
+from faintmorph.images.regions import Pixels
+from faintmorph.images.resampling import read_box
 from faintmorph.measure.boxes import Box, look
 from faintmorph.measure.moments import matched_snr, precision, windowed_moments
 from faintmorph.measure.psf import Psf

@@ -13,7 +13,8 @@ import numpy as np
 
 from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Pixels, middle_of
+from faintmorph.images.regions import Pixels
+from faintmorph.images.resampling import middle_of
 from faintmorph.measure import petrosian, segmentation
 from faintmorph.measure.background import measure_background
 from faintmorph.measure.boxes import BOX, Box, Position, is_uneven, look

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from faintmorph.images.resampling import Pixels, read_box
+from faintmorph.images.regions import Pixels
+from faintmorph.images.resampling import read_box
 from faintmorph.measure import segmentation
 from faintmorph.measure.background import measure_background
 from faintmorph.measure.boxes import Position

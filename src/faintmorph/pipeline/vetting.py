@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from faintmorph.images.resampling import Pixels
+from faintmorph.images.regions import Pixels
 from faintmorph.inference.status import Status
 from faintmorph.measure import screening
 from faintmorph.measure.psf import Psf

@@ -1,18 +1,24 @@
 """Compiling hot loops with numba."""
 
+import hashlib
+import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LONGEST_WAIT = 60  # seconds; no kernel takes this long to compile, so whoever holds the lock is stuck
+_LONGEST_WAIT = 120  # seconds; no kernel takes this long to compile, so whoever holds the lock is stuck
 
 
 class _NotCachedError(Exception):
@@ -58,16 +64,58 @@ def _compile_once(load_or_compile: Callable[[Any], Any], folder: str, signature:
         return load_or_compile(signature)
 
 
+@cache
+def _digest(function: FunctionType) -> str:
+    """Changes with a kernel's own file, and with every kernel and constant that it takes from another."""
+    names, package = function.__code__.co_names, function.__module__.partition(".")[0]
+    used = [function.__globals__.get(name) for name in names]
+    modules = [each for each in used if isinstance(each, ModuleType) and each.__name__.partition(".")[0] == package]
+    digest = hashlib.sha256(Path(inspect.getfile(function)).read_bytes())
+    for value in [*used, *(vars(module).get(name) for module in modules for name in names)]:
+        if (called := getattr(value, "py_func", function)) is not function:
+            digest.update(_digest(called).encode())
+        elif isinstance(value, int | float | tuple | np.generic | np.dtype):
+            digest.update(repr(value).encode())
+        elif isinstance(value, np.ndarray):
+            digest.update(value.tobytes())
+    return digest.hexdigest()
+
+
+class _KernelCache(FunctionCache):
+    """numba's cache of one function's machine code, which by itself notices changes only in that function's file."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> Any:
+        return super()._index_key(signature, codegen), _digest(self._py_func)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import all of its compiler, which takes longer than classifying a hundred galaxies."""
+        rtsys.initialize(context)
+        with suppress(OSError):
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):  # as on a full disk; the next run compiles again
+            super().save_overload(signature, result)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(function, **options)
+    if compiled is not function:  # which it is under NUMBA_DISABLE_JIT
+        with suppress(RuntimeError):  # neither the package's folder nor the user's cache can be written
+            compiled._cache = _KernelCache(function)
+            compiled.compile = partial(_compile_once, compiled.compile, compiled._cache.cache_path)
+    return cast(Function, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function on its first call, and keep the machine code on disk for later runs.
 
-    Division by zero gives infinity or NaN, as in NumPy. numba notices changes only in a kernel's own file, so a kernel
-    must not call one of another module, or use its constants.
+    Division by zero gives infinity or NaN, as in NumPy. Other threads run meanwhile.
     """
-    try:
-        compiled: Any = numba.njit(function, cache=True, error_model="numpy")
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, numba.njit(function, error_model="numpy"))
-    if compiled is not function:  # which it is under NUMBA_DISABLE_JIT
-        compiled.compile = partial(_compile_once, compiled.compile, compiled.stats.cache_path)
-    return cast(Function, compiled)
+    return _compiled(function, fastmath=False)
+
+
+def vector_kernel(function: Function) -> Function:
+    """A `kernel` whose sums may be taken in any order, and so many terms at a time. NaN keeps its meaning."""
+    return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
