@@ -5,7 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintmorph.images.resampling import cut_stamp, read_binned
+from faintmorph.images.binning import read_binned
+from faintmorph.images.places import Places
+from faintmorph.images.resampling import cut_stamp
 
 SIZES = st.sampled_from([31, 32, 63, 64])
 
@@ -54,4 +56,6 @@ def test_binning_gives_the_means_of_known_pixels():
     image[0, 0], image[4:7, 4:8] = np.nan, np.nan
     expected = np.nanmean(image[:, :12].reshape(2, 4, 3, 4), axis=(1, 3))
     expected[1, 1] = np.nan  # mostly unknown
-    np.testing.assert_allclose(read_binned(image, slice(0, 8), slice(0, 13), 4), expected, rtol=1e-6)
+    binned = np.empty((1, 6), np.float32)
+    (shape,) = read_binned(Places.on(image, 0, 0), np.array([[0, 8, 0, 13]]), 4, binned)
+    np.testing.assert_allclose(binned.reshape(shape), expected, rtol=1e-6)

@@ -51,7 +51,7 @@ def test_the_curve_of_growth_of_a_gaussian(unknown):
     y, x = np.indices((81, 91))
     image = np.exp(-0.5 * (np.hypot(x - 43.3, y - 38.6) / 8) ** 2).astype(np.float32) / np.float32(2 * np.pi * 8**2)
     image[np.random.default_rng(0).random(image.shape) < unknown] = np.nan
-    growth = curve_of_growth(image, 43.3, 38.6)
+    growth = curve_of_growth(image, 43.3, 38.6, np.inf)
     for radius in (6.0, 10.3, 30.0):
         assert flux_within(growth, radius) == pytest.approx(1 - np.exp(-0.5 * (radius / 8) ** 2), rel=0.01)
     assert radius_holding(growth, 0.5) == pytest.approx(8 * np.sqrt(2 * np.log(2)), rel=0.01)

@@ -23,7 +23,7 @@ from faintmorph.inference.prediction import answer_columns
 from faintmorph.inference.priors import Priors
 from faintmorph.measure.psf import DEFAULT_BETA
 from faintmorph.measure.shape import measure_structure
-from faintmorph.pipeline.classifier import Classifier
+from faintmorph.pipeline.classifier import Classifier, Galaxy
 from faintmorph.plotting import plots
 from faintmorph.plotting.page import Gallery, Thumbnail
 from faintmorph.plotting.table_text import rows_table
@@ -157,18 +157,19 @@ def inject(
     """
     calibrated = [tile for tile in tiles if all(map(_is_calibrated, tile.planes))][:TILE_COUNT]
     library, classifier = mock_templates(), Classifier(model)
-    all_templates, all_magnitudes = [], []
+    all_templates, all_magnitudes, results = [], [], []
     for tile in calibrated:
         count = min(_MOST_INJECTED // len(calibrated), _MOST_INJECTED_PER_TILE)
         templates, magnitudes = rng.integers(len(library["images"]), size=count), _draw_magnitudes(count, rng)
         fwhm = (seeing_arcsec or {}).get(tile.name, tile.reference.seeing_arcsec)
-        for stamp in _injected_stamps(tile, Moffat(fwhm, DEFAULT_BETA), templates, magnitudes, rng):
-            classifier.add(stamp, fwhm=fwhm / (tile.reference.pixel_scale_arcsec or math.nan))
+        stamps = _injected_stamps(tile, Moffat(fwhm, DEFAULT_BETA), templates, magnitudes, rng)
+        fwhm /= tile.reference.pixel_scale_arcsec or math.nan
+        results.append(classifier.each(Galaxy(stamp, fwhm=fwhm) for stamp in stamps))
         all_templates += templates.tolist()
         all_magnitudes += magnitudes.tolist()
 
     priors = Priors(etg_share, edge_on_share).of_yes(np.array(all_magnitudes))
-    answers = answer_columns(classifier.predictions(), model.settings, priors)
+    answers = answer_columns(classifier.joined(results)["predictions"], model.settings, priors)
     truth = {scheme.name: library[scheme.name][np.array(all_templates, int)] for scheme in SCHEMES}
     predicted = {name: answers[name].values for name in ("FLAG_LTG", "FLAG_EdgeOn")}
     return Table({"magnitude": all_magnitudes, **truth, **predicted})

@@ -1,6 +1,7 @@
 """A model's answers on labelled galaxies, as observed and as faint copies."""
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,11 +18,10 @@ from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.output_kinds import Category
 from faintmorph.inference.outputs import LATE_TYPE, reported
 from faintmorph.inference.prediction import answer_columns, with_scaled_sizes
-from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.catalogue import as_table
-from faintmorph.pipeline.classifier import Classifier
+from faintmorph.pipeline.classifier import Classifier, Galaxy
 from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.simulation import Conditions
@@ -105,17 +105,17 @@ def _predict_rows(
 ) -> tuple[list[_ImageKey], np.ndarray]:
     """One task: the predictions for every version of these galaxies, which are these `rows` of all the labels."""
     model = load_model(model_folder)
-    classifier, keys = Classifier(model), []
-    for row in range(len(labels)):
-        versions = galaxy_versions(labels, row, seed, faint=faint, colour=model.settings.input.colour)
-        for name, version in versions.items():
-            scale = version.image.pixel_scale_arcsec if version.image else None
-            keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan))
-            if version.image is None:
-                classifier.skip(Status.UNREADABLE)
-            else:
-                classifier.add(version.image, version.position, fwhm=version.fwhm)
-    return keys, classifier.predictions()
+    keys = []
+
+    def galaxies() -> Iterator[Galaxy]:
+        for row in range(len(labels)):
+            versions = galaxy_versions(labels, row, seed, faint=faint, colour=model.settings.input.colour)
+            for name, version in versions.items():
+                scale = version.image.pixel_scale_arcsec if version.image else None
+                keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan))
+                yield Galaxy(version.image, version.position, version.fwhm)
+
+    return keys, Classifier(model).each(galaxies(), errors={})["predictions"]
 
 
 def _label_columns(labels: Labels, settings: ModelSettings) -> dict[str, np.ndarray]:

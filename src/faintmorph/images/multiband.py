@@ -9,10 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from faintmorph.images.gaps import is_known_at, mark_fill_values, mark_smears
+from faintmorph.images.binning import read_box
+from faintmorph.images.coverage import is_known_at
+from faintmorph.images.gaps import mark_fill_values, mark_smears
 from faintmorph.images.headers import fits_errors
+from faintmorph.images.places import Places
 from faintmorph.images.regions import Pixels
-from faintmorph.images.resampling import Resampler, Stamp, cut_rotated, cut_stamp, read_box
+from faintmorph.images.resampling import Stamp, Stamps, cut_stamps, cut_turned
 from faintmorph.images.squaring import SquarePixels, Squaring
 from faintmorph.images.tiles import Plane, Tile, reference_band
 from faintmorph.images.wcs import Grid
@@ -20,19 +23,21 @@ from faintmorph.runtime.errors import InputError
 
 #: A postage stamp's other bands have a stale WCS if it puts the galaxy this many times as far from their centre.
 _STALE_WCS_MARGIN = 3
+_NO_TURN = 2e-3  # radians between two bands' axes; it moves the corner of a stamp by a tenth of its pixel
 
 
 class BandPosition(NamedTuple):
-    """Where a point of the reference band lies in another band."""
+    """Where a point of the reference band, or each of many, lies in another band."""
 
-    x: float
-    y: float
-    steps: np.ndarray | None = None  #: takes a step in the reference band to one in this band; None if they are alike
+    x: Any
+    y: Any
+    #: (..., 2, 2): takes a step in the reference band to one in this band; None if they are alike
+    steps: np.ndarray | None = None
 
     @property
-    def zoom(self) -> float:
+    def zoom(self) -> Any:
         """The number of this band's pixels along one of the reference band's."""
-        return 1.0 if self.steps is None else math.sqrt(abs(np.linalg.det(self.steps)))
+        return 1.0 if self.steps is None else np.sqrt(np.abs(np.linalg.det(self.steps)))
 
 
 class Overrides(NamedTuple):
@@ -122,7 +127,7 @@ class MultibandImage:
         others = [band for band, plane in enumerate(self.tile.planes) if plane.wcs and not plane.same_grid(self.plane)]
         return {band: self.tile.planes[band].grid(self.squarings[band]) for band in others}
 
-    @property
+    @cached_property
     def same_grid(self) -> list[int]:
         """The indices of the bands whose pixels are the reference band's, that band first."""
         bands = enumerate(self.bands)
@@ -168,37 +173,33 @@ class MultibandImage:
         """Whether one of these bands is absent. That cannot be told of an image whose bands have no names."""
         return bool(self.tile and all(self.tile.bands) and set(bands) - set(self.tile.bands))
 
+    @property
+    def zero_point(self) -> float:
+        """The magnitude of one count in the reference band, or NaN if it is not known."""
+        stated = (self.overrides.zero_point, self.plane.zero_point if self.plane else None, math.nan)
+        return next(value for value in stated if value is not None)
+
     def magnitude(self, flux: float) -> float:
         """The magnitude of a flux in the reference band, or NaN if there is no zero point."""
-        zero_point = self.overrides.zero_point
-        if zero_point is None and self.plane:
-            zero_point = self.plane.zero_point
-        return zero_point - 2.5 * math.log10(flux) if zero_point is not None and flux > 0 else math.nan
+        return self.zero_point - 2.5 * math.log10(flux) if flux > 0 else math.nan
 
-    def locate(self, band: int, x: float, y: float) -> BandPosition:
-        """Where (x, y) of the reference band lies in this band."""
+    def locate(self, band: int, x: Any, y: Any) -> BandPosition:
+        """Where (x, y) of the reference band lies in this band. They are numbers, or arrays of one axis."""
         (height, width), (band_height, band_width) = self.shape, self.bands[band].shape
         if band in self.other_grids:
             position = BandPosition(*self.grid.map_to(self.other_grids[band], x, y))
             # Cutouts with a stale WCS disagree on the sky, but are still centred on their galaxy.
-            allowed = _STALE_WCS_MARGIN * (math.hypot(x - width / 2, y - height / 2) + 1)
-            if not self.centred or math.hypot(position.x - band_width / 2, position.y - band_height / 2) < allowed:
+            allowed = _STALE_WCS_MARGIN * (np.hypot(x - width / 2, y - height / 2) + 1)
+            if not self.centred or np.all(
+                np.hypot(position.x - band_width / 2, position.y - band_height / 2) < allowed
+            ):
                 return position
         return BandPosition(x + (band_width - width) / 2, y + (band_height - height) / 2)
 
     def cut(self, x: float, y: float, width: float, size: int) -> list[Stamp]:
-        """The square of side `width` about (x, y) in every band, as `size` x `size` on the reference band's axes."""
-        resampler = Resampler(self.shape, x, y, width, size)
-        stamps = []
-        for band, pixels in enumerate(self.bands):
-            position = self.locate(band, x, y)
-            if position.steps is not None:
-                stamps.append(cut_rotated(pixels, position.x, position.y, position.steps, width, size))
-            elif pixels.shape != self.shape:
-                stamps.append(cut_stamp(pixels, position.x, position.y, width, size))
-            else:
-                stamps.append(resampler(pixels))
-        return stamps
+        """One galaxy's stamp in every band; see `cut_bands`."""
+        pixels, clipped, masked = cut_bands(Places.on(self, x, y), np.array([width], float), size)
+        return list(map(Stamp, pixels[0], clipped[0].tolist(), masked[0].tolist()))
 
     def crop(self, x: float, y: float, side: int) -> tuple["MultibandImage", float, float]:
         """A postage stamp of whole pixels about (x, y), and that position on it. Bands on other grids are left out."""
@@ -212,3 +213,38 @@ class MultibandImage:
     def arrays(self) -> list[np.ndarray]:
         """Every band, whole."""
         return [pixels[:, :] for pixels in self.bands]
+
+
+def in_bands(places: Places[MultibandImage], bands: np.ndarray) -> Places[Pixels]:
+    """The same x and y, each on the pixels of the band with that index."""
+    firsts = np.cumsum([0, *(len(image.bands) for image in places.images)])
+    pixels = [band for image in places.images for band in image.bands]
+    return Places(pixels, firsts[places.image_of] + bands, places.x, places.y)
+
+
+def cut_bands(places: Places[MultibandImage], widths: np.ndarray, size: int) -> Stamps:
+    """The square of each width about each place, as `size` x `size` on the reference band's axes: (n, band, ...).
+
+    The images have the same number of bands.
+    """
+    shape = count, bands = len(places), len(places.images[0].bands)
+    x, y, widths = (values.repeat(bands).reshape(shape) for values in (places.x, places.y, widths))
+    turned = []
+    for image, rows in places.by_image():
+        for band in set(range(bands)).difference(image.same_grid):
+            position = image.locate(band, places.x[rows], places.y[rows])
+            x[rows, band], y[rows, band] = position.x, position.y
+            widths[rows, band] *= position.zoom
+            if position.steps is not None:
+                turns = position.steps / position.zoom[:, None, None]
+                is_turned = np.abs(turns - np.eye(2)).max(axis=(1, 2)) > _NO_TURN
+                turned += [
+                    (image, (row, band), turn) for row, turn in zip(rows[is_turned], turns[is_turned], strict=True)
+                ]
+    every = places[np.arange(count).repeat(bands)].moved_to(x.ravel(), y.ravel())
+    flat = cut_stamps(in_bands(every, np.tile(np.arange(bands), count)), widths.ravel(), size)
+    stamps = Stamps(*(part.reshape(*shape, *part.shape[1:]) for part in flat))
+    for image, at, turn in turned:
+        stamp = cut_turned(image.bands[at[1]], x[at], y[at], turn, widths[at], size)
+        stamps.pixels[at], stamps.clipped[at], stamps.masked[at] = stamp
+    return stamps

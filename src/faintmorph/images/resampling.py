@@ -1,4 +1,4 @@
-"""Cutting a galaxy out of an image, onto a square grid of fixed size.
+"""Cutting galaxies out of images, onto a square grid of fixed size.
 
 Positions are 0-based, with (0, 0) the centre of the first pixel. Arrays are indexed (y, x). NaN means unknown.
 """
@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from faintmorph.images.places import Places, clipped_bounds, read_strips
 from faintmorph.images.regions import Pixels
-from faintmorph.runtime.compiled import kernel
+from faintmorph.runtime.compiled import kernel, vector_kernel
 
-_STRIP_PIXELS = 2**22  # a giant is read in strips, so that memory does not grow with its area
+_CUBIC_REACH = 2  # pixels; when shrinking, the cubic widens with the step, which is what prevents aliasing
 
 
 class Stamp(NamedTuple):
@@ -23,12 +24,12 @@ class Stamp(NamedTuple):
     masked: bool
 
 
-class Box(NamedTuple):
-    """Whole pixels of an image, and the position on it of the first of them."""
+class Stamps(NamedTuple):
+    """The same for many, as arrays with the same leading axes."""
 
     pixels: np.ndarray
-    left: int
-    bottom: int
+    clipped: np.ndarray
+    masked: np.ndarray
 
 
 def middle_of(shape: tuple[int, ...]) -> tuple[float, float]:
@@ -36,127 +37,131 @@ def middle_of(shape: tuple[int, ...]) -> tuple[float, float]:
     return (shape[1] - 1) / 2, (shape[0] - 1) / 2
 
 
-def read_box(image: Pixels, x: float, y: float, side: int) -> Box:
-    """The square of whole pixels about (x, y), as a new array with NaN off the image."""
-    left, bottom = math.floor(x - side / 2 + 1), math.floor(y - side / 2 + 1)
-    part = image[max(bottom, 0) : max(bottom + side, 0), max(left, 0) : max(left + side, 0)]
-    row, column = max(-bottom, 0), max(-left, 0)
-    box = np.full((side, side), np.nan, np.float32)
-    box[row : row + part.shape[0], column : column + part.shape[1]] = part
-    return Box(box, left, bottom)
-
-
 @kernel
-def _bin(pixels: np.ndarray, step: int, out: np.ndarray) -> None:
-    """Fill `out` with the means of blocks of `step` pixels a side, or with NaN where under half of a block is known."""
-    width = out.shape[1] * step
-    total, count = np.empty(width, np.float32), np.empty(width, np.float32)
-    for row in range(out.shape[0]):
-        for column in range(width):
-            total[column] = count[column] = 0
-        for down in range(row * step, (row + 1) * step):
-            for column in range(width):
-                known = abs(pixels[down, column]) < np.float32(math.inf)
-                total[column] += pixels[down, column] if known else np.float32(0)
-                count[column] += np.float32(known)
-        for column in range(out.shape[1]):
-            light = area = 0.0
-            for across in range(column * step, (column + 1) * step):
-                light, area = light + total[across], area + count[across]
-            out[row, column] = light / area if 2 * area > step * step else math.nan
+def _axis_weights(centre: float, width: float, size: int, start: int, stop: int) -> tuple:
+    """Catmull-Rom weights along one axis, for the pixels from `start` to `stop`.
 
-
-def read_binned(image: Pixels, rows: slice, columns: slice, step: int) -> np.ndarray:
-    """A part of an image as a new array, binned by `step`. Pixels left over at its far edges are dropped."""
-    if step == 1:
-        return np.array(image[rows, columns], np.float32, order="C")
-    height, width = (max(part.stop - part.start, 0) // step for part in (rows, columns))
-    binned = np.empty((height, width), np.float32)
-    strip = max(_STRIP_PIXELS // (step * step * max(width, 1)), 1)
-    for row in range(0, height, strip):
-        pixels = image[rows.start + row * step : rows.start + min(row + strip, height) * step, columns]
-        _bin(np.require(pixels, np.float32, ["C", "W"]), step, binned[row : row + strip])
-    return binned
-
-
-def _kernel_table(steps: int) -> np.ndarray:
-    """The Catmull-Rom cubic from 0 to 2, where it ends."""
-    d = np.arange(2 * steps + 1) / steps
-    return np.where(d < 1, (1.5 * d - 2.5) * d * d + 1, ((-0.5 * d + 2.5) * d - 4) * d + 2).astype(np.float32)
-
-
-_KERNEL_STEPS = 2048
-_KERNEL = _kernel_table(_KERNEL_STEPS)
-
-
-def _axis_weights(centre: float, width: float, size: int, length: int) -> tuple[np.ndarray, int, np.ndarray]:
-    """Weights (size, n) for the n pixels of one axis from index `start`, and how much of each is on the image.
-
-    When shrinking, the kernel widens with the step, which is what prevents aliasing.
+    Returns the weights (tap, output pixel); the pixel of each output's first tap, counted from `start`; and the sum
+    of each output's weights, which is 1 if all of its pixels are in that range.
     """
     step = width / size
     scale = max(step, 1.0)
-    reach = (width - step) / 2 + 2 * scale
-    first, last = math.ceil(centre - reach), math.floor(centre + reach) + 1
-    unit = _KERNEL_STEPS / scale
-    targets = ((np.arange(size) - (size - 1) / 2) * (step * unit)).astype(np.float32)
-    sources = ((np.arange(first, last) - centre) * unit).astype(np.float32)
-    weights = _KERNEL.take((np.abs(targets[:, None] - sources) + 0.5).astype(np.int32), mode="clip")
-    weights /= weights.sum(axis=1, keepdims=True)
-    start, stop = max(first, 0), max(min(last, length), 0)
-    inside = weights[:, start - first : max(stop, start) - first]
-    return inside, start, inside.sum(axis=1)
+    weights = np.empty((math.ceil(2 * _CUBIC_REACH * scale), size), np.float32)
+    firsts, offsets = np.empty(size, np.int64), np.empty(size, np.float32)
+    total, covered = np.empty(size, np.float32), np.empty(size, np.float32)
+    for index in range(size):
+        target = centre + (index - (size - 1) / 2) * step
+        first = math.floor(target - _CUBIC_REACH * scale) + 1
+        firsts[index], offsets[index], total[index], covered[index] = first - start, first - target, 0, 0
+    for tap in range(len(weights)):
+        for index in range(size):
+            d = np.float64(abs(offsets[index] + np.float32(tap))) * (1 / scale)
+            weight = (1.5 * d - 2.5) * d * d + 1 if d < 1 else ((-0.5 * d + 2.5) * d - 4) * d + 2
+            weights[tap, index] = weight if d < _CUBIC_REACH else 0.0
+            total[index] += weights[tap, index]
+    for tap in range(len(weights)):
+        for index in range(size):
+            inside = (firsts[index] + tap >= 0) & (firsts[index] + tap < stop - start)
+            weights[tap, index] = weights[tap, index] / total[index] if inside else np.float32(0)
+            covered[index] += weights[tap, index]
+    return weights, firsts, covered
 
 
-class Resampler:
-    """Resamples the square of side `width` pixels about (x, y) to `size` x `size`, keeping surface brightness.
+@vector_kernel
+def _resampled_and_turned(image: np.ndarray, weights: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """Resample along y, and transpose. Doing so twice resamples both axes, and always adds up whole rows."""
+    (height, width), size = image.shape, len(firsts)
+    turned, line, last = np.empty((width, size), np.float32), np.empty(width, np.float32), height - 1
+    for index in range(size):
+        for column in range(width):
+            line[column] = 0
+        stop = min(len(weights), height - firsts[index])
+        for tap in range(max(-firsts[index], 0), stop, 4):
+            row = firsts[index] + tap
+            a, b = weights[tap, index], weights[tap + 1, index] if tap + 1 < stop else np.float32(0)
+            c = weights[tap + 2, index] if tap + 2 < stop else np.float32(0)
+            d = weights[tap + 3, index] if tap + 3 < stop else np.float32(0)
+            second, third, fourth = min(row + 1, last), min(row + 2, last), min(row + 3, last)
+            for column in range(width):
+                line[column] += (
+                    a * image[row, column]
+                    + b * image[second, column]
+                    + c * image[third, column]
+                    + d * image[fourth, column]
+                )
+        for column in range(width):
+            turned[column, index] = line[column]
+    return turned
 
-    One resampler serves every band on the same pixel grid. Output pixels that are mostly off the image, or mostly made
-    of NaN pixels, are NaN. The result is a new array.
+
+@kernel
+def _add_strips(strips: tuple, squares: np.ndarray, light: np.ndarray, known: np.ndarray, masked: np.ndarray) -> None:
+    """Add each strip's light to its stamp, and to `known` the weight of the pixels that gave it.
+
+    A row of `squares` holds the x, the y and the width of a stamp.
     """
+    places, bounds, starts, pixels = strips
+    size = light.shape[-1]
+    for strip in range(len(places)):
+        place, height, width = places[strip], bounds[strip, 1] - bounds[strip, 0], bounds[strip, 3] - bounds[strip, 2]
+        x, y, side = squares[place, 0], squares[place, 1], squares[place, 2]
+        down, first_rows, rows_covered = _axis_weights(y, side, size, bounds[strip, 0], bounds[strip, 1])
+        across, first_columns, columns_covered = _axis_weights(x, side, size, bounds[strip, 2], bounds[strip, 3])
+        values, has_gaps = pixels[starts[strip] : starts[strip] + height * width], False
+        for index in range(len(values)):
+            has_gaps |= not abs(values[index]) < np.float32(math.inf)
+        masked[place] |= has_gaps
+        gaps = np.empty(len(values) if has_gaps else 0, np.float32)
+        for index in range(len(gaps)):
+            is_known = abs(values[index]) < np.float32(math.inf)
+            gaps[index], values[index] = (0, values[index]) if is_known else (-1, np.float32(0))
+        for part in range(2 if has_gaps else 1):
+            source, total = (gaps, known[place]) if part else (values, light[place])
+            columns = _resampled_and_turned(source.reshape(height, width), down, first_rows)
+            stamp = _resampled_and_turned(columns, across, first_columns)
+            for row in range(size):
+                for column in range(size):
+                    total[row, column] += stamp[row, column]
+        for row in range(size):
+            for column in range(size):
+                known[place, row, column] += rows_covered[row] * columns_covered[column]
 
-    def __init__(self, shape: tuple[int, ...], x: float, y: float, width: float, size: int) -> None:
-        self._rows, self._top, self._row_coverage = _axis_weights(y, width, size, shape[0])
-        self._columns, self._left, self._column_coverage = _axis_weights(x, width, size, shape[1])
-        self._on_image = min(self._row_coverage.min(), self._column_coverage.min()) > 0.9999
-        half = width / 2 - 0.5
-        self._clipped = min(x, y, shape[1] - 1 - x, shape[0] - 1 - y) < half - 1e-6
 
-    def __call__(self, image: Pixels) -> Stamp:
-        size, height = self._rows.shape
-        across = slice(self._left, self._left + self._columns.shape[1])
-        total = np.zeros((size, size), np.float32)
-        unknown = None
-        strip_rows = max(_STRIP_PIXELS // max(self._columns.shape[1], 1), 1)
-        for row in range(0, height if self._columns.size else 0, strip_rows):
-            weights = self._rows[:, row : row + strip_rows]
-            down = slice(self._top + row, self._top + row + weights.shape[1])
-            strip = np.asarray(image[down, across], np.float32)
-            finite = np.isfinite(strip)
-            if not finite.all():
-                strip = np.where(finite, strip, np.float32(0))
-                lost = weights @ (~finite).astype(np.float32) @ self._columns.T
-                unknown = lost if unknown is None else unknown + lost
-            total += weights @ strip @ self._columns.T
-        if unknown is not None or not self._on_image:
-            known = np.outer(self._row_coverage, self._column_coverage) - (0 if unknown is None else unknown)
-            total /= np.where(known > 0.5, known, np.float32("nan"))
-        return Stamp(total, bool(self._clipped), unknown is not None)
+@kernel
+def _normalise(light: np.ndarray, known: np.ndarray) -> None:
+    for index in range(len(light)):
+        light[index] /= known[index] if known[index] > np.float32(0.5) else np.float32(math.nan)
+
+
+def cut_stamps(places: Places[Pixels], widths: np.ndarray, size: int) -> Stamps:
+    """Resample the square of each width about each place to `size` x `size`, keeping surface brightness.
+
+    Output pixels that are mostly off the image, or mostly made of NaN pixels, are NaN.
+    """
+    x, y, shapes, steps = places.x, places.y, places.each(lambda image: image.shape), widths / size
+    reach = (widths - steps) / 2 + _CUBIC_REACH * np.maximum(steps, 1)
+    left, bottom = np.ceil(x - reach), np.ceil(y - reach)
+    bounds = clipped_bounds(shapes, left, bottom, np.floor(x + reach) + 1 - left, np.floor(y + reach) + 1 - bottom)
+    light, known = (np.zeros((len(places), size, size), np.float32) for _ in range(2))
+    squares, masked = np.column_stack([x, y, widths]), np.zeros(len(places), bool)
+    for strips in read_strips(places, bounds):
+        _add_strips(tuple(strips), squares, light, known, masked)
+    _normalise(light.ravel(), known.ravel())
+    to_edge = np.min([x, y, shapes[:, 1] - 1 - x, shapes[:, 0] - 1 - y], axis=0)
+    return Stamps(light, to_edge < (widths - 1) / 2 - 1e-6, masked)
 
 
 def cut_stamp(image: Pixels, x: float, y: float, width: float, size: int) -> Stamp:
-    """Cut one stamp from one image; see `Resampler`."""
-    return Resampler(image.shape, x, y, width, size)(image)
+    """Cut one stamp from one image; see `cut_stamps`."""
+    pixels, clipped, masked = cut_stamps(Places.on(image, x, y), np.array([width], float), size)
+    return Stamp(pixels[0], bool(clipped[0]), bool(masked[0]))
 
 
-def cut_rotated(image: Pixels, x: float, y: float, steps: np.ndarray, width: float, size: int) -> Stamp:
-    """Cut a band on another pixel grid. The matrix `steps` takes a step in the reference band to one in this band."""
-    scale = math.sqrt(abs(np.linalg.det(steps)))
-    if np.allclose(steps / scale, np.eye(2), atol=2e-3):
-        return cut_stamp(image, x, y, width * scale, size)
+def cut_turned(image: Pixels, x: float, y: float, turn: np.ndarray, width: float, size: int) -> Stamp:
+    """Cut a stamp whose axes are not the image's. The matrix `turn` takes a unit step on it to one on the image."""
     roomy = size + size // 2
-    stamp = cut_stamp(image, x, y, width * scale * roomy / size, roomy)
-    pixels = warp(stamp.pixels, steps / scale, size, fill=math.nan)
+    stamp = cut_stamp(image, x, y, width * roomy / size, roomy)
+    pixels = warp(stamp.pixels, turn, size, fill=math.nan)
     gaps = bool(np.isnan(pixels).any())
     return Stamp(pixels, stamp.clipped and gaps, stamp.masked and gaps)
 

@@ -87,7 +87,8 @@ class Grid:
             raise InputError(self._source, cause)
         return position.icrs.ra.deg, position.icrs.dec.deg
 
-    def map_to(self, other: "Grid", x: float, y: float) -> tuple[float, float, np.ndarray]:
-        """A position on `other`, and the 2 x 2 matrix that takes a step here to a step there."""
-        here, right, up = np.stack(other.to_pixels(*self.to_sky([x, x + 1, x], [y, y, y + 1])), axis=-1)
-        return float(here[0]), float(here[1]), np.column_stack([right - here, up - here])
+    def map_to(self, other: "Grid", x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
+        """Positions on `other`, and the matrices (..., 2, 2) that take a step here to a step there."""
+        there = other.to_pixels(*self.to_sky(np.ravel([x, x + 1, x]), np.ravel([y, y, y + 1])))
+        here, right, up = np.stack(there, axis=-1).reshape(3, *np.shape(x), 2)
+        return here.T[0], here.T[1], np.stack([right - here, up - here], axis=-1)

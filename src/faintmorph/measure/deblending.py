@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from faintmorph.runtime.compiled import kernel
+from faintmorph.runtime.compiled import kernel, zeros
 
 _WEDGE = math.cos(math.radians(45))
 #: Light that is this many times that at the point opposite, and `margin` above it, is an intruder's.
@@ -19,7 +19,7 @@ def subtract_halo(image: np.ndarray, labels: np.ndarray, neighbour: int, peak: t
     opposite, where even a flattened galaxy is about as bright as under the source. Other sources are left out of it.
     """
     rings = int(math.hypot(image.shape[0], image.shape[1])) + 2
-    light, count = np.zeros(rings), np.zeros(rings)
+    light, count = zeros(rings), zeros(rings)
     separation = math.hypot(x - peak[0], y - peak[1])
     for row in range(image.shape[0]):
         for column in range(image.shape[1]):
@@ -37,26 +37,37 @@ def subtract_halo(image: np.ndarray, labels: np.ndarray, neighbour: int, peak: t
         light[ring] = level if math.isfinite(level) else 0.0
     for row in range(image.shape[0]):
         for column in range(image.shape[1]):
-            distance = math.sqrt((column - peak[0]) ** 2 + (row - peak[1]) ** 2)
-            ring, part = int(distance), distance % 1
+            distance = math.sqrt((column - peak[0]) * (column - peak[0]) + (row - peak[1]) * (row - peak[1]))
+            ring, part = int(distance), distance - int(distance)
             image[row, column] -= (1 - part) * light[ring] + part * light[ring + 1]
     return light[int(separation + 0.5)]
 
 
 @kernel
 def isolate(
-    image: np.ndarray, smoothed: np.ndarray, labels: np.ndarray, source: int, x: float, y: float, margin: float
-) -> np.ndarray:
-    """A copy in which neighbours and unknown pixels are replaced by the pixels opposite through (x, y), or else NaN.
+    image: np.ndarray,
+    smoothed: np.ndarray,
+    labels: np.ndarray,
+    source: int,
+    centre: tuple[float, float],
+    margin: float,
+    out: np.ndarray,
+) -> None:
+    """Copy to `out`, with neighbours and unknown pixels replaced by the pixels opposite through `centre`, or else NaN.
 
     A neighbour is another source in `labels`, or light that is lopsided by more than `margin` in `smoothed`, as a
     companion with no peak of its own is. An infinite margin leaves such light in.
     """
     height, width = image.shape
-    twice_x, twice_y = round(2 * x), round(2 * y)
-    result = image.copy()
+    twice_x, twice_y = round(2 * centre[0]), round(2 * centre[1])
     for row in range(height):
+        first, stop = np.int32(width), np.int32(0)  # of the pixels that are not plain sky
         for column in range(width):
+            out[row, column] = image[row, column]
+            plain = (labels[row, column] < 0) & (abs(image[row, column]) < np.float32(math.inf))
+            first = min(first, np.int32(width) if plain else np.int32(column))
+            stop = max(stop, np.int32(0) if plain else np.int32(column + 1))
+        for column in range(first, stop):
             label = labels[row, column]
             if label < 0 and math.isfinite(image[row, column]):
                 continue
@@ -66,11 +77,10 @@ def isolate(
             if 0 <= far_row < height and 0 <= far_column < width:
                 if labels[far_row, far_column] == source or labels[far_row, far_column] < 0:
                     opposite = image[far_row, far_column]
-                lopsided = smoothed[row, column] > _LOPSIDED * max(smoothed[far_row, far_column], 0) + margin
+                lopsided = smoothed[row, column] > _LOPSIDED * max(smoothed[far_row, far_column], 0.0) + margin
                 foreign = foreign or (lopsided and math.isfinite(opposite))
             if foreign:
-                result[row, column] = opposite
-    return result
+                out[row, column] = opposite
 
 
 def pixel_distances(shape: tuple[int, ...], x: float, y: float) -> np.ndarray:

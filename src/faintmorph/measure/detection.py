@@ -1,91 +1,77 @@
-"""Finding where an image's sources are, with sep. They are then measured as a catalogue's positions are."""
+"""Finding where an image's sources are. They are then measured as a catalogue's positions are.
+
+The image is searched a strip at a time, with the segmentation that measuring uses, so memory does not grow with it.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-import sep
 
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.planes import read_whole
-from faintmorph.measure.background import NOISE_FLOOR, measure_background
-from faintmorph.measure.boxes import Position, same_box
-from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
-from faintmorph.measure.sources import Source, measure_source
-from faintmorph.runtime.errors import InputError
+from faintmorph.images.places import Places
+from faintmorph.measure.boxes import corner
+from faintmorph.measure.segmentation import segment
+from faintmorph.measure.sky_map import SkyMap
+from faintmorph.measure.smoothing import smooth
+from faintmorph.measure.sources import Sources, measure_sources
+from faintmorph.runtime.executors import split_into_tasks
 
 #: In the smoothed image, and of its own noise. This reaches diffuse galaxies down to the model's least S/N.
 _THRESHOLD_SIGMA, _MIN_AREA = 3.0, 8
 _LISTED_SNR = 4.5  # within the outline, in the one band; the other bands may bring it to the model's least
-_LOPSIDED_PIXELS = 2.5  # between an outline's peak and its centroid; beyond this both are measured
+_LOPSIDED_PIXELS = 2.5  # between an outline's centroid and a peak of it; beyond this both are measured
 _MUCH_BLANK = 0.1  # of a band; less is the masks of stars and trails, which another band is not worth reading for
-_MESH = 256  # pixels. A small image gets one sky level, since a mesh would follow any galaxy that fills it
-_NOISE_ROWS, _NOISE_STRIPS = 64, 8
+_STRIP_ROWS, _STRIP_MARGIN = 384, 32  # a source belongs to the strip that holds its peak
 
 _SAME_SOURCE = 0.5  # half-light radii between two measured centres
 _CELL = 64  # pixels
 _FOLLOWED = 2  # a source is measured again from its centre at most so many times
 
 
-def _subtract_sky(image: np.ndarray) -> float:
-    """Subtract the sky in place, set the unknown pixels to 0, and return the noise."""
-    gaps = ~np.isfinite(image)
-    step = max(_NOISE_ROWS, len(image) // _NOISE_STRIPS)
-    rows = np.flatnonzero(~gaps.all(axis=1))
-    sample = image[rows[np.arange(len(rows)) % step < _NOISE_ROWS]]
-    sky, noise, _ = measure_background(sample[:, np.isfinite(sample).any(axis=0)], sky_fraction=1.0)
-    image -= np.float32(sky)
-    image[gaps] = 0
-    # sep passes over a mesh cell that is more than half unknown. If all are, the one level above has to do.
-    if min(image.shape) >= 4 * _MESH:
-        sep.Background(image, mask=gaps, bw=_MESH, bh=_MESH).subfrom(image)
-        image[gaps] = 0
-    return noise or NOISE_FLOOR * float(image.max(initial=0))
+def _positions_in(pixels: np.ndarray, noise: float, own_rows: slice) -> np.ndarray:
+    """The (x, y) of every place in sky-subtracted pixels that may have a source."""
+    labels, found, peaks = segment(smooth(pixels), noise, _THRESHOLD_SIGMA, _THRESHOLD_SIGMA)
+    listed = (found["area"] >= _MIN_AREA) & (found["flux"] > _LISTED_SNR * noise * np.sqrt(found["area"]))
+    centroids = np.column_stack([found["centroid_x"], found["centroid_y"]])
+    # A peak in a large galaxy's outline may be a star in front of it, and a blend's centroid may lie on neither.
+    peaks = peaks[:, :2]
+    source_of = labels[peaks[:, 1].astype(int), peaks[:, 0].astype(int)]
+    apart = listed[source_of] & (np.hypot(*(centroids[source_of] - peaks).T) > _LOPSIDED_PIXELS)
+    rows = np.concatenate([found["peak_y"][listed], peaks[apart, 1]])
+    return np.concatenate([centroids[listed], peaks[apart]])[(rows >= own_rows.start) & (rows < own_rows.stop)]
 
 
-def _detect_in_band(image: np.ndarray, name: object) -> np.ndarray:
-    """The (x, y) of every place that may have a source.
-
-    The image is float32, with NaN where nothing is known. It is used as scratch space, and is changed.
-    """
-    noise = _subtract_sky(image)
-    if not noise > 0:
-        return np.empty((0, 2))
-    sep.set_extract_pixstack(max(300_000, min(image.size, 5_000_000)))
-    sep.set_sub_object_limit(16_384)
-    smoothed, threshold = smooth(image, in_place=True), _THRESHOLD_SIGMA * SMOOTHED_NOISE * noise
-    try:
-        found = sep.extract(
-            smoothed, threshold, minarea=_MIN_AREA, filter_kernel=None, deblend_cont=0.001, deblend_nthresh=24
-        )
-    except Exception as error:  # sep raises nothing narrower
-        raise InputError(name, f"is too crowded to detect sources in ({error}); use --catalog") from error
-    found = found[found["flux"] > _LISTED_SNR * noise * np.sqrt(found["npix"])]
-    peaks, centroids = np.column_stack([found["xpeak"], found["ypeak"]]), np.column_stack([found["x"], found["y"]])
-    # The peak of a large galaxy's outline may be a star in front of it, and a blend's centroid may lie on neither.
-    return np.concatenate([centroids, peaks[np.hypot(*(centroids - peaks).T) > _LOPSIDED_PIXELS]])
-
-
-def detect_positions(image: MultibandImage, name: object) -> np.ndarray:
-    """The (x, y) of every place that may have a source, from the bottom up. `name` is the image's, for messages.
-
-    They are sought in the reference band and, where much of that is blank, in the other bands on its grid.
-    """
-    found, unsearched = [], None
+def _searched_bands(image: MultibandImage) -> dict[int, SkyMap]:
+    """The reference band and, for as long as much of the last is blank, the other bands on its grid."""
+    skies = {}
     for band in image.same_grid:
-        pixels = read_whole(image.bands[band])
-        blank = ~np.isfinite(pixels)
-        if unsearched is not None:
-            pixels[~unsearched] = np.nan
-            blank &= unsearched
-        unsearched = blank if np.count_nonzero(blank) > _MUCH_BLANK * blank.size else None
-        del blank
-        found.append(_detect_in_band(pixels, name))
-        if unsearched is None:
+        skies[band] = SkyMap.measure(image.bands[band])
+        if skies[band].blank <= _MUCH_BLANK:
             break
-    positions = np.concatenate(found)
-    return positions[np.argsort(positions[:, 1], kind="stable")]
+    return skies
+
+
+def detect_positions(image: MultibandImage) -> Iterator[np.ndarray]:
+    """The (x, y) of every place that may have a source, from the bottom up and a strip at a time."""
+    skies = _searched_bands(image)
+    for own in split_into_tasks(image.shape[0], _STRIP_ROWS):
+        bottom = max(own.start - _STRIP_MARGIN, 0)
+        rows, found, searched = slice(bottom, own.stop + _STRIP_MARGIN), [np.empty((0, 2))], None
+        for band, sky in skies.items():
+            pixels = image.bands[band][rows, :] - sky.of_rows(rows)
+            if len(skies) > 1:
+                known = np.isfinite(pixels)
+                if searched is not None:
+                    pixels[searched] = np.nan
+                searched = known if searched is None else known | searched
+            if sky.noise > 0:
+                found.append(_positions_in(pixels, sky.noise, slice(own.start - bottom, own.stop - bottom)))
+            if searched is None or searched.all():
+                break
+        positions = np.concatenate(found) + np.array([0, bottom])
+        yield positions[np.argsort(positions[:, 1], kind="stable")]
 
 
 class _Register:
@@ -94,9 +80,9 @@ class _Register:
     def __init__(self) -> None:
         self._cells: dict[tuple[int, int], list[tuple[float, float, float]]] = defaultdict(list)
 
-    def is_new(self, source: Source) -> bool:
-        """Record the source, unless one with nearly the same centre is there already."""
-        x, y, reach = source.x, source.y, max(_SAME_SOURCE * source.radius, 1.0)
+    def is_new(self, x: float, y: float, radius: float) -> bool:
+        """Record a source, unless one with nearly the same centre is there already."""
+        reach = max(_SAME_SOURCE * radius, 1.0)
         for other_x, other_y, other_reach in self._cells.get((int(x // _CELL), int(y // _CELL)), []):
             if math.hypot(x - other_x, y - other_y) < min(reach, other_reach):
                 return False
@@ -106,21 +92,27 @@ class _Register:
         return True
 
 
-def _measure_from_centre(image: MultibandImage, position: Position) -> tuple[Position, Source]:
-    """The centre of the source at a position, and the measurement that a catalogue with that centre would get."""
-    source = measure_source(image, position)
+def _measure_from_centres(places: Places[MultibandImage]) -> Sources:
+    """The measurements that a catalogue with each source's centre would get. The places are moved there."""
+    sources, rows = measure_sources(places), np.arange(len(places))
     for _ in range(_FOLLOWED):
-        if not source.found or same_box((source.x, source.y), position):
-            return (source.x, source.y), source
-        position = source.x, source.y
-        source = measure_source(image, position)
-    return position, source
+        x, y = sources.measured["x"][rows], sources.measured["y"][rows]
+        other_box = (corner(x) != corner(places.x[rows])) | (corner(y) != corner(places.y[rows]))
+        places.x[rows], places.y[rows] = x, y
+        if not (rows := rows[other_box]).size:
+            break
+        sources.put(rows, measure_sources(places[rows]), np.arange(len(rows)))
+    return sources
 
 
-def distinct_sources(image: MultibandImage, positions: np.ndarray) -> Iterator[tuple[Position, Source]]:
-    """The centre and the measurement of each source at these positions (x, y), once."""
+def distinct_sources(image: MultibandImage, batch: int) -> Iterator[tuple[Places[MultibandImage], Sources]]:
+    """The centre and the measurement of each of an image's sources, once, and at most `batch` at a time."""
     register = _Register()
-    for x, y in positions.tolist():
-        centre, source = _measure_from_centre(image, (x, y))
-        if source.found and register.is_new(source):
-            yield centre, source
+    for positions in detect_positions(image):
+        for span in split_into_tasks(len(positions), batch):
+            places = Places.on(image, *positions[span].T)
+            sources = _measure_from_centres(places)
+            found = np.flatnonzero(sources.found)
+            new = found[[register.is_new(*each) for each in sources.measured[["x", "y", "radius"]][found].tolist()]]
+            if new.size:
+                yield places[new], sources if len(new) == len(places) else sources.take(new)

@@ -1,7 +1,7 @@
 """Centroids and second moments under a Gaussian window."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,8 @@ _WINDOW = 4.0  # sigmas
 _ITERATIONS, _CONVERGED = 30, 2e-3
 _FIRST_SIGMA, _SMALLEST_SIGMA = 1.5, 0.5  # pixels; anything sharper is a hot pixel or a cosmic ray
 
-
-class Moments(NamedTuple):
-    """The windowed flux, centroid and second moments about it, in pixels. NaN unless that flux is positive."""
-
-    flux: float
-    x: float
-    y: float
-    xx: float
-    xy: float
-    yy: float
+#: The windowed flux, the centroid (x, y) and the second moments (xx, xy, yy) about it. NaN unless the flux is positive.
+Moments = tuple[float, float, float, float, float, float]
 
 
 class Ellipse(NamedTuple):
@@ -32,13 +24,12 @@ class Ellipse(NamedTuple):
 
     @classmethod
     def from_covariance(cls, xx: float, xy: float, yy: float) -> "Ellipse":
-        return cls((xx * yy - xy**2) ** 0.25, (xx - yy) / (xx + yy), 2 * xy / (xx + yy))
+        return cls(*ellipse_of(float(xx), float(xy), float(yy)))
 
     @property
     def covariance(self) -> tuple[float, float, float]:
         """(xx, xy, yy)."""
-        mean = self.sigma**2 / math.sqrt(1 - self.e1**2 - self.e2**2)
-        return mean * (1 + self.e1), mean * self.e2, mean * (1 - self.e1)
+        return _covariance(*self)
 
     def radius(self, dx: np.ndarray, dy: np.ndarray) -> np.ndarray:
         """The elliptical radius of these offsets, in sigmas."""
@@ -47,9 +38,23 @@ class Ellipse(NamedTuple):
 
     def transformed(self, matrix: np.ndarray) -> "Ellipse":
         """The ellipse on a grid to which `matrix` takes a step on this one."""
-        xx, xy, yy = self.covariance
-        (xx, xy), (_, yy) = (matrix @ [[xx, xy], [xy, yy]] @ matrix.T).tolist()
-        return Ellipse.from_covariance(xx, xy, yy)
+        return Ellipse(*transformed_cores(np.array([self]), matrix)[0].tolist())
+
+
+def _covariance(sigma: Any, e1: Any, e2: Any) -> tuple[Any, Any, Any]:
+    mean = sigma**2 / (1 - e1**2 - e2**2) ** 0.5
+    return mean * (1 + e1), mean * e2, mean * (1 - e1)
+
+
+def covariances(cores: np.ndarray) -> np.ndarray:
+    """The (..., 3) covariances (xx, xy, yy) of ellipses whose fields lie along the last axis."""
+    return np.stack(_covariance(cores[..., 0], cores[..., 1], cores[..., 2]), axis=-1)
+
+
+def transformed_cores(cores: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """Ellipses (n, 3) on grids to which one matrix, or one for each, takes a step on their own."""
+    moved = matrices @ covariances(cores)[:, [[0, 1], [1, 2]]] @ np.swapaxes(matrices, -1, -2)
+    return np.array([ellipse_of(xx, xy, yy) for (xx, xy), (_, yy) in moved.tolist()])
 
 
 class Core(NamedTuple):
@@ -62,21 +67,26 @@ class Core(NamedTuple):
 
 
 @kernel
-def _moments(image: np.ndarray, x: float, y: float, sigma: float) -> tuple[float, float, float, float, float, float]:
-    reach = _WINDOW * sigma
+def _moments(image: np.ndarray, x: float, y: float, sigma: float) -> Moments:
+    reach, curvature = _WINDOW * sigma, -0.5 / (sigma * sigma)
     left, right = max(int(x - reach), 0), min(int(x + reach) + 2, image.shape[1])
-    across = np.empty(max(right - left, 0))
-    for column in range(left, right):
-        across[column - left] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
+    across = np.empty((max(right - left, 0), 3))  # the window, times the powers 0 to 2 of the offset
+    for index in range(len(across)):
+        dx = left + index - x
+        window = math.exp(curvature * dx * dx)
+        across[index, 0], across[index, 1], across[index, 2] = window, window * dx, window * dx * dx
     flux = mx = my = xx = xy = yy = 0.0
     for row in range(max(int(y - reach), 0), min(int(y + reach) + 2, image.shape[0])):
+        light = first = second = 0.0
+        for index in range(len(across)):
+            value = image[row, np.uint64(left + index)]
+            if math.isfinite(value):
+                light, first = light + value * across[index, 0], first + value * across[index, 1]
+                second += value * across[index, 2]
         dy = row - y
-        down = math.exp(-0.5 * (dy / sigma) ** 2)
-        for column in range(left, right):
-            if math.isfinite(image[row, column]):
-                light, dx = image[row, column] * down * across[column - left], column - x
-                flux, mx, my = flux + light, mx + light * dx, my + light * dy
-                xx, xy, yy = xx + light * dx * dx, xy + light * dx * dy, yy + light * dy * dy
+        down = math.exp(curvature * dy * dy)
+        flux, mx, my = flux + down * light, mx + down * first, my + down * light * dy
+        xx, xy, yy = xx + down * second, xy + down * first * dy, yy + down * light * dy * dy
     if not flux > 0:
         flux = math.nan
     mx, my = mx / flux, my / flux
@@ -84,57 +94,62 @@ def _moments(image: np.ndarray, x: float, y: float, sigma: float) -> tuple[float
 
 
 @kernel
-def _centred_moments(image: np.ndarray, x: float, y: float, sigma: float) -> tuple:
-    moments = _moments(image, x, y, sigma)
-    for _ in range(_ITERATIONS):
-        if not math.hypot(moments[1] - x, moments[2] - y) > _CONVERGED * sigma:
-            break
-        x, y = moments[1], moments[2]
-        if not (0 <= x < image.shape[1] and 0 <= y < image.shape[0]):
-            break
+def windowed_moments(image: np.ndarray, x: float, y: float, sigma: float) -> Moments:
+    """The moments of a float32, sky-subtracted image, under a round window that climbs from (x, y) to the centroid."""
+    for _ in range(_ITERATIONS + 1):
         moments = _moments(image, x, y, sigma)
+        moved, x, y = math.hypot(moments[1] - x, moments[2] - y), moments[1], moments[2]
+        if not (moved > _CONVERGED * sigma and 0 <= x < image.shape[1] and 0 <= y < image.shape[0]):
+            break
     return moments
 
 
-def windowed_moments(image: np.ndarray, x: float, y: float, sigma: float) -> Moments:
-    """The moments of a float32, sky-subtracted image, under a round window that climbs from (x, y) to the centroid."""
-    return Moments(*_centred_moments(image, float(x), float(y), float(sigma)))
-
-
+@kernel
 def precision(moments: Moments, sigma: float) -> tuple[float, float, float]:
     """The inverse covariance (xx, xy, yy) of the Gaussian that has these moments under a window of this sigma."""
-    determinant = moments.xx * moments.yy - moments.xy**2
-    if not (determinant > 0 and moments.xx > 0):
+    _, _, _, xx, xy, yy = moments
+    determinant, window = xx * yy - xy * xy, 1 / (sigma * sigma)
+    if not (determinant > 0 and xx > 0):
         return math.nan, math.nan, math.nan
-    return moments.yy / determinant - sigma**-2, -moments.xy / determinant, moments.xx / determinant - sigma**-2
+    return yy / determinant - window, -xy / determinant, xx / determinant - window
 
 
+@kernel
 def matched_snr(flux: float, sigma: float, noise: float) -> float:
     """The signal-to-noise ratio of a windowed flux."""
     return flux / (noise * sigma * math.sqrt(math.pi))
 
 
-def fit_core(image: np.ndarray, x: float, y: float) -> Core | None:
-    """The core of the source at (x, y), under a round window that adapts to its size. None if there is no such core."""
+@kernel
+def ellipse_of(xx: float, xy: float, yy: float) -> tuple[float, float, float]:
+    """The fields of the `Ellipse` with this covariance."""
+    return math.sqrt(math.sqrt(xx * yy - xy * xy)), (xx - yy) / (xx + yy), 2 * xy / (xx + yy)
+
+
+@kernel
+def core_of(image: np.ndarray, x: float, y: float) -> tuple[float, float, float, tuple[float, float, float]]:
+    """The fields of `fit_core`'s answer, for kernels; all NaN if there is no core."""
     sigma = _FIRST_SIGMA
     for _ in range(_ITERATIONS):
         moments = windowed_moments(image, x, y, sigma)
         xx, xy, yy = precision(moments, sigma)
-        determinant = xx * yy - xy**2
-        if math.isnan(determinant) or not _SMALLEST_SIGMA < sigma < min(image.shape) / _WINDOW:
-            return None
+        determinant = xx * yy - xy * xy
+        if math.isnan(determinant) or not _SMALLEST_SIGMA < sigma < min(image.shape[0], image.shape[1]) / _WINDOW:
+            break
         if determinant <= 0 or xx <= 0:  # the source is flat under so small a window
             sigma *= 2
             continue
-        x, y, core = (
-            moments.x,
-            moments.y,
-            Ellipse.from_covariance(yy / determinant, -xy / determinant, xx / determinant),
-        )
-        if abs(core.sigma / sigma - 1) < _CONVERGED:
-            return Core(x, y, 2 * moments.flux, core)
-        sigma = min(core.sigma, 2 * sigma)
-    return None
+        x, y, core = moments[1], moments[2], ellipse_of(yy / determinant, -xy / determinant, xx / determinant)
+        if abs(core[0] / sigma - 1) < _CONVERGED:
+            return x, y, 2 * moments[0], core
+        sigma = min(core[0], 2 * sigma)
+    return math.nan, math.nan, math.nan, (math.nan, math.nan, math.nan)
+
+
+def fit_core(image: np.ndarray, x: float, y: float) -> Core | None:
+    """The core of the source at (x, y), under a round window that adapts to its size. None if there is no such core."""
+    x, y, flux, ellipse = core_of(np.require(image, np.float32, ["C", "W"]), float(x), float(y))
+    return None if math.isnan(flux) else Core(x, y, flux, Ellipse(*ellipse))
 
 
 @kernel

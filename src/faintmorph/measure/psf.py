@@ -7,12 +7,15 @@ Gaussian profiles alike, and can be drawn on any grid.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from faintmorph.measure.moments import Ellipse, fit_core
+from faintmorph.measure.least_squares import non_negative_fit
+from faintmorph.measure.moments import Ellipse, covariances, fit_core
 from faintmorph.measure.radial import TABLE_RADII, draw_radial
+from faintmorph.measure.ranks import median
 
 DEFAULT_BETA = 3.0  #: of the Moffat profile that is assumed where only a FWHM is known
 RADIUS_PER_FWHM = 0.6  #: about the half-light radius of a Moffat profile
@@ -107,16 +110,15 @@ def moffat_profile(beta: float = DEFAULT_BETA) -> Profile:
 
 def fit_profile(radius: np.ndarray, brightness: np.ndarray) -> Profile:
     """The profile that best fits pixels at these radii. Each ring's median is fitted, so neighbours do not count."""
-    from scipy.optimize import nnls  # slow to import, and most postage stamps have no stars
-
-    ring = np.digitize(radius, _RING_EDGES)
-    rings = [np.flatnonzero(ring == number) for number in np.unique(ring[ring < len(_RING_EDGES)])]
-    radii, levels = (np.array([np.median(values[rows]) for rows in rings]) for values in (radius, brightness))
+    order = np.argsort(radius)
+    radius, brightness = radius[order].astype(np.float32), brightness[order].astype(np.float32)
+    rings = [slice(*ends) for ends in pairwise(np.unique(np.searchsorted(radius, _RING_EDGES)))]
+    radii, levels = (np.array([median(values[ring]) for ring in rings]) for values in (radius, brightness))
     envelope = np.maximum(np.maximum.accumulate(levels[::-1])[::-1] / levels.max(), _FAINTEST_RING)
     error = levels.max() * np.minimum(_CORE_ERROR, _WING_ERROR * envelope)
     variances = _FITTED_SIGMAS**2
     design = np.exp(-0.5 * radii[:, None] ** 2 / variances) / variances
-    fractions = nnls(design / error[:, None], levels / error, maxiter=1000)[0]
+    fractions = non_negative_fit(design / error[:, None], levels / error)
     return Profile(variances, fractions / fractions.sum())
 
 
@@ -201,6 +203,9 @@ class Psfs:
     def __getitem__(self, index: Any) -> "Psfs":
         return Psfs(self.cores[index], self.profile_of[index], self.profiles)
 
+    def one(self, index: Any) -> Psf:
+        return Psf(Ellipse(*self.cores[index].tolist()), self.profiles[self.profile_of[index]])
+
     @property
     def fwhm(self) -> np.ndarray:
         return self.cores[..., 0] * np.array([profile.fwhm for profile in self.profiles])[self.profile_of]
@@ -212,5 +217,4 @@ class Psfs:
     @property
     def covariance(self) -> np.ndarray:
         """(..., 3): each core's (xx, xy, yy)."""
-        sigma, e1, e2 = np.moveaxis(self.cores, -1, 0)
-        return np.stack([1 + e1, e2, 1 - e1], axis=-1) * (sigma**2 / np.sqrt(1 - e1**2 - e2**2))[..., None]
+        return covariances(self.cores)

@@ -1,22 +1,23 @@
-"""Telling, against the PSF, the sources that are not single galaxies: stars, saturated stars, blends and clusters."""
+"""Telling the sources that are saturated stars, or blends in a star cluster.
+
+Few sources can be either, so each test looks at a whole batch's numbers first, and then at the pixels of those few.
+"""
 
 import math
 import statistics
-from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from faintmorph.images.regions import Pixels
-from faintmorph.images.resampling import read_box
-from faintmorph.measure.boxes import Box, look
-from faintmorph.measure.moments import matched_snr, precision, windowed_moments
-from faintmorph.measure.psf import Psf
-from faintmorph.measure.segmentation import SKY, nearest_source, segment, smooth
-from faintmorph.measure.sources import Source, boxes_around
-
-_SMALLEST_WINDOW = 0.6  # binned pixels; a PSF sharper than this is lost in the binning, and the source far larger
-_RESOLUTION_NOISE = 2.0  # the resolution's error, times the S/N
+from faintmorph.images.binning import read_box
+from faintmorph.images.places import Places
+from faintmorph.measure.boxes import BOX, Box, look
+from faintmorph.measure.psf import Psf, Psfs
+from faintmorph.measure.resolution import resolution_at
+from faintmorph.measure.segmentation import OUTLINE, SOURCE_PEAK, nearest_source, segment
+from faintmorph.measure.smoothing import smooth
+from faintmorph.measure.sources import Source, Sources
+from faintmorph.measure.watershed import SKY
 
 #: Detectors saturate at thousands of times the sky's noise, which leaves this mean within the half-light radius.
 _SATURATED_SNR = 300.0
@@ -30,47 +31,13 @@ _CONFUSED = 2.5  # correlated noise makes blocks scatter up to this much more th
 _CLUSTER_STARS = 8  # in the box, apart from the source itself
 _CLUSTER_STAR_HEIGHT = 0.05  # of the source's mean brightness: far fainter stars are no reason for doubt
 _CLUSTER_RADII = 1.5
+_LARGE = BOX / 2  # a half-light radius that lies beyond the finest box
 _CLUSTER_LIGHT = 0.1  # they must hold this fraction of the box's light, which a spiral's knots do not
 _POINT_LIKE = 0.2  # in resolution
 
 
-class Resolution(NamedTuple):
-    """How much larger a source's core is than the PSF's: 1 - (PSF's size / source's size)², as in weak lensing.
-
-    It is 0 for a star, and nears 1 for a large galaxy.
-    """
-
-    mean: float
-    error: float
-    flux: float  #: that of the core
-
-
-def _resolution(pixels: np.ndarray, x: float, y: float, psf: Psf, step: int, noise: float) -> Resolution:
-    sigma = psf.core.sigma / step
-    if sigma < _SMALLEST_WINDOW and step > 1:
-        return Resolution(1.0, 0.0, 0.0)
-    sigma = max(sigma, _SMALLEST_WINDOW)
-    moments = windowed_moments(pixels, x, y, sigma)
-    xx, xy, yy = precision(moments, sigma)
-    psf_xx, psf_xy, psf_yy = (value / step**2 for value in psf.core.covariance)
-    # The eigenvalues of the PSF's covariance over the source's are the squared ratios of their sizes.
-    mean = (xx * psf_xx + 2 * xy * psf_xy + yy * psf_yy) / 2
-    error = _RESOLUTION_NOISE / matched_snr(moments.flux, sigma, noise)
-    return Resolution(1 - mean, error, 2 * moments.flux * step**2)
-
-
-def resolution(source: Source, psf: Psf) -> Resolution:
-    """The resolution of a source that was found. It is NaN where the core is a hole or a spike."""
-    box = source.box
-    return _resolution(source.light, *box.from_image(source.x, source.y), psf, box.step, box.background.noise)
-
-
-def resolution_in_band(image: Pixels, x: float, y: float, psf: Psf) -> Resolution:
-    """The same for a small source at this position of another band, whose neighbours are not removed."""
-    box, _ = look(image, x, y, 1)
-    if not (box.centre_known and box.background.noise > 0):
-        return Resolution(math.nan, math.nan, math.nan)
-    return _resolution(box.pixels, *box.from_image(x, y), psf, 1, box.background.noise)
+def _segment(box: Box, noise: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return segment(smooth(box.pixels), noise, OUTLINE, SOURCE_PEAK)
 
 
 def _has_plateau(light: np.ndarray, flux: float) -> bool:
@@ -93,37 +60,43 @@ def _crater(source: Source) -> float:
     return max(float(np.fmax.reduce(depth, axis=None, initial=0)) for depth in depths)
 
 
-def is_saturated(source: Source, psf: Psf) -> bool:
-    """Whether a source is very bright and compact, and its core was clipped flat or has had a hole cut in it."""
+def _is_clipped(source: Source) -> bool:
+    """Whether a source's core was clipped flat, or has had a hole cut in it."""
     box = source.box
-    if source.radius > _SATURATED_FWHM * psf.fwhm or source.brightness < _SATURATED_SNR * box.pixel_noise * box.step:
-        return False
-    light = source.light[(box.segments.labels == source.label) & np.isfinite(source.light)]
+    light = source.light[(_segment(box, box.background.noise)[0] == source.label) & np.isfinite(source.light)]
     return _has_plateau(light, source.flux / box.step**2) or _crater(source) > _CRATER * float(light.max())
+
+
+def are_saturated(sources: Sources, rows: np.ndarray, psfs: Psfs) -> np.ndarray:
+    """Whether each of these sources is very bright and compact, and has a clipped core. `psfs` has one for each."""
+    measured, frames = sources.measured[rows], sources.boxes.frames[rows]
+    saturated = measured["radius"] <= _SATURATED_FWHM * psfs.fwhm
+    saturated &= measured["brightness"] >= _SATURATED_SNR * frames["pixel_noise"] * frames["step"]
+    saturated[saturated] = [_is_clipped(sources[row]) for row in rows[saturated]]
+    return saturated
 
 
 def _cluster_peaks(source: Source, box: Box, psf: Psf) -> np.ndarray:
     """The (x, y) of the peaks in a large source; or, around a small one, of stars and peaks that share its glow."""
-    segments, noise = box.segments, box.background.noise
-    if noise > _CONFUSED * box.pixel_noise:  # the stars are so dense that they were taken for noise
-        noise = _CONFUSED * box.pixel_noise
-        segments = segment(smooth(box.pixels), noise)
-    if len(segments.peaks) <= _CLUSTER_STARS:
+    noise = min(box.background.noise, _CONFUSED * box.pixel_noise)  # dense stars may have been taken for noise
+    labels, segments, peaks = _segment(box, noise)
+    if len(peaks) <= _CLUSTER_STARS:
         return np.empty((0, 2), int)
     x, y = box.from_image(source.x, source.y)
-    distance, heights = np.hypot(*(segments.peaks[:, :2] - (x, y)).T), segments.peaks[:, 2]
+    peaks, heights = peaks[:, :2].astype(int), peaks[:, 2]
+    distance, to_far_edge = np.hypot(*(peaks - (x, y)).T), np.array(box.pixels.shape[::-1]) - 1 - peaks
     candidates = (distance > psf.fwhm) & (heights > _CLUSTER_STAR_HEIGHT * source.brightness)
-    to_far_edge = np.array(box.pixels.shape[::-1]) - 1 - segments.peaks[:, :2]
-    candidates &= np.minimum(segments.peaks[:, :2], to_far_edge).min(axis=1) > psf.fwhm  # a cut galaxy looks sharp
-    if source.box is not box:
-        return segments.peaks[candidates & (distance < _CLUSTER_RADII * source.radius), :2].astype(int)
-    peaks, own = segments.peaks[candidates, :2].astype(int), nearest_source(segments.labels, x, y, psf.fwhm)
+    candidates &= np.minimum(peaks, to_far_edge).min(axis=1) > psf.fwhm  # a cut galaxy looks sharp
+    if source.box.step > 1:
+        return peaks[candidates & (distance < _CLUSTER_RADII * source.radius)]
+    peaks, own = peaks[candidates], nearest_source(labels, x, y, psf.fwhm)
     if len(peaks) < _CLUSTER_STARS or own == SKY:
         return peaks[:0]
-    counted = segments.island[segments.labels[peaks[:, 1], peaks[:, 0]]] == segments.island[own]
+    counted = segments["island"][labels[peaks[:, 1], peaks[:, 0]]] == segments["island"][own]
     for number in np.flatnonzero(~counted):
-        core = _resolution(box.pixels, peaks[number, 0], peaks[number, 1], psf, 1, noise)
-        counted[number] = core.mean + core.error < _POINT_LIKE
+        x, y = peaks[number].astype(float)
+        mean, error, _ = resolution_at(box.pixels, x, y, psf.core.covariance, 1, noise)
+        counted[number] = mean + error < _POINT_LIKE
     return peaks[counted]
 
 
@@ -151,9 +124,27 @@ def _cluster_light(source: Source, box: Box, psf: Psf) -> float:
     return float((fluxes.sum() - fluxes.max()) / max(np.nansum(box.pixels - sky) - fluxes.max(), fluxes.sum(), 1e-30))
 
 
-def in_star_cluster(source: Source, psf: Psf) -> bool:
-    """Whether a source lies among so many stars that it is more likely a blend of them than a galaxy.
+def _boxes_around(source: Source) -> list[Box]:
+    """Boxes at the image's own resolution that sample a source: one, or for a large one several at its radius."""
+    if source.radius < _LARGE:
+        return [source.finest_box]
+    image, radius = source.box.image, source.radius
+    positions = [(source.x + dx * radius, source.y + dy * radius) for dx, dy in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    inside = [(x, y) for x, y in positions if 0 <= x < image.shape[1] and 0 <= y < image.shape[0]]
+    return [look(Places.on(image, x, y))[0][0] for x, y in inside] or [source.finest_box]
+
+
+def _in_star_cluster(source: Source, psf: Psf) -> bool:
+    return statistics.median_low(_cluster_light(source, box, psf) for box in _boxes_around(source)) > _CLUSTER_LIGHT
+
+
+def are_in_star_clusters(sources: Sources, rows: np.ndarray, psfs: Psfs) -> np.ndarray:
+    """Whether each of these sources lies among so many stars that it is more likely a blend of them than a galaxy.
 
     A cluster's core is too confused to show its stars, so a large source is judged at its half-light radius.
     """
-    return statistics.median_low(_cluster_light(source, box, psf) for box in boxes_around(source)) > _CLUSTER_LIGHT
+    measured, frames = sources.measured[rows], sources.finest.frames[rows]
+    crowded = (measured["peaks"] > _CLUSTER_STARS) | (frames["noise"] > _CONFUSED * frames["pixel_noise"])
+    crowded |= measured["radius"] >= _LARGE
+    crowded[crowded] = [_in_star_cluster(sources[rows[index]], psfs.one(index)) for index in np.flatnonzero(crowded)]
+    return crowded

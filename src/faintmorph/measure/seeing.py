@@ -1,20 +1,22 @@
 """The PSF of each band at each place on an image, from the best source that there is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.places import Places
 from faintmorph.images.planes import read_layer
 from faintmorph.images.tiles import Plane
 from faintmorph.measure import stars
-from faintmorph.measure.psf import DEFAULT_BETA, MIN_BETA, Psf, moffat_profile
+from faintmorph.measure.moments import transformed_cores
+from faintmorph.measure.psf import DEFAULT_BETA, MIN_BETA, Profile, Psf, Psfs, moffat_profile
 from faintmorph.runtime.errors import InputError, SettingError
 
 #: Surveys choose their pixels so that the seeing spans about this many. It is assumed where no profile says better.
@@ -47,6 +49,18 @@ class LocalPsf(NamedTuple):
     psf: Psf
     origin: Origin
     exact: bool
+
+
+@dataclass(frozen=True)
+class LocalPsfs:
+    """The same for many, as arrays of any shape. Indexing takes some of them."""
+
+    psfs: Psfs
+    origin: np.ndarray
+    exact: np.ndarray
+
+    def __getitem__(self, index: Any) -> "LocalPsfs":
+        return LocalPsfs(self.psfs[index], self.origin[index], self.exact[index])
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,16 +126,19 @@ class GivenPsf:
 
 
 class _PsfMap(Protocol):
-    def at(self, x: float, y: float) -> Psf | None:
-        """The PSF at a position of its own band, in that band's pixels; None where it is not known."""
+    @property
+    def profile(self) -> Profile: ...
+
+    def cores(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """As `Psfs.cores`, at positions of its own band and in that band's pixels; NaN where the PSF is not known."""
 
 
-@dataclass(frozen=True)
 class _Constant:
-    psf: Psf
+    def __init__(self, psf: Psf) -> None:
+        self._core, self.profile = np.array([psf.core]), psf.profile
 
-    def at(self, x: float, y: float) -> Psf:
-        return self.psf
+    def cores(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return self._core.repeat(len(x), axis=0)
 
 
 class _SeeingMap:
@@ -129,19 +146,26 @@ class _SeeingMap:
 
     def __init__(self, plane: Plane, pixel_scale_arcsec: float) -> None:
         assert plane.seeing_map is not None
-        profile = moffat_profile()
+        self.profile = profile = moffat_profile()
         to_fwhm = profile.fwhm * math.sqrt(_GAUSSIAN_AREA / profile.noise_equivalent_area)
         self._fwhm = read_layer(plane.seeing_map)[::_MAP_CELL, ::_MAP_CELL] * (to_fwhm / pixel_scale_arcsec)
 
-    def at(self, x: float, y: float) -> Psf | None:
-        row, column = (
-            min(max(round(at / _MAP_CELL), 0), n - 1) for at, n in zip((y, x), self._fwhm.shape, strict=True)
-        )
-        return _moffat(float(self._fwhm[row, column]))
+    def cores(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        cells = np.rint(np.nan_to_num([y, x]).T / _MAP_CELL).clip(0, np.subtract(self._fwhm.shape, 1)).astype(int)
+        return _moffat_cores(self._fwhm[cells[:, 0], cells[:, 1]])
+
+
+def _is_possible(fwhm: Any) -> Any:
+    return (fwhm >= _NARROWEST_FWHM_PIXELS) & (fwhm <= _WIDEST_FWHM_PIXELS)
 
 
 def _moffat(fwhm: float, beta: float = DEFAULT_BETA) -> Psf | None:
-    return Psf.moffat(fwhm, beta) if _NARROWEST_FWHM_PIXELS <= fwhm <= _WIDEST_FWHM_PIXELS else None
+    return Psf.moffat(fwhm, beta) if _is_possible(fwhm) else None
+
+
+def _moffat_cores(fwhm: np.ndarray) -> np.ndarray:
+    """The `Psfs.cores` of the default Moffat profile; NaN where a FWHM is impossible."""
+    return np.outer(np.where(_is_possible(fwhm), fwhm, np.nan), [1 / moffat_profile().fwhm, 0, 0])
 
 
 def _rescaled(psf: Psf, own_scale: float | None, scale: float | None) -> Psf:
@@ -161,24 +185,31 @@ class Seeing:
     _maps: dict[tuple[int, Origin], _PsfMap | None] = field(default_factory=dict)
 
     def at(self, x: float, y: float, fwhm: float = math.nan) -> list[LocalPsf]:
-        """Each band's PSF at a position of the reference band. `fwhm` is the catalogue's, in that band's pixels."""
-        if self.given is None and (stated := _moffat(fwhm)):
-            return [LocalPsf(stated, Origin.COLUMN, exact=False)] * len(self.image.bands)
-        return [self._band_at(band, x, y) for band in range(len(self.image.bands))]
+        """Each band's PSF at one position; see `psfs_at`."""
+        local = psfs_at(Places.on(self, x, y), np.array([fwhm]))[0]
+        return [
+            LocalPsf(local.psfs.one(band), Origin(origin), exact)
+            for band, (origin, exact) in enumerate(zip(local.origin.tolist(), local.exact.tolist(), strict=True))
+        ]
 
-    def _band_at(self, band: int, x: float, y: float) -> LocalPsf:
-        position = self.image.locate(band, x, y)
+    def in_band(
+        self, band: int, x: np.ndarray, y: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, Profile, Origin]]:
+        """For each source of PSFs in turn: which of these positions are left, its cores there, and its profile.
+
+        The positions are on the reference band, and so are the cores.
+        """
+        position, left = self.image.locate(band, x, y), np.arange(len(x))
         for origin in _ORDER:
             if (band, origin) not in self._maps:
                 self._maps[band, origin] = self._make_map(band, origin)
-            psf_map = self._maps[band, origin]
-            if psf_map and (psf := psf_map.at(position.x, position.y)):
-                break
-        assert psf is not None
-        exact = origin in (Origin.PSF_IMAGE, Origin.STARS) or bool(self.given and self.given.images)
-        return LocalPsf(
-            psf if position.steps is None else psf.transformed(np.linalg.inv(position.steps)), origin, exact
-        )
+            if psf_map := self._maps[band, origin]:
+                cores = psf_map.cores(position.x[left], position.y[left])
+                if position.steps is not None:
+                    cores = transformed_cores(cores, np.linalg.inv(position.steps[left]))
+                yield left, cores, psf_map.profile, origin
+                if not (left := left[np.isnan(cores[:, 0])]).size:
+                    return
 
     def _make_map(self, band: int, origin: Origin) -> _PsfMap | None:
         image = self.image
@@ -226,6 +257,27 @@ class Seeing:
     def _stellar_psf(self, band: int) -> stars.StellarPsf | None:
         if band == self.image.reference:
             return stars.fit_psf(self._stars)
-        positions = (self.image.locate(band, star.x, star.y) for star in sorted(self._stars, key=lambda star: star.y))
-        measured = (stars.measure_candidate(self.image.bands[band], x, y) for x, y, _ in positions)
-        return stars.fit_psf([star for star in measured if star])
+        if not self._stars:
+            return None
+        position = self.image.locate(band, *np.array(sorted((star.y, star.x) for star in self._stars)).T[::-1])
+        return stars.fit_psf(stars.measure_candidates(self.image.bands[band], position.x, position.y))
+
+
+def psfs_at(places: Places[Seeing], fwhm: np.ndarray) -> LocalPsfs:
+    """The PSFs (n, band) at positions of the reference bands of images that have the same number of bands.
+
+    `fwhm` is a catalogue's, in that band's pixels, or NaN.
+    """
+    shape = len(places), len(places.images[0].image.bands)
+    cores, profiles = _moffat_cores(fwhm)[:, None].repeat(shape[1], axis=1), {moffat_profile(): 0}
+    profile_of, origins = np.zeros(shape, np.int64), np.full(shape, Origin.COLUMN, np.uint8)
+    unstated = np.flatnonzero(np.isnan(cores[:, 0, 0]) | places.each(lambda seeing: seeing.given is not None))
+    for seeing, some in places[unstated].by_image():
+        rows = unstated[some]
+        for band in range(shape[1]):
+            for left, found, profile, origin in seeing.in_band(band, places.x[rows], places.y[rows]):
+                at = rows[left], band
+                cores[at], profile_of[at], origins[at] = found, profiles.setdefault(profile, len(profiles)), origin
+    seen = (origins == Origin.PSF_IMAGE) | (origins == Origin.STARS)
+    seen |= places.each(lambda seeing: bool(seeing.given and seeing.given.images))[:, None]
+    return LocalPsfs(Psfs(cores, profile_of, list(profiles)), origins, seen)

@@ -5,25 +5,28 @@ nothing smaller. Where no such locus stands out, the image is taken to have no s
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from faintmorph.images.binning import read_boxes
+from faintmorph.images.places import Places
 from faintmorph.images.regions import Pixels
-from faintmorph.images.resampling import read_box
-from faintmorph.measure import segmentation
-from faintmorph.measure.background import measure_background
+from faintmorph.measure.background import OUTER_QUARTER, background_of, measure_background
 from faintmorph.measure.boxes import Position
-from faintmorph.measure.moments import Ellipse, fit_core, matched_snr
+from faintmorph.measure.moments import Ellipse, core_of, matched_snr
 from faintmorph.measure.psf import Profile, Psf, fit_profile
+from faintmorph.measure.smoothing import SMOOTHED_NOISE, smooth
+from faintmorph.runtime.compiled import kernel
 
 _WHOLE_IMAGE = 6_000_000  # pixels; of a larger image only strips are searched, and always the same ones
 _STRIPS, _STRIP_ROWS = 6, 128
 _BOX = 48  # pixels about a star
 _STAR_RADIUS = 16  # pixels; within it the light of a wide PSF would pass for noise
+_CORE_SIGMAS = 5  # the side of the square about a star that must be known
 _NOISE_SAMPLE = 512  # pixels a side
 _CANDIDATES = 400  # the brightest peaks
 _PEAK_SIGMA = 12.0  # in the smoothed image, which a star of the least S/N always reaches
@@ -63,19 +66,45 @@ class Candidate(NamedTuple):
     offset: Position  #: its centre in that box
 
 
-def measure_candidate(image: Pixels, x: float, y: float) -> Candidate | None:
-    """The source whose peak is at (x, y), unless it is faint, masked, or has no round core there."""
-    pixels, left, bottom = read_box(image, x, y, _BOX)
-    sky, noise, _ = measure_background(pixels, source_radius=_STAR_RADIUS)
-    pixels -= np.float32(sky)
-    found = fit_core(pixels, x - left, y - bottom)
-    if found is None or math.hypot(left + found.x - x, bottom + found.y - y) > max(found.core.sigma, 1.5):
-        return None
-    snr = matched_snr(found.flux / 2, found.core.sigma, max(noise, 1e-9 * found.flux))
-    centre = read_box(pixels, found.x, found.y, math.ceil(5 * found.core.sigma)).pixels
-    if snr < _MIN_SNR or not np.isfinite(centre).all():
-        return None
-    return Candidate(left + found.x, bottom + found.y, found.flux, snr, found.core, pixels, (found.x, found.y))
+@kernel
+def _fit_cores(boxes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Subtract each box's sky, and fit the core at its start (x, y). Returns rows of (x, y, flux, S/N, *ellipse).
+
+    The S/N is NaN unless the core is near its start and has no unknown pixel.
+    """
+    found = np.empty((len(boxes), 7))
+    for number in range(len(boxes)):
+        pixels, middle, start_x, start_y = boxes[number], (_BOX - 1) / 2, starts[number, 0], starts[number, 1]
+        sky, noise, _ = background_of(pixels, middle, middle, OUTER_QUARTER, float(_STAR_RADIUS))
+        for row in range(_BOX):
+            for column in range(_BOX):
+                pixels[row, column] -= np.float32(sky)
+        x, y, flux, (sigma, e1, e2) = core_of(pixels, start_x, start_y)
+        whole = math.hypot(x - start_x, y - start_y) <= max(sigma, 1.5)
+        if whole:
+            side = math.ceil(_CORE_SIGMAS * sigma)
+            left, bottom = math.floor(x - side / 2 + 1), math.floor(y - side / 2 + 1)
+            whole = min(left, bottom) >= 0 and max(left, bottom) + side <= _BOX
+            for row in range(bottom, bottom + side if whole else bottom):
+                for column in range(left, left + side):
+                    whole &= math.isfinite(pixels[row, column])
+        snr = matched_snr(flux / 2, sigma, max(noise, 1e-9 * flux)) if whole else math.nan
+        for index, value in enumerate((x, y, flux, snr, sigma, e1, e2)):
+            found[number, index] = value
+    return found
+
+
+def measure_candidates(image: Pixels, x: np.ndarray, y: np.ndarray) -> list[Candidate]:
+    """The sources whose peaks are at these positions, but for any that is faint, masked, or has no round core there."""
+    boxes, lefts, bottoms = read_boxes(Places.on(image, x, y), _BOX)
+    found = _fit_cores(boxes, np.column_stack([x - lefts, y - bottoms]).astype(float))
+    return [
+        Candidate(left + at_x, bottom + at_y, flux, snr, Ellipse(*core), pixels, (at_x, at_y))
+        for (at_x, at_y, flux, snr, *core), pixels, left, bottom in zip(
+            found.tolist(), boxes, lefts.tolist(), bottoms.tolist(), strict=True
+        )
+        if snr >= _MIN_SNR
+    ]
 
 
 def _regions(height: int, width: int) -> list[slice]:
@@ -85,22 +114,21 @@ def _regions(height: int, width: int) -> list[slice]:
     return [slice(start, start + _STRIP_ROWS) for start in starts]
 
 
-def _bright_peaks(pixels: np.ndarray, count: int) -> list[Position]:
-    """The highest peaks of a region above their surroundings."""
+def _bright_peaks(pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The x and y of the highest peaks of a region above their surroundings."""
     rows, columns = (max(1, length // _NOISE_SAMPLE) for length in pixels.shape)
     sky, noise, _ = measure_background(pixels[::rows, ::columns], sky_fraction=1.0)
-    smoothed = segmentation.smooth(pixels - np.float32(sky))
+    smoothed = smooth(pixels - np.float32(sky))
     smoothed -= cv2.blur(smoothed, (_BOX // 2 + 1,) * 2)
-    high = np.flatnonzero(smoothed > _PEAK_SIGMA * segmentation.SMOOTHED_NOISE * noise)
+    high = np.flatnonzero(smoothed > _PEAK_SIGMA * SMOOTHED_NOISE * noise)
     heights = smoothed.ravel()[high]
     peaks = heights >= cv2.dilate(smoothed, np.ones((7, 7), np.uint8)).ravel()[high]
     y, x = np.divmod(high[peaks][np.argsort(-heights[peaks])[:count]], pixels.shape[1])
-    return list(zip(x.tolist(), y.tolist(), strict=True))
+    return x, y
 
 
-def _distinct(candidates: Iterable[Candidate]) -> list[Candidate]:
+def _distinct(found: Sequence[Candidate]) -> list[Candidate]:
     """Each source once. The flat top of a saturated star has several peaks, whose copies would agree like a locus."""
-    found = list(candidates)
     centres = np.array([complex(each.x, each.y) for each in found])
     repeats = np.tril(np.abs(centres[:, None] - centres) < 1, -1).any(axis=1)
     return [each for each, repeat in zip(found, repeats, strict=True) if not repeat]
@@ -111,10 +139,9 @@ def find_candidates(image: Pixels) -> list[Candidate]:
     regions, candidates = _regions(*image.shape), []
     for rows in regions:
         pixels = np.asarray(image[rows, :], np.float32)
-        peaks = _bright_peaks(pixels, _CANDIDATES // len(regions))
-        if len(peaks) * len(regions) >= _FEWEST_STARS:
-            found = (measure_candidate(pixels, x, y) for x, y in peaks)
-            candidates += [each._replace(y=each.y + rows.start) for each in _distinct(filter(None, found))]
+        x, y = _bright_peaks(pixels, _CANDIDATES // len(regions))
+        if len(x) * len(regions) >= _FEWEST_STARS:
+            candidates += [each._replace(y=each.y + rows.start) for each in _distinct(measure_candidates(pixels, x, y))]
     return candidates
 
 
@@ -237,8 +264,13 @@ class StellarPsf:
     profile: Profile
 
     def at(self, x: float, y: float) -> Psf:
-        log_sigma, e1, e2 = self.trend(x, y).tolist()
-        return Psf(Ellipse(math.exp(log_sigma), e1, e2), self.profile)
+        return Psf(Ellipse(*self.cores(np.array([x]), np.array([y]))[0].tolist()), self.profile)
+
+    def cores(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """As `Psfs.cores`, at these positions."""
+        cores = np.zeros((len(x), 3)) + self.trend(x, y)
+        cores[:, 0] = np.exp(cores[:, 0])
+        return cores
 
 
 def fit_psf(stars: Sequence[Candidate]) -> StellarPsf | None:

@@ -12,6 +12,7 @@ from faintmorph.images.stacks import Axes, Section, arrange, find_image_axes
 from faintmorph.images.stretches import FULL_BYTE, STRETCHES, fits_in_bytes, is_burnt_out, undo_stretch
 from faintmorph.images.tally import Tally
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
+from faintmorph.pipeline.classifier import Galaxy
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results
 from faintmorph.pipeline.stamps_mode import STAMPS_PER_TASK
 from faintmorph.runtime.checkpoints import Arrays
@@ -38,10 +39,8 @@ def _image_of(cube: np.ndarray, options: Options) -> MultibandImage:
 
 def classify_arrays(cubes: Sequence[np.ndarray], options: Options) -> Arrays:
     """Postage stamps in memory, each shaped (band, y, x)."""
-    classifier = options.classifier()
-    for cube in cubes:
-        classifier.add(_image_of(cube, options).with_overrides(options.overrides))
-    predictions = classifier.predictions()
+    galaxies = (Galaxy(_image_of(cube, options).with_overrides(options.overrides)) for cube in cubes)
+    predictions = options.classifier().each(galaxies)["predictions"]
     predictions["status"] |= band_status(options.bands)
     return {"predictions": predictions}
 

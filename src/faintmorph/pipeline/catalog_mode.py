@@ -45,18 +45,12 @@ class TileTargets(NamedTuple):
 
 
 def _classify_on(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
-    """The galaxies are taken from the bottom up, so that each row of pixels is decoded once."""
-    classifier = options.classifier()
     with open_tile(tile) as opened:
         image = opened.with_overrides(options.overrides)
         x, y = (image.grid.to_pixels if targets.on_sky else image.from_file_pixels)(*targets.coordinates)
-        order = np.argsort(y)
-        for row in order:
-            radius = None if targets.radii is None else float(targets.radii[row])
-            classifier.add(image, (float(x[row]), float(y[row])), radius=radius, fwhm=float(targets.fwhm[row]))
-        result = {"predictions": classifier.predictions()[np.argsort(order)]}
-        if not targets.on_sky:
-            result["ra"], result["dec"] = image.sky_position(x, y)
+        result = options.classifier().on_image(image, x, y, targets.radii, targets.fwhm)
+    if targets.on_sky:  # the catalogue's own positions are kept
+        del result["ra"], result["dec"]
     result["predictions"]["status"] |= band_status(tile.bands)
     return result
 

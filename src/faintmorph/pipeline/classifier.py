@@ -1,150 +1,200 @@
 """The one way from pixels to a prediction: measure, vet, cut, preprocess, predict.
 
 Every mode of `classify` takes it, as do `evaluate` and the galaxies that `report` injects. They differ only in where
-the positions come from.
+the positions come from. Each step takes a whole batch of galaxies, which may lie on one image or on many.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from faintmorph.images.multiband import MultibandImage
-from faintmorph.images.resampling import Stamp, middle_of
+from faintmorph.images.multiband import MultibandImage, cut_bands
+from faintmorph.images.places import Places
+from faintmorph.images.resampling import middle_of
 from faintmorph.inference.batch import PsfDoubt, StampBatch
 from faintmorph.inference.model import Model
 from faintmorph.inference.output_kinds import Angle
 from faintmorph.inference.prediction import empty_predictions, predict
 from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position
-from faintmorph.measure.seeing import GivenPsf, LocalPsf, Origin, Seeing
-from faintmorph.measure.sources import Source, measure_source, stamp_search_radius
+from faintmorph.measure.seeing import GivenPsf, LocalPsfs, Origin, Seeing, psfs_at
+from faintmorph.measure.sources import Sources, measure_sources, stamp_search_radii
 from faintmorph.pipeline import vetting
-from faintmorph.pipeline.orientation import Orientations
-from faintmorph.pipeline.vetting import Vetting
+from faintmorph.pipeline.orientation import OnSky
+from faintmorph.runtime.checkpoints import Arrays
+from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.executors import split_into_tasks
 
-_BATCH = 64  # galaxies: few enough for their stamps to stay in the processor's cache
-_ROW = np.dtype([("status", "i4"), ("x", "f4"), ("y", "f4"), ("magnitude", "f4"), ("psf_origin", "u1")])
-
-
-@dataclass
-class _Queue:
-    """Galaxies with the same number of bands, cut and waiting to be predicted."""
-
-    rows: list[int] = field(default_factory=list)
-    stamps: list[list[Stamp]] = field(default_factory=list)
-    radii: list[float] = field(default_factory=list)
-    psfs: list[list[LocalPsf]] = field(default_factory=list)
-    measured_bands: list[int] = field(default_factory=list)
-    psf_doubts: list[PsfDoubt] = field(default_factory=list)
-    from_picture: list[bool] = field(default_factory=list)
-    vettings: list[Vetting] = field(default_factory=list)
-
-    def batch(self) -> StampBatch:
-        return StampBatch.of(
-            self.stamps,
-            self.radii,
-            psfs=[[local.psf for local in bands] for bands in self.psfs],
-            measured_band=self.measured_bands,
-            psf_doubt=self.psf_doubts,
-            from_picture=self.from_picture,
-            status=[each.status for each in self.vettings],
-            resolved=[each.resolved for each in self.vettings],
-        )
+BATCH = 64  #: galaxies: few enough for their pixels to stay in the processor's cache
+_BATCH_PIXELS = 2**24  # of postage stamps that wait in memory for their batch to fill
 
 
-def _doubt(local: LocalPsf) -> PsfDoubt:
-    if local.origin == Origin.ASSUMED:
-        return PsfDoubt.ASSUMED
-    return PsfDoubt.SEEN if local.exact else PsfDoubt.STATED
+class Galaxy(NamedTuple):
+    """A galaxy on an image of its own, at a position or else at the centre. `fwhm` is a catalogue's, in pixels."""
+
+    image: MultibandImage | None  #: None if it could not be read
+    position: Position | None = None
+    fwhm: float = math.nan
+
+
+def _doubts(local: LocalPsfs) -> np.ndarray:
+    known = np.where(local.exact, PsfDoubt.SEEN, PsfDoubt.STATED)
+    return np.where(local.origin == Origin.ASSUMED, PsfDoubt.ASSUMED, known)
+
+
+def _batches(galaxies: Iterable[Galaxy]) -> Iterator[dict[int, Galaxy]]:
+    """The galaxies by number, in batches that agree in their number of bands and in whether they have positions."""
+    waiting: dict[tuple[int, bool], dict[int, Galaxy]] = {}
+    count = pixels = 0
+    for number, galaxy in enumerate(galaxies):
+        bands = galaxy.image.bands if galaxy.image else ()
+        waiting.setdefault((len(bands), not galaxy.position), {})[number] = galaxy
+        count, pixels = count + 1, pixels + sum(math.prod(band.shape) for band in bands)
+        if count == BATCH or pixels > _BATCH_PIXELS:
+            yield from waiting.values()
+            waiting, count, pixels = {}, 0, 0
+    yield from waiting.values()
 
 
 class Classifier:
-    """Takes galaxies one at a time, keeps only their small stamps, and predicts them in batches.
+    """`bands` are those that every image should have, and `psf` is the user's, if any was given.
 
-    `bands` are those that every image should have, and `psf` is the user's, if any was given.
+    A result has a row for each galaxy in "predictions" (see `empty_predictions`), and its "ra" and "dec" by the WCS.
     """
 
     def __init__(self, model: Model, bands: Sequence[str] = (), psf: GivenPsf | None = None) -> None:
         self._model, self._bands, self._given_psf = model, bands, psf
-        self._seeing: Seeing | None = None
-        self._rows: list[tuple[int, float, float, float, int]] = []
-        self._orientations = Orientations()
-        self._queues: dict[int, _Queue] = {}
-        self._finished: list[tuple[list[int], np.ndarray]] = []
+        self._latest_seeing: Seeing | None = None
 
-    def skip(self, status: int, position: Position = (math.nan, math.nan)) -> None:
-        """Add a row that has nothing to look at."""
-        self._rows.append((status, *position, math.nan, 0))
+    def refused(self, count: int, status: int = 0) -> Arrays:
+        """The result of rows that have nothing to look at."""
+        unknown = {name: np.full(count, np.nan) for name in ("ra", "dec")}
+        return {"predictions": empty_predictions(self._model.settings, count, status), **unknown}
 
-    def add(
-        self,
-        image: MultibandImage,
-        position: Position | None = None,
-        *,
-        radius: float | None = None,
-        fwhm: float = math.nan,
-        source: Source | None = None,
-    ) -> Position:
-        """Add the galaxy at `position`, or with none the one at a postage stamp's centre. Returns the row's position.
+    def joined(self, results: Iterable[Arrays], order: Any = slice(None)) -> Arrays:
+        """Results end to end, and then their rows in this order."""
+        parts = [self.refused(0), *results]
+        return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
-        A catalogue's half-light `radius` is checked against the light, and its `fwhm` gives the PSF. Both are in
-        pixels. `source` is the measurement at that position, if it has been made already.
+    def on_image(
+        self, image: MultibandImage, x: np.ndarray, y: np.ndarray, radii: np.ndarray | None, fwhm: np.ndarray
+    ) -> Arrays:
+        """Galaxies at positions of one image. They are taken from the bottom up, so that its rows are decoded once.
+
+        A catalogue's half-light `radii` are checked against the light, and its `fwhm` gives the PSF; both in pixels.
         """
-        source = source or measure_source(image, position)
-        x, y = position or middle_of(image.shape)
-        seeing = self._seeing if self._seeing and self._seeing.image is image else Seeing(image, self._given_psf)
-        if position:  # more galaxies of this image may follow
-            self._seeing = seeing
-        psfs = seeing.at(source.x, source.y, fwhm) if source.found else []
-        slack = 0 if position else stamp_search_radius(image.shape)
-        if not source.found or vetting.is_off_centre(source, x, y, psfs[source.band], slack):
-            refusal = Status.OFF_CENTRE if source.found else Status.BLANK_SKY
-            self.skip(refusal if source.finest_box.centre_known else Status.CENTRE_MASKED, image.to_file_pixels(x, y))
-            return x, y
+        order, places = np.argsort(y, kind="stable"), Places.on(image, x, y)
+        results = (
+            self.measured(
+                places[rows], measure_sources(places[rows]), None if radii is None else radii[rows], fwhm[rows]
+            )
+            for rows in (order[span] for span in split_into_tasks(len(order), BATCH))
+        )
+        return self.joined(results, np.argsort(order))
 
-        x, y = position or (source.x, source.y)
-        origin = psfs[source.band].origin
-        status = Status.PSF_ASSUMED if origin == Origin.ASSUMED else 0
-        if image.lacks_any(self._bands):
-            status |= Status.MISSING_BAND
-        if radius is not None and vetting.radius_is_wrong(radius, source):
-            status |= Status.BAD_RADIUS
-        magnitude = image.magnitude(source.flux) if source.band == image.reference else math.nan
+    def each(self, galaxies: Iterable[Galaxy], errors: dict[int, InputError] | None = None) -> Arrays:
+        """Galaxies on images of their own, which are let go as they are done. A centred one's position is measured.
 
-        settings = self._model.settings.input
-        queue = self._queues.setdefault(len(image.bands), _Queue())
-        queue.rows.append(len(self._rows))
-        queue.stamps.append(image.cut(source.x, source.y, settings.field * source.radius, settings.size))
-        queue.radii.append(source.radius)
-        queue.psfs.append(psfs)
-        queue.measured_bands.append(source.band)
-        queue.psf_doubts.append(_doubt(psfs[source.band]))
-        queue.from_picture.append(image.from_picture)
-        self._orientations.add(len(self._rows), image, source.x, source.y)
-        others = [vetting.Band(image.bands[band], psfs[band]) for band in image.same_grid if band != source.band]
-        queue.vettings.append(vetting.vet(source, psfs[source.band], others, from_picture=image.from_picture))
-        self._rows.append((status, *image.to_file_pixels(x, y), magnitude, origin))
-        if len(queue.rows) == _BATCH:
-            self._predict(self._queues.pop(len(image.bands)))
-        return x, y
+        Given `errors`, a galaxy that raises one is `UNREADABLE`, and its error is kept there under its number.
+        """
+        numbers, results = list[int](), []
+        for batch in _batches(galaxies):
+            numbers += batch
+            results.append(self._apart_if_need_be(batch, errors))
+        return self.joined(results, np.argsort(np.array(numbers, int)))
 
-    def _predict(self, queue: _Queue) -> None:
-        self._finished.append((queue.rows, predict(self._model, queue.batch())))
+    def _apart_if_need_be(self, batch: dict[int, Galaxy], errors: dict[int, InputError] | None) -> Arrays:
+        try:
+            return self._together(list(batch.values()))
+        except InputError as error:
+            if errors is None:
+                raise
+            if len(batch) == 1:
+                errors[next(iter(batch))] = error
+                return self.refused(1, Status.UNREADABLE)
+        return self.joined(self._apart_if_need_be({number: galaxy}, errors) for number, galaxy in batch.items())
 
-    def predictions(self) -> np.ndarray:
-        """Every row so far, in order; see `empty_predictions`."""
-        while self._queues:
-            self._predict(self._queues.popitem()[1])
-        rows = np.array(self._rows, _ROW)
-        predictions = empty_predictions(self._model.settings, len(rows))
-        for numbers, part in self._finished:
-            predictions[numbers] = part
-        predictions["status"] |= rows["status"]
-        for name in ("x", "y", "magnitude", "psf_origin"):
-            predictions[name] = rows[name]
+    def _together(self, galaxies: Sequence[Galaxy]) -> Arrays:
+        images, positions, fwhm = zip(*galaxies, strict=True)
+        if images[0] is None:
+            return self.refused(len(images), Status.UNREADABLE)
+        x, y = np.array([at or middle_of(image.shape) for image, at in zip(images, positions, strict=True)], float).T
+        places, centred = Places(images, np.arange(len(images)), x.copy(), y.copy()), not positions[0]
+        return self.measured(places, measure_sources(places, centred=centred), fwhm=np.array(fwhm), centred=centred)
+
+    def _seeing(self, image: MultibandImage) -> Seeing:
+        """It is kept, since more galaxies of this image may follow."""
+        if not (self._latest_seeing and self._latest_seeing.image is image):
+            self._latest_seeing = Seeing(image, self._given_psf)
+        return self._latest_seeing
+
+    def measured(
+        self,
+        places: Places[MultibandImage],
+        sources: Sources,
+        radii: np.ndarray | None = None,
+        fwhm: np.ndarray | None = None,
+        *,
+        centred: bool = False,
+    ) -> Arrays:
+        """One batch, whose `sources` were measured at these places."""
+        centres, rows = places.moved_to(sources.measured["x"], sources.measured["y"]), np.flatnonzero(sources.found)
+        seeings = Places([self._seeing(image) for image in places.images], centres.image_of, centres.x, centres.y)
+        local = psfs_at(seeings[rows], np.full(len(rows), np.nan) if fwhm is None else fwhm[rows])
+        slack = stamp_search_radii(places.each(lambda image: image.shape))[rows] if centred else 0.0
+        own_psfs = local.psfs[np.arange(len(rows)), sources.bands[rows]]
+        meant = ~vetting.are_off_centre(sources.measured[rows], places[rows], own_psfs, slack)
+        rows, local = rows[meant], local[meant]
+
+        refusals = np.where(sources.found, Status.OFF_CENTRE, Status.BLANK_SKY)
+        statuses = np.where(sources.centre_known, refusals, Status.CENTRE_MASKED)
+        predictions = empty_predictions(self._model.settings, len(places), statuses)
+        if rows.size:
+            predictions[rows] = self._predict(sources, rows, centres[rows], local)
+            if radii is not None:
+                wrong = rows[vetting.radii_are_wrong(radii[rows], sources.measured[rows])]
+                predictions["status"][wrong] |= Status.BAD_RADIUS
+        if centred:
+            places = places.moved_to(places.x, places.y)
+            places.x[rows], places.y[rows] = centres.x[rows], centres.y[rows]
+        return self._located(predictions, places)
+
+    def _predict(
+        self, sources: Sources, rows: np.ndarray, centres: Places[MultibandImage], local: LocalPsfs
+    ) -> np.ndarray:
+        """The predictions for these of the sources. `centres` and `local` are of these rows."""
+        measured, bands, settings = sources.measured[rows], sources.bands[rows], self._model.settings.input
+        own, vetted = local[np.arange(len(rows)), bands], vetting.vet(sources, rows, centres, local)
+        stamps = cut_bands(centres, settings.field * measured["radius"], settings.size)
+        batch = StampBatch(
+            pixels=stamps.pixels,
+            radii=np.array(measured["radius"]),
+            clipped=stamps.clipped,
+            masked=stamps.masked,
+            psfs=local.psfs,
+            measured_band=bands,
+            psf_doubt=_doubts(own),
+            from_picture=centres.each(lambda image: image.from_picture),
+            status=vetted.status,
+            resolved=vetted.resolved,
+        )
+        predictions = predict(self._model, batch)
+        predictions["psf_origin"] = own.origin
+        predictions["status"][own.origin == Origin.ASSUMED] |= Status.PSF_ASSUMED
+        predictions["status"][centres.each(lambda image: image.lacks_any(self._bands))] |= Status.MISSING_BAND
+        in_reference = bands == centres.each(lambda image: image.reference)
+        magnitudes = centres.each(lambda image: image.zero_point) - 2.5 * np.log10(measured["flux"])
+        predictions["magnitude"] = np.where(in_reference, magnitudes, np.nan)
+        return predictions
+
+    def _located(self, predictions: np.ndarray, places: Places[MultibandImage]) -> Arrays:
+        """The result, with each row's position, and its angles on the sky."""
+        for image, rows in places.by_image():
+            predictions["x"][rows], predictions["y"][rows] = image.to_file_pixels(places.x[rows], places.y[rows])
+        on_sky, answers = OnSky.at(places), predictions["answers"]
         for output in self._model.settings.outputs:
             if isinstance(output, Angle):
-                self._orientations.turn_to_sky(predictions["answers"][output.name])
-        return predictions
+                answers[output.name] = on_sky.position_angles(answers[output.name])
+        return {"predictions": predictions, "ra": on_sky.ra, "dec": on_sky.dec}

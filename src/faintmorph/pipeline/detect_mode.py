@@ -4,43 +4,33 @@ import math
 from functools import partial
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from faintmorph.catalogs.coordinates import unit_vectors
-from faintmorph.images.gaps import is_known_at
-from faintmorph.images.limits import MAX_DETECTED_PIXELS
+from faintmorph.images.coverage import is_known_at
 from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
-from faintmorph.inference.prediction import empty_predictions
-from faintmorph.measure.detection import detect_positions, distinct_sources
+from faintmorph.measure.detection import distinct_sources
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
+from faintmorph.pipeline.classifier import BATCH
 from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
 from faintmorph.runtime.checkpoints import Arrays
-from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
 
-_SECONDS_PER_PIXEL = 3e-7
-_BYTES_AT_REST, _BYTES_PER_PIXEL = 2**29, 16
+_SECONDS_PER_PIXEL = 8e-8
 _SAME_SOURCE = math.radians(1 / 3600)  # two tiles' positions of one source agree better than this
 
 
 def detect_and_classify(tile: Tile, options: Options) -> Arrays:
     """Every source of the reference band has a row. Stars and the like have a status."""
-    plane = tile.reference
-    if math.prod(plane.shape) > MAX_DETECTED_PIXELS:
-        raise InputError(plane.science.path, f"has over {MAX_DETECTED_PIXELS:,} pixels, the limit for --detect")
     classifier = options.classifier()
     with open_tile(tile) as opened:
-        image = opened.with_overrides(options.overrides)
-        positions = detect_positions(image, plane.science.path)
-        centres = [classifier.add(image, at, source=source) for at, source in distinct_sources(image, positions)]
-        ra, dec = image.sky_position(*np.reshape(centres, (-1, 2)).T)
-    predictions = classifier.predictions()
-    predictions["status"] |= band_status(tile.bands)
-    return {"predictions": predictions, "ra": ra, "dec": dec}
+        batches = distinct_sources(opened.with_overrides(options.overrides), BATCH)
+        result = classifier.joined(classifier.measured(places, sources) for places, sources in batches)
+    result["predictions"]["status"] |= band_status(tile.bands)
+    return result
 
 
 def _is_blank_at(tile: Tile, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
@@ -80,7 +70,6 @@ class DetectMode(Mode):
             )
             for number, tile in enumerate(index.tiles)
         ]
-        self.bytes_per_worker = _BYTES_AT_REST + _BYTES_PER_PIXEL * max(pixels)
 
     def task(self, unit: WorkUnit) -> Task:
         return partial(detect_and_classify, self._index.tiles[unit.number], self.options)
@@ -91,6 +80,8 @@ class DetectMode(Mode):
         kept = (home == tile_of) | np.isnan(ra)  # an image with no WCS overlaps no other
         found_on = rows_by_tile(tile_of)
         for number, away in rows_by_tile(np.where(kept, NO_TILE, home)).items():
+            from scipy.spatial import KDTree  # slow to import, and needed only where tiles overlap
+
             points = unit_vectors(ra[away], dec[away])
             if number in found_on:  # only sources that their home did not find are worth a look at its pixels
                 own = found_on[number]
@@ -103,14 +94,9 @@ class DetectMode(Mode):
         return kept
 
     def merge(self, results: Results) -> CatalogueRows:
-        empty = {
-            "predictions": empty_predictions(self.options.model.settings, 0),
-            "ra": np.empty(0),
-            "dec": np.empty(0),
-        }
         results = list(results)
         failed = {unit.number for unit, result in results if result is None}
-        joined, tile_of = join_results(results, empty)
+        joined, tile_of = join_results(results, self.options.classifier().refused(0))
         home = self._kept(joined["ra"], joined["dec"], tile_of, failed)
         return CatalogueRows(
             identifier=running_number(int(home.sum())),

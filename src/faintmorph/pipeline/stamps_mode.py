@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from faintmorph.images.tiles import Tile
 from faintmorph.inference.output_kinds import Column
 from faintmorph.inference.status import Status
 from faintmorph.pipeline.catalogue import CatalogueRows
-from faintmorph.pipeline.classifier import Classifier
+from faintmorph.pipeline.classifier import Galaxy
 from faintmorph.pipeline.header_cache import Examined, examine_in_parallel, isolate_damage
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
 from faintmorph.runtime.checkpoints import Arrays
@@ -42,39 +42,29 @@ class _StampRow(NamedTuple):
 
     path: str
     tile: str
-    ra: float = math.nan
-    dec: float = math.nan
     pixel_scale: float = math.nan
     bands: str = ""
     bad_file: str = ""
     cause: str = ""
 
-
-def _unreadable(classifier: Classifier, row: _StampRow, error: InputError) -> _StampRow:
-    classifier.skip(Status.UNREADABLE)
-    return row._replace(bad_file=error.source, cause=error.cause)
+    def failed(self, error: InputError) -> "_StampRow":
+        return _StampRow(self.path, self.tile, bad_file=error.source, cause=error.cause)
 
 
-def _add_image(classifier: Classifier, image: MultibandImage, row: _StampRow) -> _StampRow:
-    ra, dec = image.sky_position(*classifier.add(image))
-    scale, bands = image.pixel_scale_arcsec or math.nan, ",".join(filter(None, image.band_names))
-    return row._replace(ra=float(ra), dec=float(dec), pixel_scale=scale, bands=bands)
-
-
-def _add(classifier: Classifier, stamp: Group | Tile, options: Options) -> _StampRow:
-    """Add a described stamp, or a group that is a JPEG or PNG image or that has a damaged file."""
-    colour = options.model.settings.input.colour
+def _load(stamp: Group | Tile, options: Options, colour: bool) -> tuple[MultibandImage | None, _StampRow]:
+    """Read a described stamp, or a group that is a JPEG or PNG image or that has a damaged file."""
     path = min(plane.science.path for plane in stamp.planes) if isinstance(stamp, Tile) else str(stamp.files[0].path)
-    row = _StampRow(path, stamp.name)
     try:
         if isinstance(stamp, Tile):
             image = load_tile(stamp, options.bands, stretch=options.stretch, colour=colour)
         else:
             take_inventory(stamp, _reading(options))
             image = load_file(stamp.files[0].path, stretch=options.stretch, colour=colour)
-        return _add_image(classifier, image.with_overrides(options.overrides), row)
     except InputError as error:
-        return _unreadable(classifier, row, error)
+        return None, _StampRow(path, stamp.name).failed(error)
+    image = image.with_overrides(options.overrides)
+    bands = ",".join(filter(None, image.band_names))
+    return image, _StampRow(path, stamp.name, image.pixel_scale_arcsec or math.nan, bands)
 
 
 def _reading(options: Options) -> Reading:
@@ -116,7 +106,7 @@ def _has_scattered_bands(groups: Sequence[Group], options: Options) -> bool:
 
 
 def _stamps_of(groups: Sequence[Group], options: Options, *, join: bool) -> tuple[list[Group | Tile], Inventory, Tally]:
-    """Each galaxy of these groups, as `_add` takes it; their inventory; and what is used of it.
+    """Each galaxy of these groups, as `_load` takes it; their inventory; and what is used of it.
 
     `join` matches bands by their WCS, which is right only if these are all the groups.
     """
@@ -138,11 +128,20 @@ def _stamps_of(groups: Sequence[Group], options: Options, *, join: bool) -> tupl
 
 def classify_stamps(stamps: Sequence[Group | Tile], options: Options) -> Arrays:
     """Postage stamps in files. One that cannot be read gets a row, with the cause."""
-    classifier = options.classifier()
-    rows = [_add(classifier, stamp, options) for stamp in stamps]
+    rows: list[_StampRow] = []
+    errors: dict[int, InputError] = {}
+
+    def galaxies(colour: bool) -> Iterator[Galaxy]:
+        for stamp in stamps:
+            image, row = _load(stamp, options, colour)
+            rows.append(row)
+            yield Galaxy(image)
+
+    result = options.classifier().each(galaxies(options.model.settings.input.colour), errors)
+    rows = [row.failed(errors[number]) if number in errors else row for number, row in enumerate(rows)]
     fields = _StampRow.__annotations__.items()
-    result = {name: np.array([getattr(row, name) for row in rows], kind) for name, kind in fields}
-    return {**result, "predictions": classifier.predictions(), "tally": np.array([], str)}
+    result |= {name: np.array([getattr(row, name) for row in rows], kind) for name, kind in fields}
+    return result | {"tally": np.array([], str)}
 
 
 def classify_files(groups: Sequence[Group], options: Options) -> Arrays:

@@ -4,19 +4,18 @@ benchmarks/measuring.py gives the rates, on mock fields of several depths, seein
 were set by. Those for saturation, streaks and clusters were also adjusted on real fields; see docs/model-card.md.
 """
 
-import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from faintmorph.images.regions import Pixels
+from faintmorph.images.multiband import MultibandImage, in_bands
+from faintmorph.images.places import Places
 from faintmorph.inference.status import Status
 from faintmorph.measure import screening
-from faintmorph.measure.psf import Psf
-from faintmorph.measure.screening import Resolution
-from faintmorph.measure.seeing import LocalPsf, Origin
-from faintmorph.measure.sources import Source, is_streak
+from faintmorph.measure.psf import Psf, Psfs
+from faintmorph.measure.resolution import Resolutions, resolutions, resolutions_at
+from faintmorph.measure.seeing import LocalPsfs, Origin
+from faintmorph.measure.sources import Sources
 
 #: A position names a source if it is within this many half-light radii of the centre, or this many FWHM.
 CENTRE_RADII, _CENTRE_FWHM = 0.75, 1.5
@@ -28,7 +27,7 @@ _OUTSHONE = 1.0
 #: With a brighter source within this many half-light radii, the light that was measured is not all its own.
 _NEAREST_NEIGHBOUR = 1.5
 
-# In resolution; see `screening.Resolution`.
+# In resolution; see `faintmorph.measure.resolution`.
 _STAR_SIGMA = 2.5  # a galaxy must be this many errors above
 _EXACT_PSF_ERROR = 0.04  # together with this, the error of a PSF that was seen: 2% in size
 _DOUBTFUL = 1.5  # times the limit: up to here, and down to about 0, the other bands are consulted
@@ -42,75 +41,86 @@ _SHARP_PSF = Psf.moffat(2.0)
 
 
 class Vetting(NamedTuple):
-    """`status` has the bits that the source earned. If it is `resolved`, the PSF shows that it is no star."""
+    """`status` has the bits that each source earned. If one is `resolved`, the PSF shows that it is no star."""
 
-    status: int
-    resolved: bool = False
-
-
-def is_off_centre(source: Source, x: float, y: float, psf: LocalPsf, slack: float = 0.0) -> bool:
-    """Whether (x, y) lies too far out on a source to mean it. `slack` is a distance that is always near enough."""
-    allowed = max(CENTRE_RADII * source.radius, _CENTRE_FWHM * psf.psf.fwhm, slack)
-    return math.hypot(source.x - x, source.y - y) > allowed
+    status: np.ndarray
+    resolved: np.ndarray
 
 
-def radius_is_wrong(stated: float, source: Source) -> bool:
-    """Whether a catalogue's half-light radius is missing, or does not fit the light."""
-    tolerance = _RADIUS_TOLERANCE * (1 + (_UNSURE_RADIUS_SNR / source.snr) ** 2)
-    return not 1 / tolerance < stated / source.radius < tolerance
+def are_off_centre(measured: np.ndarray, places: Places, psfs: Psfs, slack: np.ndarray | float) -> np.ndarray:
+    """Whether each place lies too far out on its source to mean it. `slack` is a distance that is near enough."""
+    allowed = np.maximum(np.maximum(CENTRE_RADII * measured["radius"], _CENTRE_FWHM * psfs.fwhm), slack)
+    return np.hypot(measured["x"] - places.x, measured["y"] - places.y) > allowed
 
 
-class Band(NamedTuple):
-    """A band on the pixel grid that a source was measured on, with its PSF there."""
-
-    pixels: Pixels
-    psf: LocalPsf
-
-
-def _in_all_bands(first: Resolution, source: Source, others: Sequence[Band]) -> Resolution:
-    """The mean of the bands' resolutions, weighted by their inverse variances. A band that gives none is left out."""
-    measured = [first]
-    for band in others:
-        if band.psf.origin != Origin.ASSUMED:
-            measured.append(screening.resolution_in_band(band.pixels, source.x, source.y, band.psf.psf))
-    means, errors, _ = np.array(measured).T
-    usable = np.isfinite(means) & (errors > 0)
-    weights = 1 / (errors[usable] ** 2 + _EXACT_PSF_ERROR**2)
-    error = math.sqrt(np.sum((weights * errors[usable]) ** 2)) / weights.sum()
-    return first._replace(mean=float(np.average(means[usable], weights=weights)), error=error)
+def radii_are_wrong(stated: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """Whether each of a catalogue's half-light radii is missing, or does not fit the light."""
+    tolerance = _RADIUS_TOLERANCE * (1 + (_UNSURE_RADIUS_SNR / measured["snr"]) ** 2)
+    return ~((stated > measured["radius"] / tolerance) & (stated < measured["radius"] * tolerance))
 
 
-def _star_limit(resolution: Resolution, local: LocalPsf) -> float:
-    return _STAR_SIGMA * math.hypot(resolution.error, _EXACT_PSF_ERROR * local.exact)
+def _in_all_bands(
+    first: Resolutions, bands: np.ndarray, centres: Places[MultibandImage], local: LocalPsfs
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean of the bands' resolutions, weighted by their inverse variances, and its error.
 
-
-def _against_psf(source: Source, local: LocalPsf, others: Sequence[Band]) -> Vetting:
-    resolution = screening.resolution(source, local.psf)
-    mostly_core = not resolution.flux < _NUCLEUS_FLUX * source.flux
-    limit = _star_limit(resolution, local)
-    in_doubt = limit - _STAR_SIGMA * (resolution.error + _NOISY) < resolution.mean < _DOUBTFUL * limit
-    if mostly_core and in_doubt and resolution.error > _NOISY and source.box.step == 1:
-        resolution = _in_all_bands(resolution, source, others)
-        limit = _star_limit(resolution, local)
-    if mostly_core and not resolution.mean > limit:
-        return Vetting(Status.NOT_A_GALAXY if limit < _UNTELLABLE else Status.OUT_OF_RANGE)
-    return Vetting(0, resolved=(limit if local.exact else _STATED_PSF_DOUBT) < resolution.mean < _COMPACT)
-
-
-def vet(source: Source, local: LocalPsf, others: Sequence[Band] = (), *, from_picture: bool = False) -> Vetting:
-    """Whether a source that was found is a single galaxy. A PSF that is only assumed calls nothing a star.
-
-    The `others` are consulted only where its own band leaves a doubt whether it is resolved.
-    A picture burns out the cores of galaxies and stars alike, so its brightest pixels are no evidence of anything.
+    `first` are those of the `bands` that the sources were measured in. A band that gives none is left out.
     """
-    assumed = local.origin == Origin.ASSUMED
-    if (not from_picture and screening.is_saturated(source, local.psf)) or is_streak(source):
-        return Vetting(Status.NOT_A_GALAXY)
-    if source.halo > _OUTSHONE or source.separation < _NEAREST_NEIGHBOUR * source.radius:
-        return Vetting(Status.CROWDED)
-    vetting = Vetting(0) if assumed else _against_psf(source, local, others)
-    if vetting.status or from_picture:
-        return vetting
-    return (
-        Vetting(Status.CROWDED) if screening.in_star_cluster(source, _SHARP_PSF if assumed else local.psf) else vetting
-    )
+    every, own = np.arange(local.origin.shape[1]), (np.arange(len(bands)), bands)
+    others = centres.each(lambda image: np.isin(every, image.same_grid)) & (local.origin != Origin.ASSUMED)
+    others[own] = False
+    means, errors = np.full((2, *others.shape), np.nan)
+    means[own], errors[own] = first.mean, first.error
+    if others.any():
+        rows, other_bands = np.nonzero(others)
+        means[others], errors[others], _ = resolutions_at(in_bands(centres[rows], other_bands), local.psfs[others])
+    usable = np.isfinite(means) & (errors > 0)
+    weights = np.where(usable, 1 / (errors**2 + _EXACT_PSF_ERROR**2), 0)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.sum(weights * means, 1, where=usable), np.sqrt(np.sum((weights * errors) ** 2, 1, where=usable))
+
+
+def _star_limit(error: np.ndarray, exact: np.ndarray) -> np.ndarray:
+    return _STAR_SIGMA * np.hypot(error, _EXACT_PSF_ERROR * exact)
+
+
+def _against_psf(sources: Sources, rows: np.ndarray, centres: Places[MultibandImage], local: LocalPsfs) -> Vetting:
+    """The other bands are consulted only where a source's own leaves a doubt whether it is resolved."""
+    bands = sources.bands[rows]
+    own = local[np.arange(len(rows)), bands]
+    found = mean, error, core_flux = resolutions(sources, rows, own.psfs)
+    mostly_core, limit = ~(core_flux < _NUCLEUS_FLUX * sources.measured["flux"][rows]), _star_limit(error, own.exact)
+    doubt = (limit - _STAR_SIGMA * (error + _NOISY) < mean) & (mean < _DOUBTFUL * limit)
+    doubt &= mostly_core & (error > _NOISY) & (sources.boxes.frames["step"][rows] == 1)
+    if doubt.any():
+        first = Resolutions(*(values[doubt] for values in found))
+        mean[doubt], error[doubt] = _in_all_bands(first, bands[doubt], centres[doubt], local[doubt])
+        limit = _star_limit(error, own.exact)
+    unresolved = mostly_core & ~(mean > limit)
+    status = np.where(limit < _UNTELLABLE, Status.NOT_A_GALAXY.value, Status.OUT_OF_RANGE.value) * unresolved
+    return Vetting(status, (np.where(own.exact, limit, _STATED_PSF_DOUBT) < mean) & (mean < _COMPACT) & ~unresolved)
+
+
+def vet(sources: Sources, rows: np.ndarray, centres: Places[MultibandImage], local: LocalPsfs) -> Vetting:
+    """Whether each of these sources, which were found, is a single galaxy. `centres` and `local` are of these rows.
+
+    A PSF that is only assumed calls nothing a star. A picture burns out the cores of galaxies and stars alike, so its
+    brightest pixels are no evidence of anything.
+    """
+    measured, own = sources.measured[rows], local[np.arange(len(rows)), sources.bands[rows]]
+    linear, assumed = ~centres.each(lambda image: image.from_picture), own.origin == Origin.ASSUMED
+    status, resolved = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
+
+    crowded = (measured["halo"] > _OUTSHONE) | (measured["separation"] < _NEAREST_NEIGHBOUR * measured["radius"])
+    artefact = measured["streak"].copy()
+    artefact[linear] |= screening.are_saturated(sources, rows[linear], own.psfs[linear])
+    status[crowded], status[artefact] = Status.CROWDED, Status.NOT_A_GALAXY
+
+    left = (status == 0) & ~assumed
+    status[left], resolved[left] = _against_psf(sources, rows[left], centres[left], local[left])
+
+    for left, psfs in ((~assumed, own.psfs), (assumed, Psfs.of([[_SHARP_PSF]])[np.zeros(len(rows), int), 0])):
+        left = np.flatnonzero(left & (status == 0) & linear)
+        in_cluster = left[screening.are_in_star_clusters(sources, rows[left], psfs[left])]
+        status[in_cluster], resolved[in_cluster] = Status.CROWDED, False
+    return Vetting(status, resolved)

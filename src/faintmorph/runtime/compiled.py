@@ -58,6 +58,7 @@ def _turn_to_compile(folder: str) -> Iterator[None]:
 
 def _compile_once(load_or_compile: Callable[[Any], Any], folder: str, signature: Any) -> Any:
     """Of many processes that start at once, one compiles and the others load its work. Loading takes no lock."""
+    signature = tuple(map(numba.types.unliteral, signature))  # or each constant that is passed gets code of its own
     with suppress(_NotCachedError), event.install_listener("numba:compile", _RefuseToCompile()):
         return load_or_compile(signature)
     with _turn_to_compile(folder):
@@ -119,3 +120,12 @@ def kernel(function: Function) -> Function:
 def vector_kernel(function: Function) -> Function:
     """A `kernel` whose sums may be taken in any order, and so many terms at a time. NaN keeps its meaning."""
     return _compiled(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+@kernel
+def zeros(length: int) -> np.ndarray:
+    """`np.zeros` of float64, for kernels. numba's own takes several times as long to compile."""
+    values = np.empty(length, np.float64)
+    for index in range(length):
+        values[index] = 0
+    return values

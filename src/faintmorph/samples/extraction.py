@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from faintmorph.images.binning import Box, read_box
 from faintmorph.images.limits import MAX_STAMP_SIDE
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.opening import open_tile
-from faintmorph.images.resampling import Box, read_box
 from faintmorph.images.stamp_files import stamp_header
 from faintmorph.images.tiles import Plane, Tile
 from faintmorph.measure.sources import measure_source
