@@ -1,13 +1,12 @@
 """Reading rectangles of whole pixels, binned if asked. NaN means unknown."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from faintmorph.images.places import Places, clipped_bounds, read_strips
 from faintmorph.images.regions import Pixels
-from faintmorph.runtime.compiled import kernel
+from faintmorph.runtime.compiled import INFINITY, NAN, kernel
 
 
 class Box(NamedTuple):
@@ -26,7 +25,7 @@ def _bin_row(pixels: np.ndarray, step: int, sums: np.ndarray, out: np.ndarray) -
         sums[0, column] = sums[1, column] = 0
     for row in range(step):
         for column in range(width):
-            known = abs(pixels[row, column]) < np.float32(math.inf)
+            known = abs(pixels[row, column]) < INFINITY
             sums[0, column] += pixels[row, column] if known else np.float32(0)
             sums[1, column] += np.float32(1) if known else np.float32(0)
     full, spare = 0, 2
@@ -39,9 +38,7 @@ def _bin_row(pixels: np.ndarray, step: int, sums: np.ndarray, out: np.ndarray) -
         full, spare = spare, full
     light, area = sums[full], sums[full + 1]
     for column in range(width):
-        out[column] = (
-            light[column] / area[column] if area[column] > np.float32(step * step / 2) else np.float32(math.nan)
-        )
+        out[column] = light[column] / area[column] if area[column] > np.float32(step * step / 2) else NAN
 
 
 @kernel

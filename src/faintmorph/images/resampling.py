@@ -11,7 +11,7 @@ import numpy as np
 
 from faintmorph.images.places import Places, clipped_bounds, read_strips
 from faintmorph.images.regions import Pixels
-from faintmorph.runtime.compiled import kernel, vector_kernel
+from faintmorph.runtime.compiled import INFINITY, NAN, kernel, vector_kernel
 
 _CUBIC_REACH = 2  # pixels; when shrinking, the cubic widens with the step, which is what prevents aliasing
 
@@ -109,11 +109,11 @@ def _add_strips(strips: tuple, squares: np.ndarray, light: np.ndarray, known: np
         across, first_columns, columns_covered = _axis_weights(x, side, size, bounds[strip, 2], bounds[strip, 3])
         values, has_gaps = pixels[starts[strip] : starts[strip] + height * width], False
         for index in range(len(values)):
-            has_gaps |= not abs(values[index]) < np.float32(math.inf)
+            has_gaps |= not abs(values[index]) < INFINITY
         masked[place] |= has_gaps
         gaps = np.empty(len(values) if has_gaps else 0, np.float32)
         for index in range(len(gaps)):
-            is_known = abs(values[index]) < np.float32(math.inf)
+            is_known = abs(values[index]) < INFINITY
             gaps[index], values[index] = (0, values[index]) if is_known else (-1, np.float32(0))
         for part in range(2 if has_gaps else 1):
             source, total = (gaps, known[place]) if part else (values, light[place])
@@ -130,7 +130,7 @@ def _add_strips(strips: tuple, squares: np.ndarray, light: np.ndarray, known: np
 @kernel
 def _normalise(light: np.ndarray, known: np.ndarray) -> None:
     for index in range(len(light)):
-        light[index] /= known[index] if known[index] > np.float32(0.5) else np.float32(math.nan)
+        light[index] /= known[index] if known[index] > np.float32(0.5) else NAN
 
 
 def cut_stamps(places: Places[Pixels], widths: np.ndarray, size: int) -> Stamps:

@@ -11,12 +11,11 @@ import numpy as np
 
 from faintmorph.images.resampling import middle_of
 from faintmorph.measure.ranks import count_known, median, ranked
-from faintmorph.runtime.compiled import kernel
+from faintmorph.runtime.compiled import INFINITY, NAN, kernel
 
 BLOCK = 4  #: pixels along a block's side
 NOISE_FLOOR = 1e-4  #: of the brightest pixel, for images that have no noise
 
-_INFINITY, _UNKNOWN = np.float32(math.inf), np.float32(math.nan)
 _MAD_TO_SIGMA = 1.4826
 _SKYLESS = 0.25  # with less than this fraction of the outskirts known, the noise is taken from single pixels
 OUTER_QUARTER = 0.25
@@ -45,7 +44,7 @@ def _block_means(image: np.ndarray) -> np.ndarray:
             total = np.float32(0)
             for across in range(BLOCK):
                 total += sums[BLOCK * column + across]
-            blocks[row, column] = total / np.float32(BLOCK**2) if abs(total) < _INFINITY else _UNKNOWN
+            blocks[row, column] = total / np.float32(BLOCK**2) if abs(total) < INFINITY else NAN
     return blocks
 
 
@@ -62,7 +61,7 @@ def _roughness(image: np.ndarray, x: float, y: float, inner: float, stride: int)
         for column in range(columns):
             left, right, dx = np.uint64(column * stride), np.uint64(column * stride + 2), column * stride + 1 - x
             twist = abs((image[upper, right] - image[upper, left]) - (image[lower, right] - image[lower, left]))
-            differences[np.uint64(count)] = twist if twist < _INFINITY else _UNKNOWN
+            differences[np.uint64(count)] = twist if twist < INFINITY else NAN
             count += dx * dx + dy * dy > nearest
     return _MAD_TO_SIGMA * median(differences[:count]) / 2, count_known(differences[:count]) / max(count, 1)
 

@@ -13,7 +13,7 @@ from faintmorph.images.regions import Pixels
 from faintmorph.measure.background import BLOCK, NOISE_FLOOR, Background, background_of, pixel_noise
 from faintmorph.measure.ranks import ranked
 from faintmorph.measure.smoothing import SMOOTHED_NOISE, bridge_gaps, smooth_into
-from faintmorph.runtime.compiled import kernel
+from faintmorph.runtime.compiled import INFINITY, kernel
 
 Position = tuple[float, float]  #: (x, y), in 0-based pixels
 
@@ -113,7 +113,7 @@ def _subtract(values: np.ndarray, level: float) -> bool:
     gaps = False
     for index in range(len(values)):
         values[index] -= np.float32(level)
-        gaps |= not abs(values[index]) < np.float32(math.inf)
+        gaps |= not abs(values[index]) < INFINITY
     return gaps
 
 

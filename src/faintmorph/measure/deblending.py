@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from faintmorph.runtime.compiled import kernel, zeros
+from faintmorph.runtime.compiled import INFINITY, NAN, kernel, zeros
 
 _WEDGE = math.cos(math.radians(45))
 #: Light that is this many times that at the point opposite, and `margin` above it, is an intruder's.
@@ -60,27 +60,22 @@ def isolate(
     """
     height, width = image.shape
     twice_x, twice_y = round(2 * centre[0]), round(2 * centre[1])
+    first, stop = max(twice_x - width + 1, 0), min(twice_x + 1, width)  # the columns whose opposite is on the image
     for row in range(height):
-        first, stop = np.int32(width), np.int32(0)  # of the pixels that are not plain sky
+        plain_sky = True
         for column in range(width):
-            out[row, column] = image[row, column]
-            plain = (labels[row, column] < 0) & (abs(image[row, column]) < np.float32(math.inf))
-            first = min(first, np.int32(width) if plain else np.int32(column))
-            stop = max(stop, np.int32(0) if plain else np.int32(column + 1))
+            value, label = image[row, column], labels[row, column]
+            out[row, column] = value if ((label == source) | (label < 0)) & (abs(value) < INFINITY) else NAN
+            plain_sky &= (label < 0) & (abs(value) < INFINITY)
+        if plain_sky or not 0 <= twice_y - row < height:
+            continue
         for column in range(first, stop):
-            label = labels[row, column]
-            if label < 0 and math.isfinite(image[row, column]):
-                continue
-            foreign = label != source or not math.isfinite(image[row, column])
-            far_row, far_column = twice_y - row, twice_x - column
-            opposite = math.nan
-            if 0 <= far_row < height and 0 <= far_column < width:
-                if labels[far_row, far_column] == source or labels[far_row, far_column] < 0:
-                    opposite = image[far_row, far_column]
-                lopsided = smoothed[row, column] > _LOPSIDED * max(smoothed[far_row, far_column], 0.0) + margin
-                foreign = foreign or (lopsided and math.isfinite(opposite))
-            if foreign:
-                out[row, column] = opposite
+            near, far = (np.uint64(row), np.uint64(column)), (np.uint64(twice_y - row), np.uint64(twice_x - column))
+            if math.isnan(out[near]):
+                out[near] = image[far] if labels[far] == source or labels[far] < 0 else NAN
+            elif labels[near] >= 0 and smoothed[near] > _LOPSIDED * max(smoothed[far], np.float32(0)) + margin:
+                is_own = (labels[far] == source or labels[far] < 0) and math.isfinite(image[far])
+                out[near] = image[far] if is_own else out[near]
 
 
 def pixel_distances(shape: tuple[int, ...], x: float, y: float) -> np.ndarray:

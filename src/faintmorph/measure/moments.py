@@ -162,9 +162,10 @@ def ridge_brightness(image: np.ndarray, x: float, y: float, inner: float, outer:
         for side in (-1, 1):
             total, count = 0.0, 0
             for distance in range(int(inner), int(outer) + 1):
-                row, column = round(y + side * distance * dy), round(x + side * distance * dx)
-                if 0 <= row < image.shape[0] and 0 <= column < image.shape[1] and math.isfinite(image[row, column]):
-                    total, count = total + image[row, column], count + 1
+                row, column = y + side * distance * dy + 0.5, x + side * distance * dx + 0.5
+                if (row >= 0) & (row < image.shape[0]) & (column >= 0) & (column < image.shape[1]):
+                    value = image[np.uint32(row), np.uint32(column)]
+                    total, count = (total + value, count + 1) if math.isfinite(value) else (total, count)
             if 2 * count > outer - inner:
                 fainter = min(fainter, total / count)
         if math.isfinite(fainter):

@@ -1,10 +1,8 @@
 """The filter under which sources are sought, and bridging the narrow gaps that would cut them in two."""
 
-import math
-
 import numpy as np
 
-from faintmorph.runtime.compiled import kernel
+from faintmorph.runtime.compiled import INFINITY, NAN, kernel
 
 #: The filter is (1, 4, 6, 4, 1) / 16 along each axis: a sigma of 1 pixel, near enough to any survey's stars.
 #: It multiplies the scatter of white noise by this.
@@ -21,7 +19,7 @@ def _mirrored(index: int, length: int) -> np.uint64:
 
 @kernel
 def _known(value: np.float32) -> np.float32:
-    return value if abs(value) < np.float32(math.inf) else np.float32(0)
+    return value if abs(value) < INFINITY else np.float32(0)
 
 
 @kernel
@@ -67,8 +65,8 @@ def bridge_gaps(image: np.ndarray) -> None:
     (height, width), values = image.shape, image.reshape(image.size)
     shortest = np.empty(image.size, np.uint8)  # the gap that each pixel was bridged across; 0 if it was known
     for index in range(len(values)):
-        is_known = abs(values[index]) < np.float32(math.inf)
-        shortest[index], values[index] = (0, values[index]) if is_known else (_WIDEST_BRIDGE, np.float32(math.nan))
+        is_known = abs(values[index]) < INFINITY
+        shortest[index], values[index] = (0, values[index]) if is_known else (_WIDEST_BRIDGE, NAN)
     for lines, length, across, along in ((height, width, width, np.int64(1)), (width, height, np.int64(1), width)):
         for line in range(lines):
             start, last = line * across, -1

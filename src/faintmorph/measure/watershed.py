@@ -1,12 +1,11 @@
 """Dividing one island of light among its sources, in such a way that a galaxy keeps its own knots, arms and lobes."""
 
-import math
-
 import numpy as np
 
 from faintmorph.runtime.compiled import kernel
 
 SKY = -1  #: the label of a pixel that belongs to no source
+_LOW_HALF = 2**32 - 1
 
 # A distinct peak is a piece of the source beside it if little light stands above the saddle between them:
 _PIECE_OF_OWN_LIGHT = 0.3  # under this fraction of the light on its own side of the saddle, and
@@ -25,9 +24,9 @@ _SADDLE = np.dtype(
 
 @kernel
 def _root(parent: np.ndarray, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
+    while parent[np.uint64(node)] != node:
+        parent[np.uint64(node)] = parent[np.uint64(parent[np.uint64(node)])]
+        node = parent[np.uint64(node)]
     return node
 
 
@@ -37,7 +36,7 @@ def flood(image: np.ndarray, order: np.ndarray, labels: np.ndarray) -> tuple[np.
 
     Returns the basins, which are numbered from the highest peak, and the saddles.
     """
-    height, width = image.shape
+    (height, width), bits = image.shape, image.view(np.int32)
     basins, saddles, parent = (
         np.empty(len(order), _BASIN),
         np.empty(len(order), _SADDLE),
@@ -47,15 +46,17 @@ def flood(image: np.ndarray, order: np.ndarray, labels: np.ndarray) -> tuple[np.
     for pixel in order:
         row = int(np.uint32(pixel) // np.uint32(width))
         column = pixel - row * width
-        rows = np.uint64(max(row - 1, 0)), np.uint64(row), np.uint64(min(row + 1, height - 1))
-        columns = np.uint64(max(column - 1, 0)), np.uint64(column), np.uint64(min(column + 1, width - 1))
-        value, own, highest, first, last = image[row, column], SKY, np.float32(-math.inf), 2**32 - 1, SKY
-        for y in rows:  # written without branches, which the processor could not foresee
-            for x in columns:
-                label = int(labels[y, x])
-                level = image[y, x] if label != SKY else np.float32(-math.inf)
-                own, highest = label if level > highest else own, level if level > highest else highest
-                first, last = min(first, label & (2**32 - 1)), max(last, label)
+        below, above = np.uint64(max(row - 1, 0)), np.uint64(min(row + 1, height - 1))
+        left, right = np.uint64(max(column - 1, 0)), np.uint64(min(column + 1, width - 1))
+        rows, columns = (below, np.uint64(row), above), (left, np.uint64(column), right)
+        # A key orders neighbours by height, has the label in its low half, and is -1 for `SKY`: no branch is needed.
+        highest, first, last = SKY, _LOW_HALF, SKY
+        for down in range(3):
+            for across in range(3):
+                at = rows[down], columns[across]
+                key = int(bits[at]) * 2**32 | int(labels[at])
+                highest, first, last = max(highest, key), min(first, key & _LOW_HALF), max(last, labels[at])
+        value, own = image[row, column], SKY if highest == SKY else highest & _LOW_HALF
         if own == SKY:
             own, count, basin = count, count + 1, basins[count]
             basin["x"], basin["y"], basin["peak"], basin["height"] = column, row, value, value

@@ -18,6 +18,9 @@ from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+#: For float32 pixels. Python's own would widen them, which halves the number that are handled at a time.
+INFINITY, NAN = np.float32("inf"), np.float32("nan")
+
 _LONGEST_WAIT = 120  # seconds; no kernel takes this long to compile, so whoever holds the lock is stuck
 
 
