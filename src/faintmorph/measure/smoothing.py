@@ -14,7 +14,7 @@ _WIDEST_BRIDGE = 20  # pixels
 def _mirrored(index: int, length: int) -> np.uint64:
     """An index up to 2 beyond either end, reflected in the end pixel."""
     index = abs(index)
-    return np.uint64(index if index < length else max(2 * length - 2 - index, 0))
+    return np.uint64(index if index < length else min(abs(2 * length - 2 - index), length - 1))
 
 
 @kernel
