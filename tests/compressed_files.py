@@ -1,14 +1,14 @@
 """Tile-compressed files of every layout that our decoders read."""
 
-from functools import partial
 from unittest.mock import patch
 
 import numpy as np
 from astropy.io import fits
 from astropy.io.fits.hdu.compressed import _tiled_compression
 
-from faintmorph.images.compressed import SectionRows, direct_reader
+from faintmorph.images.compressed import direct_reader
 from faintmorph.images.headers import read_headers
+from faintmorph.images.open_file import OpenFile
 
 
 def write_compressed(path, data, block=32, **options):
@@ -28,9 +28,18 @@ def write_compressed(path, data, block=32, **options):
 def decoded(path, leading=()):
     """The file's image, or one plane of its cube, as our decoders open it."""
     hdu = read_headers(path)[1]
-    with fits.open(path, disable_image_compression=True) as stored, fits.open(path) as images:
-        table, general = stored[1].data.view(np.ndarray).copy(), partial(SectionRows, images[1], leading)
-        return direct_reader(hdu)(str(path), hdu, table, general)
+    return direct_reader(hdu)(OpenFile(str(path)), hdu, leading)
+
+
+def random_bounds(random, shape, count):
+    """Regions of any size, in no order. Some are empty."""
+    sides = [np.sort(random.integers(0, side + 1, (count, 2))) for side in shape]
+    return np.column_stack(sides)
+
+
+def flat_regions(image, bounds):
+    """What `read_regions` should give, but in the image's own type."""
+    return np.concatenate([image[top:bottom, left:right].ravel() for top, bottom, left, right in bounds])
 
 
 def _integers(random, shape, dtype):

@@ -1,22 +1,26 @@
 """Tile-compressed FITS, with astropy as the oracle."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from astropy.io import fits
-from compressed_files import decoded, random_image, write_compressed
+from compressed_files import decoded, flat_regions, random_bounds, random_image, write_compressed
 from helpers import tile_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from faintmorph import InputError
-from faintmorph.images import tile_ring
+from faintmorph.images import compressed as reading
+from faintmorph.images import tile_groups, tiling
 from faintmorph.images.compressed import DecodedImage
+from faintmorph.images.headers import read_headers
 from faintmorph.images.planes import open_planes, read_planes
 
 
 @pytest.fixture(scope="module", params=[("RICE_1", 2), ("RICE_1", 1), ("RICE_1", -1), ("GZIP_2", 2)])
 def compressed(request, tmp_path_factory):
-    """Wide enough for the dither sequence to wrap twice in a row, and taller than the ring of decoded rows."""
+    """Wide enough for the dither sequence to wrap twice in a row, and taller than the rows that are held."""
     data = np.random.default_rng(0).normal(5, 3, (700, 20_500)).astype(np.float32)
     data[5, 100], data[6, 10_200], data[20] = np.nan, 0, 7
     path = tmp_path_factory.mktemp("fz") / "wide.fits.fz"
@@ -61,15 +65,14 @@ def assert_same_bits(ours, expected):
 
 
 @pytest.fixture
-def small_ring(monkeypatch):
-    """So that small images leave the ring, and are taken up again from bookmarks."""
-    monkeypatch.setattr(tile_ring, "RING_BYTES", 0)
-    monkeypatch.setattr(tile_ring, "MIN_RING_ROWS", 5)
-    monkeypatch.setattr(tile_ring, "_ROWS_IN_A_GROUP", 4)
+def small_groups(monkeypatch):
+    """So that a small image has several groups of tiles, which leave memory and are read again."""
+    monkeypatch.setattr(tiling, "_MOST_GROUP_PIXELS", 4000)
+    monkeypatch.setattr(reading, "_HELD_PIXELS", 0)
 
 
 @pytest.mark.parametrize("seed", range(70))
-def test_boxes_of_every_layout_equal_astropys(tmp_path, small_ring, seed):
+def test_boxes_of_every_layout_equal_astropys(tmp_path, small_groups, seed):
     random = np.random.default_rng(seed)
     path = random_image(tmp_path / "a.fits.fz", random)
     whole = fits.getdata(path)
@@ -79,6 +82,30 @@ def test_boxes_of_every_layout_equal_astropys(tmp_path, small_ring, seed):
         box = tuple(slice(*np.sort(random.integers(0, side + 1, 2)).tolist()) for side in expected.shape)
         assert_same_bits(image[box], expected[box])
     assert_same_bits(image[:, :], expected)
+    bounds = random_bounds(random, expected.shape, 25)
+    assert_same_bits(image.regions(bounds), flat_regions(expected, bounds))
+
+
+@pytest.mark.parametrize("block", [16, 32])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "i4"])
+def test_codes_of_every_length_are_decoded_side_by_side(tmp_path, dtype, block):
+    """Noise grows from row to row, and spikes from column to column, so some windows are full to their last bit."""
+    random, bits = np.random.default_rng(0), 8 * np.dtype(dtype).itemsize
+    noise = random.normal(size=(150, 2000)) * np.geomspace(0.1, 2 ** min(bits, 20), 150)[:, None]
+    data = (noise * np.where(random.random(noise.shape) < 0.02, np.linspace(1, 60, 2000), 1)).astype("i8").astype(dtype)
+    image, bounds = decoded(write_compressed(tmp_path / "a.fits.fz", data, block)), random_bounds(random, data.shape, 9)
+    assert_same_bits(image[:, :], data)
+    assert_same_bits(image.regions(bounds), flat_regions(data, bounds))
+
+
+def test_tiles_may_lie_anywhere_in_the_heap(tmp_path, small_groups):
+    data = np.random.default_rng(0).normal(size=(60, 200)).astype("f4")
+    data[[0, 20, 21, 59]] = 7  # which are stored in another column
+    path = write_compressed(tmp_path / "a.fits.fz", data)
+    hdu, order = read_headers(path)[1], [*range(10), *range(50, 9, -1), 3, 3, *range(53, 60)]
+    table = np.memmap(path, mode="r+")[hdu.offset :][: 60 * hdu.own("NAXIS1")].reshape(60, -1)
+    table[:] = table[order]
+    assert_same_bits(decoded(path)[:, :], fits.getdata(path))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +127,7 @@ def test_scaled_and_blank_pixels_equal_astropys(tmp_path, dtype, cards):
 
 
 @pytest.mark.parametrize("block", [1, 300, 10**6])
-def test_blocks_of_any_size_are_decoded(tmp_path, small_ring, block):
+def test_blocks_of_any_size_are_decoded(tmp_path, small_groups, block):
     data = np.random.default_rng(0).integers(0, 99, (30, 1000), "i4")
     image = decoded(write_compressed(tmp_path / "a.fits.fz", data, block))
     for box in np.s_[:, :], np.s_[:, 650:700]:
@@ -134,15 +161,39 @@ def test_a_real_legacy_brick_equals_astropys(real, name):
 
 
 @pytest.mark.parametrize("tile_shape", [(1, 3000), (10, 100)])
-def test_boxes_taller_than_the_ring_cost_one_decoding_and_their_own_area(tmp_path, small_ring, tile_shape):
-    data = np.random.default_rng(0).integers(0, 99, (100, 3000), "i4")
-    image, pixels = decoded(write_compressed(tmp_path / "a.fits.fz", data, tile_shape=tile_shape)), []
-    decode = image._decode
-    image._decode = lambda runs: (pixels.append((runs[:, 2] - runs[:, 1]).sum()), decode(runs))
-    for left in range(0, 2000, 100):
-        assert_same_bits(image[:, left : left + 100], data[:, left : left + 100])
-    assert sum(pixels) <= data.size + 20 * 100 * 256
-    assert image._integers.size <= data.size / 5
+def test_large_boxes_in_any_order_cost_one_walk_and_their_own_area(tmp_path, monkeypatch, tile_shape):
+    """As do a hundred large galaxies on a survey tile: each box is far taller than the rows that are held."""
+
+    def walk(heap, edges, sizes, *rest):
+        walked.append(sizes.sum())
+        return walk_rice(heap, edges, sizes, *rest)
+
+    def decode(*arguments):
+        integers, firsts = decode_rice(*arguments)
+        pixels.append(len(integers))
+        return integers, firsts
+
+    random, walked, pixels = np.random.default_rng(0), [], []
+    walk_rice, decode_rice = tile_groups.walk_rice, tile_groups.decode_rice
+    monkeypatch.setattr(tile_groups, "walk_rice", walk)
+    monkeypatch.setattr(tile_groups, "decode_rice", decode)
+    monkeypatch.setattr(tiling, "_MOST_GROUP_PIXELS", 30_000)
+    monkeypatch.setattr(reading, "_HELD_PIXELS", 0)
+    data = random.integers(0, 99, (400, 3000), "i4")
+    path = write_compressed(tmp_path / "a.fits.fz", data, tile_shape=tile_shape)
+    image = decoded(path)
+    for top, left in random.integers(0, (300, 2700), (100, 2)).tolist():
+        box = np.s_[top : top + 100, left : left + 300]
+        assert_same_bits(image[box], data[box])
+    assert 0.9 * data.size < sum(walked) <= data.size
+    assert sum(pixels) <= 2 * 100 * (100 * 300)
+
+    tracemalloc.start()
+    image = decoded(path)
+    image[:, :1]
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak <= data.nbytes / 8
 
 
 def test_zero_weights_are_found_in_square_tiles_that_do_not_keep_zeros(tmp_path):

@@ -45,11 +45,22 @@ def _mark_usual_numbers(values: np.ndarray) -> None:
 
 
 @kernel
-def _has_extremes(values: np.ndarray) -> bool:
-    found = False
+def _has_extremes(values: np.ndarray, zeros_too: bool) -> bool:
+    found, zero = False, np.float32(0 if zeros_too else np.nan)
     for index in range(len(values)):
-        found |= (values[index] <= np.float32(_HIGHEST_MARKER)) | (values[index] >= np.float32(_HUGE))
+        value = values[index]
+        found |= (value <= np.float32(_HIGHEST_MARKER)) | (value >= np.float32(_HUGE)) | (value == zero)
     return found
+
+
+@kernel
+def regions_with_extremes(values: np.ndarray, starts: np.ndarray, zeros_too: bool) -> np.ndarray:
+    """The numbers of the regions that may hold fill values, or zeros. Few do. See `read_regions` for the layout."""
+    found, count = np.empty(len(starts) - 1, np.int64), 0
+    for region in range(len(found)):
+        found[count] = region
+        count += _has_extremes(values[starts[region] : starts[region + 1]], zeros_too)
+    return found[:count]
 
 
 def mark_fill_values(values: np.ndarray) -> None:
@@ -58,7 +69,7 @@ def mark_fill_values(values: np.ndarray) -> None:
     A marker is one of the usual numbers, or any value that is low enough and far below the rest: lossy compression
     and rescaling change the numbers.
     """
-    if not _has_extremes(values.ravel(order="K")):
+    if not _has_extremes(values.ravel(order="K"), False):
         return
     values[np.abs(values) >= _HUGE] = np.nan
     _mark_usual_numbers(values)

@@ -20,15 +20,15 @@ def _dither_sequence() -> tuple[np.ndarray, np.ndarray]:
     for _ in range(_RANDOMS):
         seeds.append(seeds[-1] * 16807 % (2**31 - 1))
     randoms = (np.array(seeds[1:]) / (2**31 - 1)).astype(np.float32)
-    return randoms.astype(float), (randoms * np.float32(_LATEST_START)).astype(np.int64)
+    return randoms, (randoms * np.float32(_LATEST_START)).astype(np.int64)
 
 
 @kernel
 def _dequantise(
     pieces: np.ndarray,
-    ring: np.ndarray,
-    unquantised_ring: np.ndarray,
-    quantised: np.ndarray,
+    places: np.ndarray,
+    integers: np.ndarray,
+    firsts: np.ndarray,
     terms: np.ndarray,
     dither: tuple[np.ndarray, np.ndarray],
     seed: int,
@@ -36,27 +36,23 @@ def _dequantise(
     out: np.ndarray,
 ) -> None:
     """A tile reads the random numbers from its own start, and goes on from the next tile's whenever they run out."""
-    (randoms, starts), done = dither, 0
+    randoms, starts = dither
     for piece in range(len(pieces)):
-        tile, first, stop = pieces[piece, 0], pieces[piece, 1], done + pieces[piece, 2]
-        slot, scale, zero, blank = tile % len(ring), terms[tile, 0], terms[tile, 1], terms[tile, 2]
-        if not quantised[tile]:
-            for pixel in range(stop - done):
-                out[np.uint64(done + pixel)] = unquantised_ring[slot, np.uint64(first + pixel)]
-            done = stop
+        tile, done, stop, at = pieces[piece, 0], firsts[piece], firsts[piece] + pieces[piece, 2], places[piece]
+        scale, zero, blank = terms[tile, 0], terms[tile, 1], terms[tile, 2]
         turn = (seed + tile) % _RANDOMS
-        index = starts[turn] + first
+        index = starts[turn] + pieces[piece, 1]
         while done < stop:
             while index >= _RANDOMS:
                 turn = (turn + 1) % _RANDOMS
                 index += starts[turn] - _RANDOMS
             count = min(stop - done, _RANDOMS - index)
             for pixel in range(count):
-                level = np.float64(ring[slot, np.uint64(first + pixel)])
+                level = np.float64(integers[np.uint64(done + pixel)])
                 value = (level - randoms[np.uint64(index + pixel)] + 0.5) * scale + zero
                 value = 0.0 if level == exact_zero else value
-                out[np.uint64(done + pixel)] = np.nan if level == blank else value
-            first, index, done = first + count, index + count, done + count
+                out[np.uint64(at + pixel)] = np.nan if level == blank else value
+            at, index, done = at + count, index + count, done + count
 
 
 def method_of(hdu: Hdu) -> str:
@@ -81,19 +77,21 @@ class Quantisation:
         randoms, starts = _dither_sequence()
         self._dither = (np.full_like(randoms, 0.5) if method_of(hdu) == _NO_DITHER else randoms), starts
 
-    def undo(self, pieces: np.ndarray, ring: np.ndarray, unquantised_ring: np.ndarray, out: np.ndarray) -> None:
-        """Fill `out` with the floats of these pieces; see `TileRing.claim`."""
-        _dequantise(
-            pieces,
-            ring,
-            unquantised_ring,
-            self._quantised,
-            self._terms,
-            self._dither,
-            self._seed,
-            self._exact_zero,
-            out,
-        )
+    def undo(
+        self,
+        first_tile: int,
+        pieces: np.ndarray,
+        places: np.ndarray,
+        integers: np.ndarray,
+        firsts: np.ndarray,
+        out: np.ndarray,
+    ) -> None:
+        """Put in their places in `out` the floats of some pieces, which begin at `firsts` in `integers`.
+
+        See `Tiling.pieces`. Their tiles are numbered from `first_tile` of the plane.
+        """
+        terms, seed = self._terms[first_tile:], self._seed + first_tile
+        _dequantise(pieces, places, integers, firsts, terms, self._dither, seed, self._exact_zero, out)
 
     def surely_positive(self) -> np.ndarray:
         """For each tile, whether the table shows that all its pixels are above 0.

@@ -2,7 +2,11 @@
 
 A tile begins with its first pixel. The differences between successive pixels follow, each folded into a number that is
 not negative. They come in blocks, each led by a selector that says how many low bits of a number are stored as they
-are. The rest of it goes before them in unary: that many zeros, then a one. Positions are in bits from the heap's start.
+are. The rest of it goes before them in unary: that many zeros, then a one.
+
+A code cannot be found until the one before it is read. So a tile is walked through once, which checks it and leaves
+bookmarks, and the pixels that are wanted are decoded from the nearest bookmark. Both steps follow many streams of codes
+side by side, in lanes. Positions are in bits.
 """
 
 from typing import Any
@@ -11,13 +15,34 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from faintmorph.images.rice_lanes import (
+    AHEAD,
+    CODES_IN_A_WINDOW,
+    END,
+    LANES,
+    LATEST,
+    POSITION,
+    REMAINING,
+    STATE_SIZE,
+    UNUSUAL,
+    VALUE,
+    VECTOR_LANES,
+    WINDOW_BITS,
+    store_values,
+    top,
+    usual_blocks,
+    window,
+)
 from faintmorph.runtime.compiled import kernel
 
-Lanes = tuple[int, int, int, int]
+_LONGEST_USUAL_BLOCK = 32  # the longest in the standard
+#: The bytes that must follow the last tile. A lane is checked after each block, and cannot stray this far in one.
+PADDING = 16 * _LONGEST_USUAL_BLOCK
+MOST_BYTES = 2**29 - 2 * PADDING  # of tiles that are decoded together, since a position has 32 bits
+_FEWEST_LANES = 6  # fewer are quicker one at a time
+_CACHE_LINE = 64  # bytes
 
-_LANES = 4  # a code cannot be found until the one before it is read, so this many tiles are read side by side
-_WINDOW_BITS = 57  # of the 64 that are loaded, since a position may lie 7 bits into its byte
-_MOST_BYTES_A_PIXEL = 8  # in `_four_lanes`, selectors included, and as many as one load takes
+Lanes = tuple[np.ndarray, np.ndarray, np.ndarray]  #: their state, their words, and a block's values (pixel, lane)
 
 
 def _count_leading_zeros(_typing: Any, _word: Any) -> Any:
@@ -32,57 +57,11 @@ def _count_leading_zeros(_typing: Any, _word: Any) -> Any:
 _leading_zeros: Any = intrinsic(_count_leading_zeros)
 
 
-@kernel
-def _window(heap: np.ndarray, position: int) -> np.uint64:
-    """The bits from a position on. Eight bytes must remain. The compiler makes one load of this loop."""
-    first, word = np.uint64(position >> 3), np.uint64(0)
-    for byte in range(8):
-        word = word << np.uint64(8) | np.uint64(heap[first + np.uint64(byte)])
-    return word << np.uint64(position & 7)
-
-
-@kernel
-def _padded_window(heap: np.ndarray, position: int) -> np.uint64:
-    """The same at any position, as if zeros followed the heap."""
-    first, word = position >> 3, np.uint64(0)
-    if first + 8 <= len(heap):
-        return _window(heap, position)
-    for byte in range(first, len(heap)):
-        word |= np.uint64(heap[byte]) << np.uint64(56 - 8 * (byte - first))
-    return word << np.uint64(position & 7)
-
-
-@kernel
-def _top(word: np.uint64, bits: int) -> Any:
-    """The highest 1 to 64 bits of a word."""
-    return np.int64(word >> np.uint64(-bits & 63))
-
-
-@kernel
-def _code(word: np.uint64, low_bits: int) -> tuple[int, int]:
-    """The length of the code that begins a window, and its number, which is right only if the window holds it."""
-    zeros = _leading_zeros(word)
-    length = zeros + 1 + low_bits
-    return length, _top(word, length) + ((zeros - 1) << low_bits)
-
-
-@kernel
-def _two_codes(heap: np.ndarray, position: int, low_bits: int, out: np.ndarray, at: int) -> int:
-    """Store the numbers of two codes from one window, and return their joint length."""
-    word = _window(heap, position)
-    first_length, out[np.uint64(at)] = _code(word, low_bits)
-    second_length, out[np.uint64(at + 1)] = _code(word << np.uint64(first_length & 63), low_bits)
-    return first_length + second_length
-
-
-@kernel
-def _long_code(heap: np.ndarray, position: int, end: int, low_bits: int) -> tuple[int, int]:
-    """The length and the number of a code of any length. The search for the end of its zeros stops at `end`."""
-    zeros = 0
-    while position + zeros < end and _padded_window(heap, position + zeros) == 0:
-        zeros += _WINDOW_BITS
-    zeros += _leading_zeros(_padded_window(heap, position + zeros))
-    return zeros + 1 + low_bits, _top(_padded_window(heap, position + zeros), 1 + low_bits) + ((zeros - 1) << low_bits)
+def new_lanes(block: int) -> Lanes:
+    """Room for `walk_rice` and `decode_rice` to work in. It is aligned, so that no vector lies across two lines."""
+    room = np.zeros(4 * (STATE_SIZE + (2 + block + VECTOR_LANES) * LANES) + _CACHE_LINE, np.uint8)
+    room = room[-room.ctypes.data % _CACHE_LINE :][: len(room) - _CACHE_LINE].view(np.uint32)
+    return room[:STATE_SIZE], room[STATE_SIZE:][: 2 * LANES].view(np.uint64), room[STATE_SIZE + 2 * LANES :]
 
 
 @kernel
@@ -94,133 +73,131 @@ def _selector_of(pixel_bytes: int) -> tuple[int, int]:
 
 
 @kernel
-def _one_lane(heap: np.ndarray, position: int, end: int, pixel_bytes: int, block: int, out: np.ndarray) -> int:
-    """Fill `out` with the numbers of blocks of any kind. Returns the next position, past `end` if they are damaged."""
+def _any_block(
+    heap: np.ndarray, state: np.ndarray, lane: int, pixel_bytes: int, count: Any, values: np.ndarray
+) -> None:
+    """Decode `count` pixels of one lane's block, of any kind. If it is damaged, `AHEAD` lies past the tile's end."""
     selector_bits, whole = _selector_of(pixel_bytes)
-    low_bits = left_in_block = 0
-    for pixel in range(len(out)):
-        if left_in_block == 0:
-            low_bits = _top(_padded_window(heap, position), selector_bits) - 1
-            position, left_in_block = position + selector_bits, block
-        if low_bits < 0:
-            length, number = 0, 0
-        elif low_bits < whole:
-            length, number = _code(_padded_window(heap, position), low_bits)
-            if length > _WINDOW_BITS:
-                length, number = _long_code(heap, position, end, low_bits)
-        elif low_bits == whole:
-            length, number = 8 * pixel_bytes, _top(_padded_window(heap, position), 8 * pixel_bytes)
-        else:
-            return end + 1
-        out[pixel], position, left_in_block = number, position + length, left_in_block - 1
-    return position
+    position, end, value = np.int64(state[POSITION + lane]), np.int64(state[END + lane]), np.int64(state[VALUE + lane])
+    low_bits = top(window(heap, position), selector_bits) - 1
+    position = position + selector_bits if low_bits <= whole else end + 1
+    for pixel in range(count):
+        if position > end:
+            break
+        word, number = window(heap, position), 0
+        if low_bits == whole:
+            number, position = top(word, 8 * pixel_bytes), position + 8 * pixel_bytes
+        elif low_bits >= 0:
+            start, zeros = position, _leading_zeros(word)
+            while zeros + 1 + low_bits > WINDOW_BITS and position <= end:
+                position += zeros if zeros < WINDOW_BITS else WINDOW_BITS
+                word = window(heap, position)
+                zeros = _leading_zeros(word)
+            number = top(word, zeros + 1 + low_bits) + ((position - start + zeros - 1) << low_bits)
+            position += zeros + 1 + low_bits
+        value += (np.uint32(number) >> 1) ^ -(number & 1)  # 0, 1, 2, 3 and so on stand for 0, -1, 1, -2
+        values[np.uint64(pixel * LANES + lane)] = value
+    state[AHEAD + lane], state[LATEST + lane] = position, value
 
 
 @kernel
-def _four_lanes(
-    heap: np.ndarray, positions: Lanes, pixel_bytes: int, block: int, out: np.ndarray, at: Lanes, count: int
-) -> Lanes:
-    """Store `count` numbers of each lane in `out`, from the indices `at`, and return the next positions.
+def _next_blocks(heap: np.ndarray, lanes: Lanes, pixel_bytes: int, block: int) -> bool:
+    """Decode a block in each busy lane, and say whether any was. A damaged lane stops, one bit past its tile's end."""
+    (state, words, values), busy = lanes, 0
+    for lane in range(LANES):
+        busy += state[REMAINING + lane] > 0
+    together = busy >= _FEWEST_LANES and block % CODES_IN_A_WINDOW == 0 and block <= _LONGEST_USUAL_BLOCK
+    if together:
+        selector_bits, whole = _selector_of(pixel_bytes)
+        usual_blocks(heap, state, words, selector_bits, whole, block, values)
+    for lane in range(LANES):
+        remaining = np.int64(state[REMAINING + lane])
+        if remaining:
+            count = block if block < remaining else remaining
+            if state[UNUSUAL + lane] or count < block or not together:
+                _any_block(heap, state, lane, pixel_bytes, count, values)
+            state[POSITION + lane], state[VALUE + lane] = state[AHEAD + lane], state[LATEST + lane]
+            state[REMAINING + lane] = remaining - count
+            if state[POSITION + lane] > state[END + lane]:
+                state[POSITION + lane], state[REMAINING + lane] = state[END + lane] + 1, 0
+    return busy > 0
 
-    The positions stay as they were unless all the blocks are plain ones of short codes, far from the heap's end.
+
+@kernel
+def _empty(state: np.ndarray) -> None:
+    for index in range(STATE_SIZE):
+        state[index] = 0
+
+
+@kernel
+def walk_rice(
+    heap: np.ndarray,
+    edges: np.ndarray,
+    sizes: np.ndarray,
+    coding: tuple[int, int, int],
+    lanes: Lanes,
+    bookmarks: np.ndarray,
+) -> np.ndarray:
+    """Go through whole tiles, and say of each whether it is sound: whether its last pixel ends in its last byte.
+
+    Tile n has `sizes[n]` pixels, and the bytes from `edges[n]` up to `edges[n + 1]`. `coding` holds the bytes of a
+    pixel, the pixels of a block, and a multiple of those, the span. `bookmarks[m, n]` is set to the tile's position and
+    latest value after m spans.
     """
-    selector_bits, whole = _selector_of(pixel_bytes)
-    if (count | block) % 2 or (max(positions) >> 3) + _MOST_BYTES_A_PIXEL * (count + 1) > len(heap):
-        return positions
-    p0, p1, p2, p3 = positions
-    for first in range(0, count, block):
-        low0, low1 = _top(_window(heap, p0), selector_bits) - 1, _top(_window(heap, p1), selector_bits) - 1
-        low2, low3 = _top(_window(heap, p2), selector_bits) - 1, _top(_window(heap, p3), selector_bits) - 1
-        if min(low0, low1, low2, low3) < 0 or max(low0, low1, low2, low3) >= whole:
-            return positions
-        p0, p1, p2, p3 = p0 + selector_bits, p1 + selector_bits, p2 + selector_bits, p3 + selector_bits
-        for pixel in range(first, min(first + block, count), 2):
-            length0 = _two_codes(heap, p0, low0, out, at[0] + pixel)
-            length1 = _two_codes(heap, p1, low1, out, at[1] + pixel)
-            length2 = _two_codes(heap, p2, low2, out, at[2] + pixel)
-            length3 = _two_codes(heap, p3, low3, out, at[3] + pixel)
-            if max(length0, length1, length2, length3) > _WINDOW_BITS:
-                return positions
-            p0, p1, p2, p3 = p0 + length0, p1 + length1, p2 + length2, p3 + length3
-    return p0, p1, p2, p3
-
-
-@kernel
-def _add_up(numbers: np.ndarray, value: int, pixel_bytes: int) -> None:
-    """Turn numbers into pixels, in place. The numbers 0, 1, 2, 3 and so on stand for the differences 0, -1, 1, -2."""
-    for index in range(len(numbers)):
-        numbers[index] = (np.uint32(numbers[index]) >> 1) ^ -(numbers[index] & 1)
-    for index in range(len(numbers)):
-        value += numbers[index]
-        numbers[index] = value
-    if pixel_bytes < 4:  # sums wrap around; bytes are unsigned in FITS, and 16-bit integers signed
-        for index in range(len(numbers)):
-            numbers[index] = numbers[index] & 255 if pixel_bytes == 1 else np.int16(numbers[index])
-
-
-@kernel
-def _each(lanes: np.ndarray) -> Lanes:
-    return lanes[0], lanes[1], lanes[2], lanes[3]
+    (pixel_bytes, block, span), state, sound = coding, lanes[0], np.empty(len(sizes), np.bool_)
+    for first in range(0, len(sizes), LANES):
+        used = min(LANES, len(sizes) - first)
+        _empty(state)
+        for lane in range(used):
+            start, stop = edges[first + lane], edges[first + lane + 1]
+            state[POSITION + lane], state[END + lane] = 8 * (start + pixel_bytes), 8 * stop
+            state[VALUE + lane] = top(window(heap, 8 * start), 8 * pixel_bytes)
+            state[REMAINING + lane] = sizes[first + lane]
+        for mark in range(len(bookmarks)):
+            for lane in range(used):
+                bookmarks[mark, first + lane, 0] = state[POSITION + lane]
+                bookmarks[mark, first + lane, 1] = state[VALUE + lane]
+            for _ in range(span // block):
+                if not _next_blocks(heap, lanes, pixel_bytes, block):
+                    break
+        for lane in range(used):
+            sound[first + lane] = (state[POSITION + lane] + 7) >> 3 == edges[first + lane + 1]
+    return sound
 
 
 @kernel
 def decode_rice(
+    pieces: np.ndarray,
     heap: np.ndarray,
-    tiles: np.ndarray,
-    runs: np.ndarray,
-    out: np.ndarray,
-    pixel_bytes: int,
-    block: int,
-    span: int,
+    edges: np.ndarray,
+    sizes: np.ndarray,
+    coding: tuple[int, int, int],
+    lanes: Lanes,
     bookmarks: np.ndarray,
-) -> int:
-    """Decode runs of pixels into `out`. Returns the number of a damaged tile, or -1 if there is none.
+) -> tuple[np.ndarray, np.ndarray]:
+    """Decode pieces of tiles that `walk_rice` found sound. Returns integers, and where in them each piece begins.
 
-    A row of `tiles` holds a tile's first byte in the heap, the byte after its last, and its number of pixels. A row of
-    `runs` holds a tile's number, the first pixel wanted, the one after the last, and the index of the first in `out`.
-
-    `bookmarks[tile, n]` is set to the position and the latest value at pixel `n * span`, so that a later run can begin
-    there. `span` is a multiple of `block`. A tile is damaged unless its last pixel ends in its last byte.
+    A row of `pieces` holds a tile's number, the first pixel that is wanted, and the number of pixels. Only the lowest
+    bytes of an integer count, as many as a pixel has.
     """
-    positions, at, lane_tiles = np.empty(_LANES, np.int64), np.empty(_LANES, np.int64), np.empty(_LANES, np.int64)
-    counts, marks = np.empty(_LANES, np.int64), np.empty(_LANES, np.int64)
-    for group in range(0, len(runs), _LANES):
-        for lane in range(_LANES):
-            run = min(group + lane, len(runs) - 1)  # spare lanes repeat the last run
-            tile, first = runs[run, 0], runs[run, 1]
-            if first == 0:
-                bookmarks[tile, 0, 0] = 8 * (tiles[tile, 0] + pixel_bytes)
-                bookmarks[tile, 0, 1] = _top(_padded_window(heap, 8 * tiles[tile, 0]), 8 * pixel_bytes)
-            lane_tiles[lane], marks[lane], counts[lane], at[lane] = (
-                tile,
-                first // span,
-                runs[run, 2] - first,
-                runs[run, 3],
-            )
-            positions[lane] = bookmarks[tile, marks[lane], 0]
-
-        shortest, longest = min(_each(counts)), max(_each(counts))
-        for done in range(0, longest, span):
-            count, before = min(longest - done, span), _each(positions)
-            in_step = done + count <= shortest
-            after = _four_lanes(heap, before, pixel_bytes, block, out, _each(at), count) if in_step else before
-            for lane in range(_LANES):
-                tile, position = lane_tiles[lane], after[lane]
-                if position == before[lane] and done < counts[lane]:
-                    numbers = out[at[lane] : at[lane] + min(counts[lane] - done, span)]
-                    position = _one_lane(heap, position, 8 * tiles[tile, 1], pixel_bytes, block, numbers)
-                if position > 8 * tiles[tile, 1]:
-                    return tile
-                positions[lane], at[lane] = position, at[lane] + span
-                if done + span < counts[lane]:
-                    marks[lane] += 1
-                    bookmarks[tile, marks[lane], 0] = position
-
-        for run in range(group, min(group + _LANES, len(runs))):
-            tile, first, stop, start = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
-            if stop == tiles[tile, 2] and (positions[run - group] + 7) >> 3 != tiles[tile, 1]:
-                return tile
-            _add_up(out[start : start + stop - first], bookmarks[tile, first // span, 1], pixel_bytes)
-            for mark in range(first // span + 1, marks[run - group] + 1):
-                bookmarks[tile, mark, 1] = out[start + mark * span - first - 1]
-    return -1
+    (pixel_bytes, block, span), (state, _, values) = coding, lanes
+    rooms, firsts = np.empty(len(pieces) + 1, np.int64), np.empty(len(pieces), np.int64)
+    rooms[0] = 0
+    for piece in range(len(pieces)):  # its room holds all from its bookmark on, and the overhang of a vector
+        firsts[piece] = rooms[piece] + pieces[piece, 1] % span
+        rooms[piece + 1] = (firsts[piece] + pieces[piece, 2] + 2 * (VECTOR_LANES - 1)) // VECTOR_LANES * VECTOR_LANES
+    integers, places = np.empty(rooms[-1] + VECTOR_LANES, np.int32), np.empty(VECTOR_LANES, np.int64)
+    for first in range(0, len(pieces), LANES):
+        used = min(LANES, len(pieces) - first)
+        _empty(state)
+        for lane in range(used):
+            tile, pixel, count = pieces[first + lane, 0], pieces[first + lane, 1], pieces[first + lane, 2]
+            mark = pixel // span
+            state[POSITION + lane], state[VALUE + lane] = bookmarks[mark, tile, 0], bookmarks[mark, tile, 1]
+            state[END + lane] = 8 * edges[tile + 1]
+            state[REMAINING + lane] = min((pixel + count + block - 1) // block * block, sizes[tile]) - mark * span
+        done, own_rooms = 0, rooms[first : first + used + 1]
+        while _next_blocks(heap, lanes, pixel_bytes, block):
+            store_values(values, block, done, own_rooms, integers, places)
+            done += block
+    return integers, firsts

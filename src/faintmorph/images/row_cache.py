@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.images.tile_ring import MIN_RING_ROWS, RING_BYTES
-
-_LARGEST_RING_BYTES = 96 * 2**20
+_USUAL_RING_BYTES, _FEWEST_RING_ROWS = 24 * 2**20, 640
+_LARGEST_RING_BYTES = 72 * 2**20  # a tile may have nine such layers, and a worker should stay under 1 GB
 _HEADROOM = 1.25  # a ring that a box outgrows becomes this many times as tall as the box
 
 
@@ -23,7 +22,7 @@ class RowCache:
         self.shape, self._decode, self._block = shape, decode, block
         self._ring, self._held = np.empty((0, shape[1]), dtype), list[int]()
         self._run = (0, 0)  # rows known to be in the ring, which saves looking at each
-        self._grow(max(MIN_RING_ROWS, RING_BYTES // (4 * shape[1])))
+        self._grow(max(_FEWEST_RING_ROWS, _USUAL_RING_BYTES // (4 * shape[1])))
 
     def _grow(self, rows: int) -> None:
         """Make room for about this many rows, and keep those that are held."""
@@ -36,6 +35,11 @@ class RowCache:
             if row >= 0:
                 self._ring[row % len(self._ring) :][:block] = old[slot * block :][:block]
                 self._held[row // block % blocks] = row
+
+    def make_room(self, rows: int) -> None:
+        """Grow to hold this many rows, within the limit."""
+        if rows > len(self._ring):
+            self._grow(min(int(_HEADROOM * rows), _LARGEST_RING_BYTES // (4 * self.shape[1])))
 
     def _rows(self, top: int, bottom: int) -> np.ndarray:
         """Decoded rows that do not pass the end of the ring."""
@@ -54,8 +58,7 @@ class RowCache:
     def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
         top, bottom, _ = box[0].indices(self.shape[0])
         left, right, _ = box[1].indices(self.shape[1])
-        if bottom - top > len(self._ring):
-            self._grow(min(int(_HEADROOM * (bottom - top)), _LARGEST_RING_BYTES // (4 * self.shape[1])))
+        self.make_room(bottom - top)
         wrap = (top // len(self._ring) + 1) * len(self._ring)
         if bottom > wrap:
             return np.concatenate([self[top:wrap, box[1]].copy(), self[wrap:bottom, box[1]]])
