@@ -84,11 +84,12 @@ def _any_block(
     for pixel in range(count):
         if position > end:
             break
-        word, number = window(heap, position), 0
+        number = 0
         if low_bits == whole:
-            number, position = top(word, 8 * pixel_bytes), position + 8 * pixel_bytes
+            number, position = top(window(heap, position), 8 * pixel_bytes), position + 8 * pixel_bytes
         elif low_bits >= 0:
-            start, zeros = position, _leading_zeros(word)
+            start, word = position, window(heap, position)
+            zeros = _leading_zeros(word)
             while zeros + 1 + low_bits > WINDOW_BITS and position <= end:
                 position += zeros if zeros < WINDOW_BITS else WINDOW_BITS
                 word = window(heap, position)

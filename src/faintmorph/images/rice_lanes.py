@@ -21,8 +21,8 @@ CODES_IN_A_WINDOW = 4  # sky takes about 7 bits a code
 VECTOR_LANES = 16
 
 #: The lanes' state is one array of uint32, in which each of these columns takes `LANES` items: the position of the next
-#: block and the value before it; the same as far as that block is decoded; its low bits; whether it is unusual; the
-#: position at which the tile ends; and the pixels still to decode, of which an idle lane has none.
+#: block and the value before it; the same as far as that block is decoded; its low bits, which are -1 if it is flat;
+#: whether it is unusual; the position at which the tile ends; and the pixels still to decode, none if it is idle.
 POSITION, VALUE, AHEAD, LATEST, _LOW_BITS, UNUSUAL, END, REMAINING, STATE_SIZE = range(0, 9 * LANES, LANES)
 
 
@@ -102,10 +102,11 @@ def _decode_windows(_typing: Any, state_type: Any, words_type: Any, values_type:
         window = words[0] << (start & 7).resized(64)
         high, low = (window >> 32).resized(32), window.resized(32)
         total = any_length = nothing = start & 0
+        coded, low_bits = (low_bits >> 31) - 1, low_bits & 31  # a flat block has no codes, and its differences are 0
         for code in range(CODES_IN_A_WINDOW):
             zeros = high.leading_zeros()
-            length = zeros + (low_bits + 1)
-            number = nothing.followed_by(high, length) + ((zeros - 1) << low_bits)
+            length = (zeros + (low_bits + 1)) & coded
+            number = (nothing.followed_by(high, length) + ((zeros - 1) << low_bits)) & coded
             value += (number >> 1) ^ (nothing - (number & 1))
             values[code * LANES] = value
             high, low = high.followed_by(low, length), low.followed_by(nothing, length)
@@ -176,8 +177,8 @@ def usual_blocks(
     """
     for lane in range(LANES):
         position = np.int64(state[POSITION + lane])
-        low_bits = np.uint32(top(window(heap, position), selector_bits) - 1)
-        state[_LOW_BITS + lane], state[UNUSUAL + lane] = low_bits & 31, low_bits >= whole
+        low_bits = top(window(heap, position), selector_bits) - 1
+        state[_LOW_BITS + lane], state[UNUSUAL + lane] = low_bits, low_bits >= whole
         state[AHEAD + lane], state[LATEST + lane] = position + selector_bits, state[VALUE + lane]
     for pixel in range(0, block, CODES_IN_A_WINDOW):
         for lane in range(LANES):
