@@ -1,11 +1,8 @@
 """Pixels of which nothing is known: telling them, and filling them in."""
 
-import math
-
 import cv2
 import numpy as np
 
-from faintmorph.images.regions import Pixels
 from faintmorph.runtime.compiled import kernel
 
 _MARKERS = np.array([-99, -99.9, -99.99, -999, -999.9, -9999, -9999.9, -99999, -999999, -32767, -32768], np.float32)
@@ -14,8 +11,6 @@ _AT_MARKER, _BESIDE_MARKER = 0.5, 4.5  # lossy compression moves a marker by up 
 _PILE_RATIO, _SMALLEST_PILE = 2.0, 10  # pixels at a marker, against those that the values beside it would put there
 _FAR_BELOW = 20.0  # sigma
 _SAMPLE_ROWS = 16
-_MOSTLY = 0.7
-_WIDEST_BRIDGE = 20  # pixels
 _PATCH = np.ones((3, 3), np.uint8)
 _SMEAR_SIDE = 8  # pixels: the smallest patch that is sought
 _SMEAR_RATIO = 1e-3  # how much a smear bends along its rows, against how much its rows differ; noise gives about 1
@@ -128,13 +123,6 @@ def mark_smears(image: np.ndarray) -> None:
             _mark_smeared_rows(lines, noise)
 
 
-def is_known_at(image: Pixels, x: float, y: float) -> bool:
-    """Whether most of the 5 x 5 pixels about a position are known."""
-    row, column = int(y + 0.5), int(x + 0.5)
-    centre = image[max(row - 2, 0) : max(row + 3, 0), max(column - 2, 0) : max(column + 3, 0)]
-    return bool(np.count_nonzero(np.isfinite(centre)) > _MOSTLY * centre.size)
-
-
 def fill_gaps(stamp: np.ndarray) -> None:
     """Fill NaN pixels, in place, from the point opposite, else from the pixels around, else with sky."""
     np.copyto(stamp, stamp[::-1, ::-1].copy(), where=np.isnan(stamp))
@@ -143,34 +131,3 @@ def fill_gaps(stamp: np.ndarray) -> None:
         stamp[gaps] = 0
         weight = cv2.GaussianBlur((~gaps).astype(np.float32), (9, 9), 1.5)
         np.copyto(stamp, cv2.GaussianBlur(stamp, (9, 9), 1.5) / np.maximum(weight, 0.1), where=gaps)
-
-
-@kernel
-def _bridge_lines(image: np.ndarray, original: np.ndarray, shortest: np.ndarray) -> None:
-    for line in range(original.shape[0]):
-        last = -1
-        for end in range(original.shape[1]):
-            if not math.isfinite(original[line, end]):
-                continue
-            if last >= 0:
-                slope = (original[line, end] - original[line, last]) / (end - last)
-                for gap in range(last + 1, end):
-                    if end - last < shortest[line, gap]:
-                        image[line, gap], shortest[line, gap] = original[line, last] + slope * (gap - last), end - last
-            last = end
-
-
-def bridge_gaps(image: np.ndarray) -> None:
-    """Interpolate, in place, across unknown pixels along their row or column, whichever gap is shorter.
-
-    A masked column then no longer cuts a source in two. Wide gaps, and those that reach the edge, are left as NaN.
-    """
-    known = np.isfinite(image)
-    if known.all():
-        return
-    image[~known] = np.nan
-    original, shortest = image.copy(), np.full(image.shape, _WIDEST_BRIDGE)
-    _bridge_lines(image, original, shortest)
-    turned, shortest = image.T.copy(), shortest.T.copy()
-    _bridge_lines(turned, original.T.copy(), shortest)
-    image[:] = turned.T
