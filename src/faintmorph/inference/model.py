@@ -135,11 +135,10 @@ class Model:
     def logits(self, network_input: np.ndarray) -> np.ndarray:
         """The raw outputs, (n, member, head)."""
         batch = _BATCH if self.session.get_providers()[0].startswith("CPU") else 256
-        padded = np.concatenate(
-            [network_input, np.zeros((-len(network_input) % batch, *network_input.shape[1:]), np.float32)]
-        )
-        parts = [self.session.run(None, {"images": padded[at : at + batch]})[0] for at in range(0, len(padded), batch)]
-        return np.concatenate(parts)[: len(network_input)]
+        parts = [network_input[at : at + batch] for at in range(0, len(network_input), batch)]
+        if missing := batch - len(parts[-1]):
+            parts[-1] = np.concatenate([parts[-1], np.zeros((missing, *network_input.shape[1:]), np.float32)])
+        return np.concatenate([self.session.run(None, {"images": part})[0] for part in parts])[: len(network_input)]
 
     def trained_on(self) -> np.ndarray:
         """The fingerprints of the ids and files that the model was trained or tuned on."""

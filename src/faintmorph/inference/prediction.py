@@ -10,7 +10,7 @@ from faintmorph.inference.merging import MergedStamps
 from faintmorph.inference.model import Model, ModelSettings
 from faintmorph.inference.output_kinds import Column, Measurements, Size, YesNo
 from faintmorph.inference.outputs import head_slices, reported
-from faintmorph.inference.preprocessing import preprocess
+from faintmorph.inference.preprocessing import input_of_rows, merge_stamps
 from faintmorph.inference.priors import EQUAL, reweight
 from faintmorph.inference.status import FATAL, Status
 
@@ -69,7 +69,7 @@ def _impostor_probability(
 def predict(model: Model, batch: StampBatch) -> np.ndarray:
     """A row of `empty_predictions` for each galaxy. The networks see only those that may be galaxies."""
     settings = model.settings
-    merged, network_input, axes = preprocess(batch, settings.input)
+    merged = merge_stamps(batch, settings.input)
     predictions = empty_predictions(settings, len(batch), _stamp_status(batch, merged, settings))
     predictions["radius"] = batch.radii
     predictions["snr"] = np.where(merged.usable.any(axis=1), merged.snr, np.nan)
@@ -81,8 +81,9 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
     rows = np.flatnonzero(~nothing_there & (batch.status == 0))
     if not rows.size:
         return predictions
-    logits, heads = model.logits(network_input[rows]), head_slices(settings.outputs)
-    measured = Measurements(merged.snr[rows], batch.radii[rows], axes[rows])
+    network_input, axes = input_of_rows(batch, merged, rows, settings.input)
+    logits, heads = model.logits(network_input), head_slices(settings.outputs)
+    measured = Measurements(merged.snr[rows], batch.radii[rows], axes)
     for output in settings.outputs:
         answers = output.decode(logits[..., heads[output.name]], measured)
         if output.needs_linear_flux:

@@ -3,16 +3,18 @@
 A stored model depends on every number here that shapes its input, so changing one needs a new `InputSettings.kind`.
 """
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from faintmorph.inference.alignment import AlignedStamps, align
+from faintmorph.images.smoothing import blur, gaussian_taps
+from faintmorph.inference.alignment import align
 from faintmorph.inference.batch import StampBatch
-from faintmorph.inference.merging import MergedStamps, merge_bands, rotated_180
+from faintmorph.inference.merging import MergedStamps, merge_bands
 from faintmorph.inference.profiles import PROFILE_NUMBERS, aligned_psfs, profile_numbers
+from faintmorph.runtime.compiled import kernel
 from faintmorph.runtime.errors import SettingError, require_choice
 
 PLANES = 5
@@ -23,8 +25,8 @@ _PROFILE_SIZE = 64  # `profile_numbers` is laid out for stamps of this side
 # Each plane of the network's input is scaled to values of order 1.
 _ASINH_SCALE = 0.5
 _INNER_SOFTENING = 3  # times that of the whole stamp, whose plane is to show the faint outskirts
-_ASYMMETRY_SCALE, _FINE_STRUCTURE_SCALE = 4, 10
-_UNSHARP_KERNEL, _UNSHARP_SIGMA = (5, 5), 1.2  # pixels of the stamp
+_ASYMMETRY_SCALE, _FINE_STRUCTURE_SCALE = np.float32(4), np.float32(10)
+_UNSHARP_TAPS = gaussian_taps(5, 1.2)  # in pixels of the stamp
 _RESOLUTION_SCALE, _RESOLUTION_OFFSET = 7.4, 1.5
 _UNRESOLVED_RADIUS, _RESOLVED_RADIUS = 1.5, 8.0  # pixels; the network is told of no radius outside this range
 
@@ -80,47 +82,80 @@ class Preprocessed(NamedTuple):
 
 
 def preprocess(batch: StampBatch, settings: InputSettings, mirror: np.random.Generator | None = None) -> Preprocessed:
-    """Merge and align the stamps. Training passes `mirror`, to flip each aligned stamp at random."""
-    merged = merge_bands(batch.pixels, settings.field)
+    """Merge and align all the stamps. Training passes `mirror`, to flip each aligned stamp at random."""
+    merged = merge_stamps(batch, settings)
+    return Preprocessed(merged, *input_of_rows(batch, merged, np.arange(len(batch)), settings, mirror))
+
+
+def merge_stamps(batch: StampBatch, settings: InputSettings) -> MergedStamps:
+    """The first step, which gives the S/N and all that the status bits need."""
+    return merge_bands(batch.pixels, settings.field, keep_bands=settings.colour)
+
+
+def input_of_rows(
+    batch: StampBatch,
+    merged: MergedStamps,
+    rows: np.ndarray,
+    settings: InputSettings,
+    mirror: np.random.Generator | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The second step, for those rows that the networks are to see: the input and the axes of `Preprocessed`."""
     if settings.colour:
-        return Preprocessed(merged, _three_bands(merged), np.tile(np.eye(2), (len(batch), 1, 1)))
-    aligned = align(merged.image, settings.field, mirror)
-    planes = _galaxy_planes(aligned, settings)
-    if not settings.has_psf:
+        return _three_bands(merged, rows), np.tile(np.eye(2), (len(rows), 1, 1))
+    aligned = align(merged, rows, settings.field, mirror)
+    values = np.empty((len(rows), math.prod(settings.shape)), np.float32)
+    area = aligned.inner[0].size
+    inner, asymmetry, fine_structure, whole, last = (values[:, at * area : (at + 1) * area] for at in range(PLANES))
+    _stretch(aligned.inner, _INNER_SOFTENING * settings.softening, inner)
+    _add_details(values, aligned.inner.shape[-1], _UNSHARP_TAPS)
+    np.tanh(asymmetry, out=asymmetry)
+    np.tanh(fine_structure, out=fine_structure)
+    _stretch(aligned.whole, settings.softening, whole)
+    if settings.has_psf:
+        psfs = aligned_psfs(batch, merged, rows, aligned, settings.field)
+        _stretch(psfs.images, _INNER_SOFTENING * settings.softening, last)
+        values[:, PLANES * area :] = profile_numbers(batch, merged, rows, aligned, psfs)
+    else:
         # Surveys sample their seeing with 3 or 4 pixels, so the radius says how much of the profile is the PSF's.
-        radii = np.clip(np.nan_to_num(batch.radii), _UNRESOLVED_RADIUS, _RESOLVED_RADIUS)
-        planes[:, -1] = (_RESOLUTION_SCALE / radii - _RESOLUTION_OFFSET)[:, None, None]
-        return Preprocessed(merged, planes, aligned.axes)
-    psfs = aligned_psfs(batch, merged.band_weights, aligned, settings.field)
-    planes[:, -1] = _stretched_inner(psfs.images, settings)
-    numbers = profile_numbers(batch, aligned, psfs, merged.snr)
-    return Preprocessed(merged, np.hstack([planes.reshape(len(batch), -1), numbers]), aligned.axes)
+        radii = np.clip(np.nan_to_num(batch.radii[rows]), _UNRESOLVED_RADIUS, _RESOLVED_RADIUS)
+        last[:] = (_RESOLUTION_SCALE / radii - _RESOLUTION_OFFSET)[:, None]
+    return values.reshape(len(rows), *settings.shape), aligned.axes
 
 
-def _stretched_inner(images: np.ndarray, settings: InputSettings) -> np.ndarray:
-    return _ASINH_SCALE * np.arcsinh(images / (_INNER_SOFTENING * settings.softening))
+def _stretch(images: np.ndarray, softening: float, out: np.ndarray) -> None:
+    """Fill `out`, which is (n, pixel), with the stretched images."""
+    scaled = images.reshape(out.shape) * np.float32(1 / softening)
+    np.multiply(np.arcsinh(scaled, out=scaled), _ASINH_SCALE, out=out)
 
 
-def _galaxy_planes(aligned: AlignedStamps, settings: InputSettings) -> np.ndarray:
-    """The five planes, with the last left for the caller to fill."""
-    inner = _stretched_inner(aligned.inner, settings)
-    smoothed = np.array([cv2.GaussianBlur(image, _UNSHARP_KERNEL, _UNSHARP_SIGMA) for image in inner])
-    planes = np.empty((len(inner), PLANES, *inner.shape[1:]), np.float32)
-    planes[:, 0] = inner
-    planes[:, 1] = np.tanh(_ASYMMETRY_SCALE * (inner - rotated_180(inner)))
-    planes[:, 2] = np.tanh(_FINE_STRUCTURE_SCALE * (inner - smoothed))
-    planes[:, 3] = _ASINH_SCALE * np.arcsinh(aligned.whole / settings.softening)
-    return planes
+@kernel
+def _add_details(values: np.ndarray, side: int, taps: np.ndarray) -> None:
+    """From the first plane of each row, fill the next two: its asymmetry and its fine structure, before their tanh."""
+    area = side * side
+    inner, smoothed = np.empty((side, side), np.float32), np.empty((side, side), np.float32)
+    for galaxy in range(len(values)):
+        planes = values[galaxy]
+        for row in range(side):
+            for column in range(side):
+                inner[row, column] = planes[np.uintp(row * side + column)]
+        blur(inner, taps, smoothed)
+        for row in range(side):
+            for column in range(side):
+                value, opposite = inner[row, column], inner[side - 1 - row, np.uintp(side - 1 - column)]
+                at = row * side + column
+                planes[np.uintp(area + at)] = _ASYMMETRY_SCALE * (value - opposite)
+                planes[np.uintp(2 * area + at)] = _FINE_STRUCTURE_SCALE * (value - smoothed[row, column])
 
 
-def _three_bands(merged: MergedStamps) -> np.ndarray:
+def _three_bands(merged: MergedStamps, rows: np.ndarray) -> np.ndarray:
     """The input of Vega-Ferrero et al. (2021): three bands, each divided by its maximum.
 
     Fewer than three usable bands are repeated; of more, the first, middle and last are taken.
     """
-    planes = np.zeros((len(merged.bands), 3, *merged.bands.shape[-2:]), np.float32)
-    for three, bands, usable in zip(planes, merged.bands, merged.usable, strict=True):
-        if usable.any():
-            present = bands[usable]
-            three[:] = present[[0, len(present) // 2, -1]]
+    assert merged.bands is not None
+    usable = merged.usable[rows]
+    count = usable.sum(axis=1)
+    usable_first = np.argsort(~usable, axis=1, stable=True)
+    chosen = np.take_along_axis(usable_first, np.column_stack([0 * count, count // 2, count - 1]), axis=1)
+    planes = merged.bands[rows[:, None], chosen]  # with no usable band, all are 0
     return planes / np.maximum(planes.max(axis=(2, 3), keepdims=True), _TINY_FLUX)

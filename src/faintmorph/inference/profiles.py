@@ -4,15 +4,16 @@ An aligned galaxy is nearly the same in its four quadrants. Folding them onto on
 median removes a neighbour. A few dense layers learn a profile from that far sooner than convolutions do.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from faintmorph.inference.alignment import AlignedStamps
 from faintmorph.inference.batch import PsfDoubt, StampBatch
-from faintmorph.inference.merging import TINY, binned, mean_within, pixel_radii
-from faintmorph.measure.moments import Ellipse
-from faintmorph.measure.psf import Psf
+from faintmorph.inference.merging import TINY, MergedStamps, halved, mean_within, pixels_within
+from faintmorph.measure.radial import radial_image
+from faintmorph.runtime.compiled import kernel
 
 PROFILE_NUMBERS = 264  #: three parts of 8 x 8, four of 4 x 4, and eight conditions
 
@@ -35,65 +36,116 @@ class AlignedPsfs(NamedTuple):
     sizes: np.ndarray  #: (n, 2): its FWHM and its half-light radius, in the galaxy's half-light radii
 
 
-def aligned_psfs(batch: StampBatch, band_weights: np.ndarray, aligned: AlignedStamps, field: float) -> AlignedPsfs:
-    """The sum of the bands' PSFs, each weighted as that band is in the galaxy's merged image."""
+@kernel
+def _draw_psfs(
+    tables: np.ndarray,
+    table_of: np.ndarray,
+    covariances: np.ndarray,
+    weights: np.ndarray,
+    axis: np.ndarray,
+    half_light: np.ndarray,
+    images: np.ndarray,
+) -> None:
+    """Add up each galaxy's bands in `images`, which hold 0. A PSF has point symmetry, so only half of it is drawn."""
+    side = len(axis)
+    for galaxy in range(len(images)):
+        image = images[galaxy]
+        for band in range(weights.shape[1]):
+            matrix = covariances[galaxy, band]
+            xx, xy, yy = matrix[0, 0] + _PIXEL_VARIANCE, matrix[0, 1], matrix[1, 1] + _PIXEL_VARIANCE
+            determinant = xx * yy - xy * xy
+            table, height = tables[table_of[galaxy, band]], np.float32(weights[galaxy, band] / math.sqrt(determinant))
+            half = radial_image(table, yy / determinant, -xy / determinant, xx / determinant, axis[: side // 2], axis)
+            for row in range(side // 2):
+                for column in range(side):
+                    image[row, column] += height * half[row, column]
+        for row in range(side // 2):
+            for column in range(side):
+                image[side - 1 - row, np.uintp(side - 1 - column)] = image[row, column]
+        scale = np.float32(1 / max(mean_within(image, half_light), TINY))
+        for row in range(side):
+            for column in range(side):
+                image[row, column] *= scale
+
+
+def aligned_psfs(
+    batch: StampBatch, merged: MergedStamps, rows: np.ndarray, aligned: AlignedStamps, field: float
+) -> AlignedPsfs:
+    """For these rows, the sum of the bands' PSFs, each weighted as that band is in the galaxy's merged image."""
+    assert batch.psfs is not None
+    psfs, radii, weights = batch.psfs[rows], batch.radii[rows], merged.band_weights[rows]
+    weights[np.isnan(weights)] = 1 / weights.shape[1]
     side = aligned.inner.shape[-1]
-    axis = np.arange(side, dtype=np.float32) - np.float32((side - 1) / 2)
-    weights = np.where(np.isnan(band_weights), 1 / band_weights.shape[1], band_weights)
-    to_grid = aligned.axes.transpose(0, 2, 1) * (2 * side / field / batch.radii)[:, None, None]
-    psfs = batch.psfs
-    assert psfs is not None
-    covariances = psfs.covariance[..., [[0, 1], [1, 2]]]
-    on_grid = to_grid[:, None] @ covariances @ to_grid.transpose(0, 2, 1)[:, None] + _PIXEL_VARIANCE * np.eye(2)
+    from_grid = (aligned.axes * (2 * side / field / radii)[:, None, None])[:, None]
+    covariances = from_grid.swapaxes(2, 3) @ psfs.covariance[..., [[0, 1], [1, 2]]] @ from_grid
 
-    images = np.empty((*weights.shape, side, side), np.float32)
-    for galaxy, (bands, matrices) in enumerate(zip(psfs.profile_of, on_grid.tolist(), strict=True)):
-        for band, (profile, ((xx, xy), (_, yy))) in enumerate(zip(bands, matrices, strict=True)):
-            images[galaxy, band] = Psf(Ellipse.from_covariance(xx, xy, yy), psfs.profiles[profile]).image(axis)
-    merged = np.einsum("nb,nbyx->nyx", weights.astype(np.float32), images)
-    merged /= np.maximum(mean_within(merged, pixel_radii(side, field / 2) < 1), TINY)[:, None, None]
-    sizes = np.stack([psfs.fwhm, psfs.half_light_radius], axis=-1)
-    return AlignedPsfs(merged, np.einsum("nb,nbs->ns", weights, sizes) / batch.radii[:, None])
-
-
-def _quadrants(images: np.ndarray, side: int) -> np.ndarray:
-    """The inner `side` pixels of the four quadrants, in order round the centre and each mirrored onto the first."""
-    middle = images.shape[-1] // 2
-    up, down = slice(middle, middle + side), slice(middle - 1, middle - side - 1 if side < middle else None, -1)
-    return np.stack([images[:, up, up], images[:, up, down], images[:, down, down], images[:, down, up]])
+    images = np.zeros((len(rows), side, side), np.float32)
+    _draw_psfs(
+        np.array([profile.brightness_table for profile in psfs.profiles]),
+        np.ascontiguousarray(psfs.profile_of, np.intp),
+        np.ascontiguousarray(covariances),
+        weights,
+        np.arange(side, dtype=np.float32) - np.float32((side - 1) / 2),
+        pixels_within(side, field / 2, 1.0),
+        images,
+    )
+    sizes = [(weights * size).sum(axis=1) / radii for size in (psfs.fwhm, psfs.half_light_radius)]
+    return AlignedPsfs(images, np.column_stack(sizes))
 
 
-def _median_of_four(quadrants: np.ndarray) -> np.ndarray:
-    return (quadrants.sum(axis=0) - quadrants.max(axis=0) - quadrants.min(axis=0)) / 2
+class _Folded(NamedTuple):
+    """Images (n, y, x) of the four quadrants, each mirrored onto the first."""
+
+    mean: np.ndarray
+    median: np.ndarray
+    twist: np.ndarray  #: the part of the light that a rotation moves from one quadrant to the next
 
 
-def _twist(quadrants: np.ndarray) -> np.ndarray:
-    """The part of the light that a rotation moves from one quadrant to the next."""
-    return (quadrants[0] - quadrants[1] + quadrants[2] - quadrants[3]) / 4
+@kernel
+def _fold_quadrants(images: np.ndarray, mean: np.ndarray, median: np.ndarray, twist: np.ndarray) -> None:
+    middle = images.shape[1] // 2
+    for galaxy in range(len(images)):
+        for y in range(mean.shape[1]):
+            upper, lower = images[galaxy, middle + y], images[galaxy, middle - 1 - y]
+            for x in range(mean.shape[2]):
+                right, left = np.uintp(middle + x), np.uintp(middle - 1 - x)
+                a, b, c, d = upper[right], upper[left], lower[left], lower[right]
+                mean[galaxy, y, x] = (a + b + c + d) * np.float32(0.25)
+                median[galaxy, y, x] = (max(min(a, b), min(c, d)) + min(max(a, b), max(c, d))) * np.float32(0.5)
+                twist[galaxy, y, x] = (a - b + c - d) * np.float32(0.25)
 
 
-def profile_numbers(batch: StampBatch, aligned: AlignedStamps, psfs: AlignedPsfs, snr: np.ndarray) -> np.ndarray:
-    """The folded galaxy and PSF, and then the conditions of the observation, shaped (n, PROFILE_NUMBERS)."""
-    body, psf_body = _quadrants(binned(aligned.inner, 2), 8), _quadrants(binned(psfs.images, 2), 4)
+def _fold(images: np.ndarray, side: int) -> _Folded:
+    """The inner `side` pixels of each quadrant."""
+    folded = _Folded(*np.empty((3, len(images), side, side), np.float32))
+    _fold_quadrants(images, *folded)
+    return folded
+
+
+def profile_numbers(
+    batch: StampBatch, merged: MergedStamps, rows: np.ndarray, aligned: AlignedStamps, psfs: AlignedPsfs
+) -> np.ndarray:
+    """For these rows, the folded galaxy and PSF and then the conditions of the observation: (n, PROFILE_NUMBERS)."""
+    body, psf_body = _fold(halved(aligned.inner), 8), _fold(halved(psfs.images), 4)
     parts = [
-        _quadrants(aligned.inner, 8).mean(axis=0) / _CORE_SOFTENING,
-        _median_of_four(body) / _BODY_SOFTENING,
-        _median_of_four(_quadrants(binned(aligned.whole, 2), 8)) / _WING_SOFTENING,
-        _quadrants(psfs.images, 4).mean(axis=0) / _CORE_SOFTENING,
-        psf_body.mean(axis=0) / _BODY_SOFTENING,
-        _twist(body[..., :4, :4]) / _WING_SOFTENING,
-        _twist(psf_body) / _WING_SOFTENING,
+        _fold(aligned.inner, 8).mean / _CORE_SOFTENING,
+        body.median / _BODY_SOFTENING,
+        _fold(halved(aligned.whole), 8).median / _WING_SOFTENING,
+        _fold(psfs.images, 4).mean / _CORE_SOFTENING,
+        psf_body.mean / _BODY_SOFTENING,
+        body.twist[:, :4, :4] / _WING_SOFTENING,
+        psf_body.twist / _WING_SOFTENING,
     ]
     fwhm, psf_radius = psfs.sizes.clip(*_PSF_SIZE_LIMITS).T
     conditions = [
         np.log(fwhm),
         np.log(psf_radius),
         psf_radius,
-        np.log(snr.clip(*_SNR_LIMITS) / _TYPICAL_SNR),
-        _RADIUS_LIMITS[1] / batch.radii.clip(*_RADIUS_LIMITS) - 1,
-        batch.psf_doubt == PsfDoubt.STATED,
-        batch.psf_doubt == PsfDoubt.ASSUMED,
-        batch.from_picture,
+        np.log(merged.snr[rows].clip(*_SNR_LIMITS) / _TYPICAL_SNR),
+        _RADIUS_LIMITS[1] / batch.radii[rows].clip(*_RADIUS_LIMITS) - 1,
+        batch.psf_doubt[rows] == PsfDoubt.STATED.value,
+        batch.psf_doubt[rows] == PsfDoubt.ASSUMED.value,
+        batch.from_picture[rows],
     ]
-    folded = np.hstack([part.reshape(len(batch), -1) for part in parts])
-    return np.hstack([np.arcsinh(folded) / 2, np.column_stack(conditions)], dtype=np.float32)
+    folded = np.hstack([part.reshape(len(rows), -1) for part in parts])
+    return np.hstack([np.arcsinh(folded) / 2, np.transpose(conditions)], dtype=np.float32)

@@ -12,7 +12,8 @@ TABLE_RADII = (np.arange(16 * _STEPS) / _STEPS) ** 2
 
 
 @kernel
-def _draw(table: np.ndarray, xx: float, xy: float, yy: float, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+def radial_image(table: np.ndarray, xx: float, xy: float, yy: float, ys: np.ndarray, xs: np.ndarray) -> np.ndarray:
+    """`draw_radial`, for other kernels to call."""
     image = np.empty((len(ys), len(xs)), np.float32)
     last = np.float32(len(table) - 1.001)
     for row in range(len(ys)):
@@ -22,8 +23,8 @@ def _draw(table: np.ndarray, xx: float, xy: float, yy: float, ys: np.ndarray, xs
             line[column] = math.sqrt(math.sqrt(squared)) * np.float32(_STEPS)
         for column in range(len(xs)):
             place = line[column] if line[column] < last else last
-            index = int(place)
-            line[column] = table[index] + (place - np.float32(index)) * (table[index + 1] - table[index])
+            index = np.uint32(place)  # unsigned, so that numba does not check for an index from the end
+            line[column] = table[index] + (place - np.float32(index)) * (table[index + np.uint32(1)] - table[index])
     return image
 
 
@@ -33,4 +34,4 @@ def draw_radial(table: np.ndarray, form: tuple[float, float, float], ys: np.ndar
     `table` holds its float32 values at `TABLE_RADII`. With `form` = (a, b, c), the radius is given by
     r² = a x² + 2 b x y + c y². Beyond the table the profile keeps its last value.
     """
-    return _draw(table, float(form[0]), float(form[1]), float(form[2]), ys, xs)
+    return radial_image(table, float(form[0]), float(form[1]), float(form[2]), ys, xs)
