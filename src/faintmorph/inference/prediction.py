@@ -1,6 +1,6 @@
 """From a batch of stamps to each galaxy's answers, S/N and status bits."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -100,15 +100,21 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
 
 
 def answer_columns(
-    predictions: np.ndarray, settings: ModelSettings, priors: Mapping[str, np.ndarray] | None = None
+    predictions: np.ndarray,
+    settings: ModelSettings,
+    priors: Mapping[str, np.ndarray] | None = None,
+    *,
+    only: Container[str] | None = None,
 ) -> dict[str, Column]:
-    """The catalogue's columns for every output, by name and in order.
+    """The catalogue's columns for every output, or `only` for those of these names, by name and in order.
 
     `priors` gives, for a yes/no output's name, each galaxy's prior probability of a yes.
     """
     trusted = predictions["status"] & FATAL == 0
     columns = []
     for output in reported(settings.outputs):
+        if only is not None and output.name not in only:
+            continue
         answers = predictions["answers"][output.name]
         if priors and output.name in priors:
             answers = reweight(answers, priors[output.name])

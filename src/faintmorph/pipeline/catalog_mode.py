@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +14,11 @@ from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.output_kinds import Column
-from faintmorph.inference.prediction import empty_predictions
 from faintmorph.inference.status import Status
 from faintmorph.pipeline.assignment import NO_TILE, assign_by_name, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, as_columns, running_number
 from faintmorph.pipeline.footprints import Footprint, TileIndex
+from faintmorph.pipeline.gathering import GatheredPredictions
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, layout_of
 from faintmorph.pipeline.radius_check import RadiusCheck
 from faintmorph.pipeline.targets import TargetList
@@ -161,25 +162,24 @@ class CatalogMode(Mode):
         self._radius_check.add(rows, predictions, self.options.pixel_scale(self._index.tiles[unit.number]))
         self._radius_check.require_fit(finished=last)
 
-    def merge(self, results: Results) -> CatalogueRows:
+    def merge(self, results: Results, scratch: Path | None = None) -> CatalogueRows:
         targets = self.targets
-        predictions = empty_predictions(self.options.model.settings, len(targets), Status.OFF_IMAGE)
+        status = np.full(len(targets), Status.OFF_IMAGE, np.int32)
         first, second = targets.pixels or (targets.ra, targets.dec)
-        predictions["status"][np.isnan(first) | np.isnan(second)] = Status.BAD_POSITION
-        predictions["status"][self._waiting] = Status.NOT_RUN
+        status[np.isnan(first) | np.isnan(second)] = Status.BAD_POSITION
+        status[self._waiting] = Status.NOT_RUN
+        predictions = GatheredPredictions(self.options.model.settings, status, targets.pixels, scratch)
         ra, dec = targets.ra, targets.dec
         if targets.pixels is not None:
             ra, dec = ra.copy(), dec.copy()
-            with np.errstate(over="ignore"):
-                predictions["x"], predictions["y"] = targets.pixels
         tile_of, numbers = self._tile_of.copy(), {_address(tile): at for at, tile in enumerate(self._index.tiles)}
         for unit, result in results:
             assert unit.rows is not None
             if result is None:
-                predictions["status"][unit.rows] = Status.NOT_RUN
+                status[unit.rows] = Status.NOT_RUN
                 continue
             own = np.searchsorted(result["rows"], unit.rows)
-            predictions[unit.rows] = result["predictions"][own]
+            predictions.add(unit.rows, result["predictions"].take(own))
             for row, address in zip(result["rows"][result["moved"]], result["moved_to"], strict=True):
                 if self._tile_of[row] == unit.number:  # an earlier run may have given this tile more rows
                     tile_of[row] = numbers.get(address, unit.number)

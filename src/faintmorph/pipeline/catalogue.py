@@ -12,7 +12,6 @@ import pyarrow as pa
 from faintmorph._version import __version__
 from faintmorph.catalogs.arrow import arrow_field, field_metadata, to_floats
 from faintmorph.catalogs.columns import unused_name
-from faintmorph.catalogs.reader import BATCH_ROWS
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
 from faintmorph.inference.output_kinds import Column
@@ -20,7 +19,7 @@ from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES
 from faintmorph.inference.prediction import answer_columns, with_scaled_sizes
 from faintmorph.inference.priors import Priors
 from faintmorph.inference.status import FATAL
-from faintmorph.runtime.executors import split_into_tasks
+from faintmorph.pipeline.gathering import GatheredPredictions, spans_of
 
 FORMAT_VERSION = 2
 
@@ -51,6 +50,10 @@ def as_columns(table: pa.Table) -> list[Column]:
         Column(field.name, values, field_metadata(field, "unit"), field_metadata(field, "description"))
         for field, values in zip(table.schema, table.columns, strict=True)
     ]
+
+
+def _part_of(column: Column, span: slice) -> Column:
+    return column._replace(values=column.values[span])
 
 
 def running_number(count: int) -> Column:
@@ -89,7 +92,7 @@ class CatalogueRows:
     identifier: Column
     ra: np.ndarray
     dec: np.ndarray
-    predictions: np.ndarray
+    predictions: np.ndarray | GatheredPredictions
     tile_names: list[str]
     tile_of: np.ndarray  #: an index into `tile_names`, or -1
     pixel_scales: Sequence[float | None]  #: in arcsec, for each of `tile_names`
@@ -106,17 +109,12 @@ class Catalogue:
     model: Model
     priors: Priors
 
-    def _spans(self) -> list[slice]:
-        return split_into_tasks(max(len(self.rows.predictions), 1), BATCH_ROWS)
-
-    def _magnitudes(self, span: slice) -> np.ndarray:
-        if self.rows.magnitude is None:
-            return self.rows.predictions["magnitude"][span]
-        return to_floats(self.rows.magnitude.values[span])
-
-    def _answers(self, span: slice) -> dict[str, Column]:
-        priors = self.priors.of_yes(self._magnitudes(span))
-        return answer_columns(self.rows.predictions[span], self.model.settings, priors)
+    def _parts(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Each span of rows, with its predictions and the magnitudes that its priors depend on."""
+        stated = self.rows.magnitude
+        for span in spans_of(len(self.rows.predictions)):
+            part = self.rows.predictions[span]
+            yield span, part, part["magnitude"] if stated is None else to_floats(stated.values[span])
 
     def _angle_scales(self) -> tuple[np.ndarray, str]:
         """What multiplies each tile's lengths in pixels, and the unit: arcsec, unless no tile has a scale."""
@@ -125,24 +123,25 @@ class Catalogue:
 
     def batches(self) -> Iterator[pa.Table]:
         """The table, a part at a time, so that its columns never have to fit in memory."""
-        rows, measured = self.rows, self.rows.predictions
+        rows, settings = self.rows, self.model.settings
         band = "measured in r, or else the middle band"
-        leading = [
-            rows.identifier,
-            Column("RA", rows.ra, "deg", "Right ascension (ICRS)"),
-            Column("DEC", rows.dec, "deg", "Declination (ICRS)"),
-            rows.magnitude
-            or Column("MAG_AUTO_R", measured["magnitude"], "mag", f"Magnitude {band}; NaN with no zero point"),
-            rows.radius or Column("FLUX_RADIUS_R", measured["radius"], "pix", f"Half-light radius {band}"),
-        ]
         tile_names = pa.array(["", *rows.tile_names], pa.string())
         scales, angle_unit = self._angle_scales()
-        for span in self._spans():
-            part, scale = measured[span], scales[rows.tile_of[span]]
-            answers = with_scaled_sizes(self._answers(span), self.model.settings, scale, angle_unit)
+        for span, part, magnitudes in self._parts():
+            scale = scales[rows.tile_of[span]]
+            answers = answer_columns(part, settings, self.priors.of_yes(magnitudes))
+            answers = with_scaled_sizes(answers, settings, scale, angle_unit)
             table_6 = {name: answers.pop(name) for name in _TABLE_6}
             columns = [
-                *(column._replace(values=column.values[span]) for column in leading),
+                _part_of(rows.identifier, span),
+                Column("RA", rows.ra[span], "deg", "Right ascension (ICRS)"),
+                Column("DEC", rows.dec[span], "deg", "Declination (ICRS)"),
+                _part_of(rows.magnitude, span)
+                if rows.magnitude
+                else Column("MAG_AUTO_R", part["magnitude"], "mag", f"Magnitude {band}; NaN with no zero point"),
+                _part_of(rows.radius, span)
+                if rows.radius
+                else Column("FLUX_RADIUS_R", part["radius"], "pix", f"Half-light radius {band}"),
                 *table_6.values(),
                 Column("SNR", part["snr"], None, "Signal-to-noise ratio within the half-light radius, all bands"),
                 Column("TILE", tile_names.take(rows.tile_of[span] + 1), None, "The image that the galaxy was cut from"),
@@ -155,12 +154,12 @@ class Catalogue:
                     angle_unit,
                     "FWHM of the PSF, with the bands weighted as the galaxy's are",
                 ),
-                *class_and_priors(table_6["FLAG_LTG"].values, self.priors, self._magnitudes(span)),
+                *class_and_priors(table_6["FLAG_LTG"].values, self.priors, magnitudes),
                 *answers.values(),
             ]
             for column in rows.kept:
                 name = unused_name(column.name, (other.name for other in columns), "_IN")
-                columns.append(column._replace(name=name, values=column.values[span]))
+                columns.append(_part_of(column, span)._replace(name=name))
             yield as_table(columns)
 
     def header(self, options: Mapping[str, Any], failed_tiles: Iterable[str]) -> dict[str, Any]:
@@ -179,7 +178,10 @@ class Catalogue:
         }
         if failed:
             header["FAILED"] = f"INCOMPLETE: these tiles are missing or failed: {failed}"
-        return header | count_classes(map(self._answers, self._spans()))
+        return header | count_classes(
+            answer_columns(part, settings, self.priors.of_yes(magnitudes), only=THRESHOLD_CARDS)
+            for _, part, magnitudes in self._parts()
+        )
 
     def refusals(self) -> dict[str, int]:
         """How many rows have each status bit that sets the flags to -1."""
