@@ -1,15 +1,18 @@
 """From stamps to network input."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import sersic
 from hypothesis import given
 from hypothesis import strategies as st
 
-from faintmorph.images.resampling import cut_stamp
+from faintmorph.images.resampling import cut_stamp, warp
+from faintmorph.inference.alignment import _warp
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.merging import merge_bands
-from faintmorph.inference.preprocessing import PLANES, InputSettings, preprocess
+from faintmorph.inference.preprocessing import PLANES, InputSettings, input_of_rows, merge_stamps, preprocess
 from faintmorph.measure.moments import Ellipse
 from faintmorph.measure.psf import Psf, moffat_profile
 from faintmorph.redshifting.sersic import render
@@ -72,3 +75,52 @@ def test_a_flattened_psf_is_turned_with_its_stamp(angle):
     planes = _planes([star], 4.0, [psf])
     np.testing.assert_allclose(planes[-1], planes[0], atol=0.02)
     assert planes[-1, 16, 22] > planes[-1, 22, 16] + 0.1
+
+
+@pytest.mark.parametrize("cubic", [True, False])
+def test_stamps_are_turned_as_opencv_turns_them(cubic):
+    """Some versions of OpenCV round positions to 1/32 pixel, so these fall on such steps. Some lie off the stamp."""
+    images = np.random.default_rng(0).normal(size=(2, 32, 32)).astype(np.float32)
+    axes = np.array([[[25, -20], [20, 25]], [[-9, 30], [30, 9]]]) / 16
+    shifts, rows = np.array([[0.25, -1.5], [-7.0, 3.125]]), np.array([1, 0])
+    turned = np.empty((2, 24, 24), np.float32)
+    _warp(images, rows, axes, shifts, cubic, turned)
+    for own, row, matrix, shift in zip(turned, rows, axes, shifts, strict=True):
+        np.testing.assert_allclose(own, warp(images[row], matrix, 24, shift=shift, cubic=cubic), atol=1e-4)
+    _warp(images, rows, axes * np.nan, shifts * 1e30, cubic, turned)
+    assert not turned.any()
+
+
+def _awkward_batch():
+    """A clean galaxy, a masked column, a masked corner on both sides, a lost band, no data, and a flat image."""
+    stamps = [[cut_stamp(sersic(seed=3 * row + band), 50, 50, 80, 64) for band in range(3)] for row in range(6)]
+    psfs = [[Psf.moffat(3 + band + row / 4) for band in range(3)] for row in range(6)]
+    batch = StampBatch.of(stamps, np.linspace(3, 8, 6), psfs=psfs)
+    batch.pixels[1, 0, :, 29] = batch.pixels[3, 0, 20:40, 20:40] = batch.pixels[4] = np.nan
+    batch.pixels[2, :, :20, :20] = batch.pixels[2, :, -20:, -20:] = np.nan
+    batch.pixels[5] = 7
+    return batch
+
+
+@pytest.mark.parametrize("kind", ["with PSF", "aligned", "paper"])
+def test_a_galaxys_input_does_not_depend_on_the_rest_of_its_batch(kind):
+    batch, settings = _awkward_batch(), InputSettings(kind)
+    merged, together, _ = preprocess(batch, settings)
+    assert np.isfinite(together).all()
+    assert merged.usable.sum(axis=1).tolist() == [3, 3, 3, 2, 0, 3]
+    assert (merged.snr > 0).tolist() == [True] * 4 + [False] * 2
+    rows = np.array([3, 1])
+    np.testing.assert_array_equal(input_of_rows(batch, merged, rows, settings)[0], together[rows])
+    for row in range(len(batch)):
+        own = slice(row, row + 1)
+        alone = replace(batch, pixels=batch.pixels[own], radii=batch.radii[own], psfs=batch.psfs[own])
+        alone_input = input_of_rows(alone, merge_stamps(alone, settings), np.array([0]), settings)[0]
+        np.testing.assert_array_equal(alone_input, together[own])
+
+
+def test_the_papers_input_repeats_a_band_in_place_of_a_lost_one():
+    merged, planes, _ = preprocess(_awkward_batch(), InputSettings("paper"))
+    for row, chosen in ((0, [0, 1, 2]), (3, [1, 2, 2])):
+        bands = merged.bands[row, chosen]
+        np.testing.assert_array_equal(planes[row], bands / bands.max(axis=(1, 2), keepdims=True))
+    assert not planes[4].any()

@@ -30,7 +30,8 @@ def blur(image: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
             for column in range(width):
                 line[np.uintp(reach + column)] += weight * image[source, column]
         for step in range(1, reach + 1):
-            line[reach - step], line[reach + width - 1 + step] = line[reach + step], line[reach + width - 1 - step]
+            inward, end = min(step, width - 1), reach + width - 1
+            line[reach - step], line[end + step] = line[reach + inward], line[end - inward]
         for column in range(width):
             out[row, column] = 0
         for tap in range(len(taps)):
@@ -43,11 +44,6 @@ def blur(image: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
 def fill_gaps(stamp: np.ndarray) -> None:
     """Fill NaN pixels, in place, from the point opposite, else from the pixels around, else with sky."""
     height, width = stamp.shape
-    known, light, weight = (
-        np.empty(stamp.shape, np.float32),
-        np.empty(stamp.shape, np.float32),
-        np.empty(stamp.shape, np.float32),
-    )
     left = 0
     for row in range(height):
         for column in range(width):
@@ -56,6 +52,8 @@ def fill_gaps(stamp: np.ndarray) -> None:
                 left += math.isnan(stamp[row, column])
     if not left:
         return
+    known = np.empty(stamp.shape, np.float32)
+    light, weight = np.empty(stamp.shape, np.float32), np.empty(stamp.shape, np.float32)
     for row in range(height):
         for column in range(width):
             known[row, column] = not math.isnan(stamp[row, column])

@@ -98,7 +98,7 @@ def _cubic_along(pixels: np.ndarray, first: np.uintp, t: np.float32) -> np.float
 
 @vector_kernel
 def _locate(start: float, step: float, pitch: int, whole: np.ndarray, fraction: np.ndarray) -> None:
-    """Along one axis of a bordered image, the pixel before each of a line of positions, and how far beyond it that is."""
+    """Along one axis of a bordered image, the pixel before each position of a line, and the fraction left over."""
     first, stride, last = np.float32(start), np.float32(step), np.float32(pitch - 3)
     for index in range(len(whole)):
         place = first + stride * np.float32(np.int32(index))

@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ ONE_SIGMA = 0.6827  #: the probability that an interval is to hold
 #: A Laplace distribution holds that much within this many scale lengths of its centre.
 LAPLACE_68 = -math.log(1 - ONE_SIGMA)
 _BEYOND_LIMITS = 0.15  # of their range: a label may lie this far outside, as the T-types -6 and 11 do
+_LARGEST_CALIBRATION = 100.0  # of a slope or an intercept; training keeps both within 5
+_LARGEST_LOGARITHM = 80.0  # whose exponential is still a number in single precision
 _LABEL_WORDS = {"": "nan", "True": "1", "False": "0"}
 
 
@@ -53,6 +56,14 @@ class Calibration:
     snr: list[float] = field(default_factory=lambda: [1.0])
     slope: list[float] = field(default_factory=lambda: [1.0])
     intercept: list[float] = field(default_factory=lambda: [0.0])
+
+    def __post_init__(self) -> None:
+        if not 0 < len(self.snr) == len(self.slope) == len(self.intercept):
+            raise SettingError("snr, slope and intercept must be lists of the same length, and not empty")
+        if not all(low < high for low, high in pairwise([0, *self.snr])):
+            raise SettingError("snr must be above 0, and rise from each entry to the next")
+        if any(abs(value) > _LARGEST_CALIBRATION for value in (*self.slope, *self.intercept)):
+            raise SettingError(f"slope and intercept must lie within {_LARGEST_CALIBRATION:g} of 0")
 
     def scaled(self, raw: np.ndarray, snr: np.ndarray) -> np.ndarray:
         """Raw outputs (n, member), calibrated."""
@@ -116,6 +127,8 @@ class YesNo(Output):
     sets_status: str | None = None  #: a status bit that a yes sets. Such an output has no labels and no columns
 
     def __post_init__(self) -> None:
+        if not 0 <= self.threshold <= 1:
+            raise SettingError(f"the threshold of {self.name} is a probability, from 0 to 1, not {self.threshold:g}")
         if self.flag is not None:
             require_choice("coding of flags", self.flag, flags.CODINGS)
         if self.sets_status is not None:
@@ -218,6 +231,12 @@ class Number(Output):
     def __post_init__(self) -> None:
         if not (0 < self.scale < math.inf and math.isfinite(self.offset)):
             raise SettingError(f"the number {self.name} needs a finite offset, and a finite scale above 0")
+        if self.logarithmic and max(abs(self.offset), self.scale) > _LARGEST_LOGARITHM:
+            raise SettingError(
+                f"{self.name} is logarithmic, so its offset and scale are at most {_LARGEST_LOGARITHM:g}"
+            )
+        if self.limits and not self.limits[0] < self.limits[1]:
+            raise SettingError(f"the limits of {self.name} must be the lowest value and then the highest")
 
     @property
     def heads(self) -> int:

@@ -4,17 +4,24 @@ A model lists its outputs in model.json. Its label columns, its losses, its resu
 follow from that list.
 """
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
-from faintmorph.inference.output_kinds import MAX_MEMBERS, Angle, Calibration, Category, Number, Output, Size, YesNo
+from faintmorph.inference.output_kinds import MAX_MEMBERS, Angle, Category, Number, Output, Size, YesNo
+from faintmorph.inference.typed_json import dataclass_from, typed
 from faintmorph.runtime.errors import SettingError, require_choice
+
+_MOST_OUTPUTS = 100  # NumPy refuses to read a result file whose list of fields is much longer
+_MOST_COLUMNS = 900  # a FITS table has 999 at most, and the user's own need some
+_LONGEST_NAME = 68  # characters, which is what one card of a FITS header holds. An apostrophe takes two
 
 _OTHER_COLUMNS = (
     "ID",
+    "COADD_OBJECT_ID",
     "FILE",
     "RA",
     "DEC",
@@ -92,18 +99,34 @@ def head_slices(outputs: Sequence[Output]) -> dict[str, slice]:
     return {output.name: slice(end - output.heads, end) for output, end in zip(outputs, ends, strict=True)}
 
 
+def _check_name(what: str, name: str) -> None:
+    if not (name and name.isascii() and name.isprintable() and name == name.strip()):
+        raise SettingError(f"{what} {reprlib.repr(name)} must be printable ASCII, not empty, with no space at its ends")
+    if len(name) + name.count("'") > _LONGEST_NAME:
+        raise SettingError(
+            f"{what} {reprlib.repr(name)} is longer than the {_LONGEST_NAME} characters that FITS allows"
+        )
+
+
 def check_outputs(outputs: Sequence[Output]) -> None:
     """Raise `SettingError` unless these outputs can make one catalogue."""
+    if len(outputs) > _MOST_OUTPUTS:
+        raise SettingError(f"a model has at most {_MOST_OUTPUTS} outputs, not {len(outputs):,}")
     names = [output.name for output in outputs]
+    for name in names:
+        _check_name("the output's name", name)
     if len(set(names)) < len(names):
         raise SettingError(f"two outputs have the same name, among {', '.join(names)}")
     taken = set(_OTHER_COLUMNS)
     for output in reported(outputs):
         for column in output.columns(np.zeros((0, *output.shape), np.float32), np.zeros(0, bool), MAX_MEMBERS):
+            _check_name(f"the output {output.name}'s column", column.name)
             if column.name.upper() in taken:  # FITS ignores letter case
                 raise SettingError(f"the column {column.name} of the output {output.name} has the same name as another")
             taken.add(column.name.upper())
-    declared = {(output.name, output.stem, output.flag) for output in outputs if isinstance(output, YesNo)}
+    if len(taken) > _MOST_COLUMNS:
+        raise SettingError(f"the outputs make {len(taken):,} columns, and a catalogue has at most {_MOST_COLUMNS}")
+    declared = {(output.name, output.stem, output.flag) for output in reported(outputs) if isinstance(output, YesNo)}
     for scheme in SCHEMES:
         if (scheme.name, scheme.stem, scheme.flag) not in declared:
             raise SettingError(f"a model needs the yes/no output {scheme.name}, with the column FLAG_{scheme.stem}")
@@ -114,10 +137,8 @@ def output_to_json(output: Output) -> dict[str, Any]:
     return {"kind": output.kind, **asdict(output)}
 
 
-def output_from_json(entry: dict[str, Any]) -> Output:
-    """The inverse of `output_to_json`. Fields that have defaults may be left out."""
-    fields = {key: tuple(value) if isinstance(value, list) else value for key, value in entry.items() if key != "kind"}
-    require_choice("kind of output", entry["kind"], _KINDS)
-    if "calibration" in fields:
-        fields["calibration"] = Calibration(**entry["calibration"])
-    return _KINDS[entry["kind"]](**fields)
+def output_from_json(entry: dict[str, Any], place: str = "output") -> Output:
+    """The inverse of `output_to_json`. Fields that have defaults may be left out. Errors name the entry's `place`."""
+    kind = typed(str, entry.get("kind"), f"{place}.kind")
+    require_choice("kind of output", kind, _KINDS)
+    return dataclass_from(_KINDS[kind], {key: value for key, value in entry.items() if key != "kind"}, place)

@@ -85,7 +85,8 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
     logits, heads = model.logits(network_input), head_slices(settings.outputs)
     measured = Measurements(merged.snr[rows], batch.radii[rows], axes)
     for output in settings.outputs:
-        answers = output.decode(logits[..., heads[output.name]], measured)
+        with np.errstate(over="ignore"):  # the end of a very wide interval is infinite
+            answers = output.decode(logits[..., heads[output.name]], measured).astype(np.float32)
         if output.needs_linear_flux:
             answers[batch.from_picture[rows]] = np.nan
         if isinstance(output, YesNo) and output.sets_status:

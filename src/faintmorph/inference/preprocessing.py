@@ -21,6 +21,9 @@ PLANES = 5
 
 _TINY_FLUX = np.float32(1e-30)  # the least divisor for a band in its own units, which may be of any size
 _PROFILE_SIZE = 64  # `profile_numbers` is laid out for stamps of this side
+_SIZES = range(16, 257, 4)  # a stamp is binned by 4; a batch of larger ones would take gigabytes
+_LEAST_FIELD, _LEAST_RADIUS = 4, 4  # half-light radii and pixels: with less, a ring that gives a status bit is empty
+_SOFTENING_LIMITS = (1e-6, 1e6)
 
 # Each plane of the network's input is scaled to values of order 1.
 _ASINH_SCALE = 0.5
@@ -53,6 +56,12 @@ class InputSettings:
         require_choice("kind of network input", self.kind, ("with PSF", "aligned", "paper"))
         if self.has_psf and self.size != _PROFILE_SIZE:
             raise SettingError(f"the input {self.kind!r} needs stamps of {_PROFILE_SIZE} pixels, not {self.size}")
+        if self.size not in _SIZES:
+            raise SettingError(f"size must be a multiple of {_SIZES.step} from {_SIZES[0]} to {_SIZES[-1]} pixels")
+        if not _LEAST_FIELD <= self.field <= self.size / _LEAST_RADIUS:
+            raise SettingError(f"field must be from {_LEAST_FIELD} to {self.size // _LEAST_RADIUS} half-light radii")
+        if not _SOFTENING_LIMITS[0] <= self.softening <= _SOFTENING_LIMITS[1]:
+            raise SettingError(f"softening must be from {_SOFTENING_LIMITS[0]:g} to {_SOFTENING_LIMITS[1]:g}")
 
     @property
     def colour(self) -> bool:

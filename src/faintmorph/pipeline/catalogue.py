@@ -157,6 +157,9 @@ class Catalogue:
                 *class_and_priors(table_6["FLAG_LTG"].values, self.priors, magnitudes),
                 *answers.values(),
             ]
+            for place in (0, 3, 4):  # the identifier, the magnitude and the radius may have the user's own names
+                others = (other.name for other in columns if other is not columns[place])
+                columns[place] = columns[place]._replace(name=unused_name(columns[place].name, others, "_IN"))
             for column in rows.kept:
                 name = unused_name(column.name, (other.name for other in columns), "_IN")
                 columns.append(_part_of(column, span)._replace(name=name))

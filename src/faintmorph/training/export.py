@@ -1,4 +1,4 @@
-"""Writing a trained ensemble as a model folder."""
+"""Writing a trained ensemble as a model folder, and reading its weights back."""
 
 import contextlib
 import io
@@ -9,9 +9,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
 
 from faintmorph.inference.model import ONNX_FILE, TRAINED_ON_FILE, WEIGHTS_FILE, ModelSettings
+from faintmorph.runtime.errors import InputError
 from faintmorph.training.networks import Ensemble
 
 
@@ -38,3 +40,15 @@ def write_model(folder: Path, ensemble: Ensemble, settings: ModelSettings, finge
     (folder / WEIGHTS_FILE).write_bytes(save({key: value.contiguous() for key, value in ensemble.state_dict().items()}))
     np.save(folder / TRAINED_ON_FILE, np.unique(fingerprints))
     settings.write(folder)
+
+
+def read_weights(folder: Path) -> dict[str, torch.Tensor]:
+    """The ensemble's state, as `write_model` stored it."""
+    try:
+        weights = load_file(folder / WEIGHTS_FILE)
+    except (OSError, SafetensorError) as error:
+        raise InputError(folder / WEIGHTS_FILE, f"cannot be read ({error})") from error
+    for name, values in weights.items():
+        if not values.float().isfinite().all():
+            raise InputError(folder / WEIGHTS_FILE, f"is damaged: {name} holds values that are not finite")
+    return weights
