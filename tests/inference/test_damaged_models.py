@@ -116,6 +116,7 @@ DAMAGE = {
     "no graph": ("ensemble.onnx", b"", "is damaged"),
     "half a graph": ("ensemble.onnx", GRAPH[:2000], "is damaged"),
     "a tail of zeros": ("ensemble.onnx", GRAPH[:2000].ljust(len(GRAPH), b"\0"), "is damaged"),
+    "a name that is not text": ("ensemble.onnx", GRAPH.replace(b"images", b"\xe9mages", 1), "is damaged"),
     "no fingerprints": ("trained_on.npy", b"", "cannot be read"),
     "half the fingerprints": ("trained_on.npy", FINGERPRINTS[:500], "cannot be read"),
     "an open header": ("trained_on.npy", FINGERPRINTS.replace(b"}", b"("), "cannot be read"),

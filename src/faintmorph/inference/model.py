@@ -170,7 +170,9 @@ class Model:
         providers = [(name, {"use_tf32": 0} if name.startswith("CUDA") else {}) for name in gpus]
         shape = self.settings.input.shape
         try:
-            session = onnxruntime.InferenceSession(self._onnx, options, providers=[*providers, "CPUExecutionProvider"])
+            session = onnxruntime.InferenceSession(
+                self._onnx, options, providers=[*providers, "CPUExecutionProvider"], enable_fallback=bool(gpus)
+            )
             taken = tuple(session.get_inputs()[0].shape[1:])
             if all(isinstance(length, int) for length in taken):
                 self._require_same("an input shaped", shape, "takes", taken)
