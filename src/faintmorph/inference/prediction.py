@@ -1,6 +1,6 @@
 """From a batch of stamps to each galaxy's answers, S/N and status bits."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from faintmorph.inference.merging import MergedStamps
 from faintmorph.inference.model import Model, ModelSettings
 from faintmorph.inference.output_kinds import Column, Measurements, Size, YesNo
 from faintmorph.inference.outputs import head_slices, reported
-from faintmorph.inference.preprocessing import preprocess
+from faintmorph.inference.preprocessing import input_of_rows, merge_stamps
 from faintmorph.inference.priors import EQUAL, reweight
 from faintmorph.inference.status import FATAL, Status
 
@@ -69,7 +69,7 @@ def _impostor_probability(
 def predict(model: Model, batch: StampBatch) -> np.ndarray:
     """A row of `empty_predictions` for each galaxy. The networks see only those that may be galaxies."""
     settings = model.settings
-    merged, network_input, axes = preprocess(batch, settings.input)
+    merged = merge_stamps(batch, settings.input)
     predictions = empty_predictions(settings, len(batch), _stamp_status(batch, merged, settings))
     predictions["radius"] = batch.radii
     predictions["snr"] = np.where(merged.usable.any(axis=1), merged.snr, np.nan)
@@ -81,10 +81,12 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
     rows = np.flatnonzero(~nothing_there & (batch.status == 0))
     if not rows.size:
         return predictions
-    logits, heads = model.logits(network_input[rows]), head_slices(settings.outputs)
-    measured = Measurements(merged.snr[rows], batch.radii[rows], axes[rows])
+    network_input, axes = input_of_rows(batch, merged, rows, settings.input)
+    logits, heads = model.logits(network_input), head_slices(settings.outputs)
+    measured = Measurements(merged.snr[rows], batch.radii[rows], axes)
     for output in settings.outputs:
-        answers = output.decode(logits[..., heads[output.name]], measured)
+        with np.errstate(over="ignore"):  # the end of a very wide interval is infinite
+            answers = output.decode(logits[..., heads[output.name]], measured).astype(np.float32)
         if output.needs_linear_flux:
             answers[batch.from_picture[rows]] = np.nan
         if isinstance(output, YesNo) and output.sets_status:
@@ -99,15 +101,21 @@ def predict(model: Model, batch: StampBatch) -> np.ndarray:
 
 
 def answer_columns(
-    predictions: np.ndarray, settings: ModelSettings, priors: Mapping[str, np.ndarray] | None = None
+    predictions: np.ndarray,
+    settings: ModelSettings,
+    priors: Mapping[str, np.ndarray] | None = None,
+    *,
+    only: Container[str] | None = None,
 ) -> dict[str, Column]:
-    """The catalogue's columns for every output, by name and in order.
+    """The catalogue's columns for every output, or `only` for those of these names, by name and in order.
 
     `priors` gives, for a yes/no output's name, each galaxy's prior probability of a yes.
     """
     trusted = predictions["status"] & FATAL == 0
     columns = []
     for output in reported(settings.outputs):
+        if only is not None and output.name not in only:
+            continue
         answers = predictions["answers"][output.name]
         if priors and output.name in priors:
             answers = reweight(answers, priors[output.name])
