@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from faintmorph.measure.segmentation import segment
-from faintmorph.measure.smoothing import SMOOTHED_NOISE, bridge_gaps, smooth
+from faintmorph.images.smoothing import bridge_gaps
+from faintmorph.measure.segmentation import SMOOTHED_NOISE, segment, smooth
 from faintmorph.measure.watershed import SKY
 
 

@@ -271,8 +271,6 @@ def classify(
         worker_count(workers)
     target = check_table_output(output, overwrite=overwrite or dry_run) if output is not None else None
     opened = load_model(model)
-    if model:
-        opened.session  # noqa: B018  (a damaged model is reported now, not by every task)
     options = Options(
         model_folder=opened.folder if model else None,
         bands=tuple(band_list(bands)),

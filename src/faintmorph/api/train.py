@@ -19,9 +19,13 @@ _FEWEST_GALAXIES = 20
 
 
 def _open_parent(folder: PathLike) -> Model:
+    from faintmorph.training.export import read_weights
+
     parent = load_model(folder)
     if parent.settings.recipe != "default":
         raise InputError(parent.folder / SETTINGS_FILE, "is not of the default recipe, so it cannot be adapted")
+    read_weights(parent.folder)  # a damaged file is reported now, and not after the work
+    parent.trained_on()
     return parent
 
 

@@ -121,13 +121,3 @@ def mark_smears(image: np.ndarray) -> None:
         noise = _smeared_noise(values, width, along, across)
         if noise and noise > _RIPPLE * np.nanmax(values):
             _mark_smeared_rows(lines, noise)
-
-
-def fill_gaps(stamp: np.ndarray) -> None:
-    """Fill NaN pixels, in place, from the point opposite, else from the pixels around, else with sky."""
-    np.copyto(stamp, stamp[::-1, ::-1].copy(), where=np.isnan(stamp))
-    gaps = np.isnan(stamp)
-    if gaps.any():
-        stamp[gaps] = 0
-        weight = cv2.GaussianBlur((~gaps).astype(np.float32), (9, 9), 1.5)
-        np.copyto(stamp, cv2.GaussianBlur(stamp, (9, 9), 1.5) / np.maximum(weight, 0.1), where=gaps)

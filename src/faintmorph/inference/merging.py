@@ -11,7 +11,7 @@ import numpy as np
 
 from faintmorph.images.smoothing import fill_gaps
 from faintmorph.inference.flags import median
-from faintmorph.measure.background import _background
+from faintmorph.measure.background import background_of
 from faintmorph.runtime.compiled import kernel, vector_kernel
 
 _SKY_FRACTION = 0.4  # of the stamp, farthest from the centre, gives the sky level
@@ -132,7 +132,7 @@ def _merge(
     for galaxy in range(count):
         bands, image, snr_squared = cleaned[galaxy % len(cleaned)], images[galaxy], 0.0
         for band in range(band_count):
-            sky, noise, _ = _background(stamps[galaxy, band], middle, middle, _SKY_FRACTION, noise_beyond)
+            sky, noise, _ = background_of(stamps[galaxy, band], middle, middle, _SKY_FRACTION, noise_beyond)
             usable[galaxy, band] = _clean_band(stamps[galaxy, band], sky, centre, half_light, bands[band])
             brightness = mean_within(bands[band], half_light)
             band_snr[galaxy, band] = weights[band] = 0.0

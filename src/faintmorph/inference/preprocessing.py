@@ -116,7 +116,7 @@ def input_of_rows(
     area = aligned.inner[0].size
     inner, asymmetry, fine_structure, whole, last = (values[:, at * area : (at + 1) * area] for at in range(PLANES))
     _stretch(aligned.inner, _INNER_SOFTENING * settings.softening, inner)
-    _add_details(values, aligned.inner.shape[-1], _UNSHARP_TAPS)
+    _add_details(values, aligned.inner.shape[-1])
     np.tanh(asymmetry, out=asymmetry)
     np.tanh(fine_structure, out=fine_structure)
     _stretch(aligned.whole, settings.softening, whole)
@@ -138,7 +138,7 @@ def _stretch(images: np.ndarray, softening: float, out: np.ndarray) -> None:
 
 
 @kernel
-def _add_details(values: np.ndarray, side: int, taps: np.ndarray) -> None:
+def _add_details(values: np.ndarray, side: int) -> None:
     """From the first plane of each row, fill the next two: its asymmetry and its fine structure, before their tanh."""
     area = side * side
     inner, smoothed = np.empty((side, side), np.float32), np.empty((side, side), np.float32)
@@ -147,7 +147,7 @@ def _add_details(values: np.ndarray, side: int, taps: np.ndarray) -> None:
         for row in range(side):
             for column in range(side):
                 inner[row, column] = planes[np.uintp(row * side + column)]
-        blur(inner, taps, smoothed)
+        blur(inner, _UNSHARP_TAPS, smoothed)
         for row in range(side):
             for column in range(side):
                 value, opposite = inner[row, column], inner[side - 1 - row, np.uintp(side - 1 - column)]

@@ -10,9 +10,10 @@ from faintmorph.images.binning import read_binned
 from faintmorph.images.coverage import centre_is_known
 from faintmorph.images.places import Places, clipped_bounds
 from faintmorph.images.regions import Pixels
+from faintmorph.images.smoothing import blur, bridge_gaps
 from faintmorph.measure.background import BLOCK, NOISE_FLOOR, Background, background_of, pixel_noise
 from faintmorph.measure.ranks import ranked
-from faintmorph.measure.smoothing import SMOOTHED_NOISE, bridge_gaps, smooth_into
+from faintmorph.measure.segmentation import SMOOTHED_NOISE, SMOOTHING
 from faintmorph.runtime.compiled import INFINITY, kernel
 
 Position = tuple[float, float]  #: (x, y), in 0-based pixels
@@ -135,13 +136,13 @@ def _subtract_skies(boxes: np.ndarray, frames: np.ndarray, xs: np.ndarray, ys: n
         frame["centre_known"] = centre_is_known(pixels, x, y)
         if _subtract(boxes[row][: pixels.size], sky):
             bridge_gaps(pixels)
-        smooth_into(pixels, smoothed)
+        blur(pixels, SMOOTHING, smoothed)
         noise = max(noise, NOISE_FLOOR * _brightest(out[row][: pixels.size]))
         frame["uneven"] = frame["unevenness"] > _UNEVEN_SIGMA * noise / BLOCK
         if frame["uneven"]:
             excess = _sky_between_sources(pixels, smoothed, noise)
             _subtract(boxes[row][: pixels.size], excess)
-            smooth_into(pixels, smoothed)
+            blur(pixels, SMOOTHING, smoothed)
             sky += excess
         single = pixel_noise(pixels)
         frame["sky"], frame["noise"], frame["pixel_noise"] = sky, noise, single if single else noise

@@ -12,9 +12,8 @@ import numpy as np
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.places import Places
 from faintmorph.measure.boxes import corner
-from faintmorph.measure.segmentation import segment
+from faintmorph.measure.segmentation import segment, smooth
 from faintmorph.measure.sky_map import SkyMap
-from faintmorph.measure.smoothing import smooth
 from faintmorph.measure.sources import Sources, measure_sources
 from faintmorph.runtime.executors import split_into_tasks
 

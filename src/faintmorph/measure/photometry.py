@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
+from faintmorph.images.smoothing import blur
 from faintmorph.measure import petrosian
 from faintmorph.measure.boxes import Position, in_box, shaped
 from faintmorph.measure.deblending import isolate, subtract_halo
 from faintmorph.measure.moments import ridge_brightness, windowed_moments
-from faintmorph.measure.segmentation import OUTLINE, SOURCE_PEAK, nearest_source, segment
-from faintmorph.measure.smoothing import SMOOTHED_NOISE, smooth_into
+from faintmorph.measure.segmentation import OUTLINE, SMOOTHED_NOISE, SMOOTHING, SOURCE_PEAK, nearest_source, segment
 from faintmorph.measure.watershed import SKY
 from faintmorph.runtime.compiled import kernel
 
@@ -147,7 +147,7 @@ def measure_boxes(
         if segments[brightest]["flux"] > _HALO_FLUX_RATIO * own["flux"]:
             pixels = box.copy()
             halo = subtract_halo(pixels, labels, brightest, peak, own["nucleus_x"], own["nucleus_y"])
-            smooth_into(pixels, smoothed)
+            blur(pixels, SMOOTHING, smoothed)
         dominant = island_flux < _ISLAND_FLUX_RATIO * own["flux"]  # so that light beyond a dip is its own
         (x, y), flux, radius = _photometry((pixels, smoothed, labels, label), own, dominant, noise, alone)
         if not radius > 0:

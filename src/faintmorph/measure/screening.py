@@ -14,8 +14,7 @@ from faintmorph.images.places import Places
 from faintmorph.measure.boxes import BOX, Box, look
 from faintmorph.measure.psf import Psf, Psfs
 from faintmorph.measure.resolution import resolution_at
-from faintmorph.measure.segmentation import OUTLINE, SOURCE_PEAK, nearest_source, segment
-from faintmorph.measure.smoothing import smooth
+from faintmorph.measure.segmentation import OUTLINE, SOURCE_PEAK, nearest_source, segment, smooth
 from faintmorph.measure.sources import Source, Sources
 from faintmorph.measure.watershed import SKY
 

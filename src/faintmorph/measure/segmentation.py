@@ -2,10 +2,15 @@
 
 import numpy as np
 
+from faintmorph.images.smoothing import blur
 from faintmorph.measure.ranks import sort_descending
-from faintmorph.measure.smoothing import SMOOTHED_NOISE
 from faintmorph.measure.watershed import SKY, flood, group
 from faintmorph.runtime.compiled import kernel
+
+#: A binomial filter of sigma 1 pixel, near enough to a matched filter for any survey's stars.
+SMOOTHING = tuple(np.array([1, 4, 6, 4, 1], np.float32) / 16)
+#: Smoothing multiplies the scatter of white noise by this.
+SMOOTHED_NOISE = float(np.sum(np.square(SMOOTHING)))
 
 # In sigmas of the smoothed image:
 OUTLINE = 1.5  #: a source's edge, as SExtractor is usually set
@@ -21,6 +26,13 @@ SEGMENT = np.dtype(
         ("island", "i8"),
     ]
 )
+
+
+def smooth(image: np.ndarray) -> np.ndarray:
+    """A sky-subtracted image, smoothed. Unknown pixels count as sky."""
+    smoothed = np.empty(image.shape, np.float32)
+    blur(np.require(image, np.float32, ["C", "W"]), SMOOTHING, smoothed)
+    return smoothed
 
 
 @kernel

@@ -21,7 +21,7 @@ from faintmorph.measure.background import measure_background
 from faintmorph.measure.boxes import BOX, Box, Boxes, Position, look
 from faintmorph.measure.deblending import isolate, pixel_distances
 from faintmorph.measure.photometry import LOPSIDED_SIGMA, MEASUREMENT, measure_boxes
-from faintmorph.measure.smoothing import SMOOTHED_NOISE, smooth
+from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
 
 _LARGEST = BOX / 15  # a half-light radius. An elliptical's wings then lift the box's sky enough to shrink it by 3%
 _CUT_SHORT = BOX / 10  # a source of this radius may overflow the box, so a wider one can give any other size

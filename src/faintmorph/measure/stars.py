@@ -19,7 +19,7 @@ from faintmorph.measure.background import OUTER_QUARTER, background_of, measure_
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.moments import Ellipse, core_of, matched_snr
 from faintmorph.measure.psf import Profile, Psf, fit_profile
-from faintmorph.measure.smoothing import SMOOTHED_NOISE, smooth
+from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
 from faintmorph.runtime.compiled import kernel
 
 _WHOLE_IMAGE = 6_000_000  # pixels; of a larger image only strips are searched, and always the same ones

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -119,7 +120,7 @@ class ArraysMode(Mode):
     def task(self, unit: WorkUnit) -> Task:
         return partial(classify_arrays, self._cubes[unit.number], self.options)
 
-    def merge(self, results: Results) -> CatalogueRows:
+    def merge(self, results: Results, scratch: Path | None = None) -> CatalogueRows:
         predictions = join_results(results, classify_arrays([], self.options))[0]["predictions"]
         count = len(predictions)
         unknown = np.full(count, np.nan)

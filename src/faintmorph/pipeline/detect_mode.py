@@ -2,6 +2,7 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -93,7 +94,7 @@ class DetectMode(Mode):
                 kept[away[blank]] = True
         return kept
 
-    def merge(self, results: Results) -> CatalogueRows:
+    def merge(self, results: Results, scratch: Path | None = None) -> CatalogueRows:
         results = list(results)
         failed = {unit.number for unit, result in results if result is None}
         joined, tile_of = join_results(results, self.options.classifier().refused(0))

@@ -89,8 +89,8 @@ class Mode(Protocol):
     def task(self, unit: WorkUnit) -> Task:
         """A call that any worker can make. Its result has the key "predictions", and any that `merge` needs."""
 
-    def merge(self, results: Results) -> CatalogueRows:
-        """The catalogue's rows."""
+    def merge(self, results: Results, scratch: Path | None = None) -> CatalogueRows:
+        """The catalogue's rows. What is too large for memory may go to a temporary file in `scratch`."""
 
     def inspect(self, unit: WorkUnit, result: Arrays, *, last: bool) -> None:
         """Look at each result as it comes, up to the `last`, and raise if it shows that the whole run is mistaken."""

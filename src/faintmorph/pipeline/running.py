@@ -113,7 +113,8 @@ class Run:
 
     def merge(self) -> CatalogueRows:
         """The rows, from every shard's results. A unit that has none is added to `failures`."""
-        return self.mode.merge(self._results())
+        scratch = self.checkpoints.folder.parent if isinstance(self.checkpoints, FolderCheckpoints) else None
+        return self.mode.merge(self._results(), scratch)
 
     def incomplete_error(self, written: PathLike | None = None) -> IncompleteRunError:
         """The error that names the failed tiles. `written` is the catalogue that was written without them, if any."""

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -210,7 +211,7 @@ class StampsMode(Mode):
         classify: Any = classify_stamps if self._described else classify_files
         return partial(classify, self._items[unit.number], self.options)
 
-    def merge(self, results: Results) -> CatalogueRows:
+    def merge(self, results: Results, scratch: Path | None = None) -> CatalogueRows:
         joined, _ = join_results(results, classify_stamps([], self.options))
         for key, number in map(json.loads, joined["tally"]):
             self.tally[tuple(key)] += number

@@ -8,10 +8,10 @@ import numpy as np
 
 from faintmorph.images import headers
 from faintmorph.images.filters import band_list
-from faintmorph.images.gaps import fill_gaps
 from faintmorph.images.limits import MIN_SIDE
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.opening import load_file
+from faintmorph.images.smoothing import fill_gaps
 from faintmorph.images.surveys import Survey, built_in, load_survey
 from faintmorph.images.tiles import Plane, Tile
 from faintmorph.measure.background import measure_background
@@ -26,7 +26,7 @@ _PEDESTAL_SIGMAS, _PEDESTAL_FRACTION = 3, 0.5
 
 def _without_sky(image: np.ndarray, name: str, *, always: bool = False) -> np.ndarray:
     """A copy with its gaps filled, less the level at its border: `always`, or else only if that is a pedestal."""
-    image = np.array(image, np.float32)
+    image = np.array(image, np.float32, order="C")
     image[np.isinf(image)] = np.nan
     if np.isnan(image).mean() > 0.5:
         raise InputError(name, "has NaN or masked values in more than half of its pixels")

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 
 from faintmorph.inference.model import WEIGHTS_FILE, ModelSettings
 from faintmorph.inference.output_kinds import Output
@@ -15,6 +13,7 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import templates
 from faintmorph.samples.labels import Labels
+from faintmorph.training.export import read_weights
 from faintmorph.training.networks import AlignedMember, Ensemble, Member
 from faintmorph.training.objectives import Objectives
 from faintmorph.training.optimiser import ConvMuon
@@ -42,8 +41,8 @@ def _initial_ensemble(run: TrainingRun, objectives: Objectives) -> Ensemble:
     ensemble = Ensemble([[network(objectives.heads)] for _ in range(members)], objectives.declared_heads)
     if parent:
         try:
-            ensemble.load_state_dict(load_file(parent.folder / WEIGHTS_FILE))
-        except (OSError, RuntimeError, SafetensorError) as error:
+            ensemble.load_state_dict(read_weights(parent.folder))
+        except RuntimeError as error:
             raise InputError(parent.folder / WEIGHTS_FILE, "does not hold weights of the default recipe") from error
     return ensemble.to(run.device, memory_format=torch.channels_last)
 
