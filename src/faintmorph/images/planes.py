@@ -36,6 +36,12 @@ class PlanePixels:
     def __init__(self, plane: Plane, science: Pixels, weight: Pixels | None, mask: Pixels | None) -> None:
         self.shape = plane.shape
         self._plane, self._science, self._weight, self._mask = plane, science, weight, mask
+        self._rows_read = np.zeros(plane.shape[0], bool)
+
+    def fraction_read(self) -> dict[Layer, float]:
+        """For the image, its weight map and its mask, the fraction of the rows that any read has depended on."""
+        layers = self._plane.science, self._plane.weight, self._plane.mask
+        return dict.fromkeys(filter(None, layers), np.count_nonzero(self._rows_read) / len(self._rows_read))
 
     def __getitem__(self, box: tuple[slice, slice]) -> np.ndarray:
         try:
@@ -49,6 +55,7 @@ class PlanePixels:
         values = np.array(self._science[box], np.float32)
         if not values.size:
             return values
+        self._rows_read[box[0]] = True
         if not (plane.zeros_are_data or values.all()):
             # Quantised sky has lone zeros too, so where there are weights, they say which of those are gaps.
             every_zero = plane.zeros_mark_gaps and self._weight is None
