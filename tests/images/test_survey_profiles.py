@@ -1,5 +1,7 @@
 """What each survey's headers say: bands, zero points, masks and scalings."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -9,6 +11,8 @@ import faintmorph
 from faintmorph import InputError
 from faintmorph.images.filters import band_name
 from faintmorph.images.planes import read_planes
+from faintmorph.images.profile_checks import RULES
+from faintmorph.images.surveys import Survey, load_survey
 
 
 @pytest.mark.parametrize(
@@ -75,3 +79,48 @@ def test_a_users_profile(tmp_path):
     (tmp_path / "bad.toml").write_text("zero_pint = 25")
     with pytest.raises(InputError, match=r"bad\.toml.*zero_pint"):
         faintmorph.classify(path, stamps=True, survey=tmp_path / "bad.toml")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "seeing_arcsec = 0",
+        "seeing_arcsec = true",
+        "zero_point = nan",
+        'zero_point = "30"',
+        "pixel_scale_arcsec = -0.2",
+        "band_cards = [1]",
+        'band_cards = "BAND"',
+        "bad_mask_bits = 1.5",
+        "zeros_mark_gaps = 2",
+        "moffat_beta = 1",
+        "noise_correlation = 0.9",
+        'band_seeing_arcsec = { r = "good" }',
+        "band_depth = { r = inf }",
+        'seeing_cards = { FWHM = "miles" }',
+        "columns = { id = 3 }",
+        'columns = { radious = "R" }',
+        'columns = { radius_unit = "kpc" }',
+        "file_names = '('",
+        'side_files = { _x = "thing" }',
+        'recognise = ["DES"]',
+    ],
+)
+def test_a_bad_field_of_a_profile_is_named_before_any_image_is_opened(tmp_path, line):
+    (tmp_path / "mine.toml").write_text(line)
+    (tmp_path / "a.fits").write_text("not an image")
+    with pytest.raises(InputError, match=rf"mine\.toml: has {line.split()[0]} = .*, which must be "):
+        faintmorph.classify(tmp_path / "a.fits", stamps=True, survey=tmp_path / "mine.toml")
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"name = 'cut", bytes(99), b"\xff\xfe", b"a = " + b"[" * 9999, b"#" * 2**21], ids=len
+)
+def test_a_file_that_is_no_profile_is_named(tmp_path, content):
+    (tmp_path / "mine.toml").write_bytes(content)
+    with pytest.raises(InputError, match=r"mine\.toml: is not a survey profile"):
+        load_survey(tmp_path / "mine.toml")
+
+
+def test_every_field_of_a_profile_has_a_rule():
+    assert RULES.keys() == {field.name for field in dataclasses.fields(Survey)}

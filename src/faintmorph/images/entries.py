@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from faintmorph.images import headers
 from faintmorph.images.filters import band_order
@@ -21,6 +22,7 @@ GIVEN = "given in the inventory"
 _LOGARITHMIC_UNIT = re.compile(r"(?i)(ab ?)?mag\W*(/|arcsec)|(log(10)?|ln|a(rc)?sinh)\b")
 _LARGEST_ASINH = 25.0  # Pan-STARRS's scaled values are magnitudes above the noise, so flux is what passes this
 _NARROWEST_ASSUMED_FWHM = 1.5  # pixels: a profile's seeing cannot hold for an image that was binned below it
+_SHARED = WeakKeyDictionary[Part, dict[str, Any]]()
 
 
 class UndecidedError(InputError):
@@ -99,25 +101,35 @@ def _stretch(part: Part) -> str:
     return "8 bits, stored in more" if part.has_three_channels and is_burnt_out(part.sample.rows) else ""
 
 
+def _shared_by_planes(part: Part) -> dict[str, Any]:
+    """What all the planes of an HDU have in common. It is worked out once, since a cube may have thousands."""
+    if part not in _SHARED:
+        hdu, survey = part.hdu, part.survey
+        scale = pixel_scale(part.wcs) or hdu.number("PIXSCALE") or survey.pixel_scale_arcsec
+        _SHARED[part] = {
+            "shape": part.image.image_shape,
+            "zeros_mark_gaps": survey.zeros_mark_gaps,
+            "stretched": _stretch(part),
+            "wcs": part.wcs,
+            "stale_wcs": headers.has_parent_wcs(hdu),
+            "zero_point": headers.zero_point(hdu, survey, scale),
+            "pixel_scale_arcsec": scale,
+            "stated_beta": hdu.number("PSFBETA"),
+            "survey": survey.name,
+            "rank": product_rank(survey, part.file.path.name),
+        }
+    return _SHARED[part]
+
+
 def _plane(part: Part, layer: Layer, number: int, band: str) -> Plane:
-    hdu, survey = part.hdu, part.survey
-    scale = pixel_scale(part.wcs) or hdu.number("PIXSCALE") or survey.pixel_scale_arcsec
+    shared, survey = _shared_by_planes(part), part.survey
     seeing = survey.band_seeing_arcsec.get(band, survey.seeing_arcsec)
     return Plane(
         band=band,
-        shape=part.image.image_shape,
         science=layer,
-        zeros_mark_gaps=survey.zeros_mark_gaps,
-        stretched=_stretch(part),
-        wcs=part.wcs,
-        stale_wcs=headers.has_parent_wcs(hdu),
-        zero_point=headers.zero_point(hdu, survey, scale),
-        pixel_scale_arcsec=scale,
-        stated_fwhm=headers.stated_fwhm(hdu, number, survey),
-        stated_beta=hdu.number("PSFBETA"),
-        seeing_arcsec=max(seeing, _NARROWEST_ASSUMED_FWHM * (scale or 0)),
-        survey=survey.name,
-        rank=product_rank(survey, part.file.path.name),
+        stated_fwhm=headers.stated_fwhm(part.hdu, number, survey),
+        seeing_arcsec=max(seeing, _NARROWEST_ASSUMED_FWHM * (shared["pixel_scale_arcsec"] or 0)),
+        **shared,
     )
 
 

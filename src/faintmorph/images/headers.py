@@ -2,19 +2,23 @@
 
 import math
 import re
+import tokenize
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
-from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
+from faintmorph.images import limits, structure
+from faintmorph.images.block_table import has_survey_layout, require_sound_table
+from faintmorph.images.cards import BLOCK_BYTES, CARD_BYTES, Header
+from faintmorph.images.checksums import Seal, seal_of
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs_header import celestial_cards
 from faintmorph.runtime.errors import InputError
@@ -25,6 +29,8 @@ _UNIT_ZERO_POINTS = {"nanomaggy": 22.5, "nanomaggies": 22.5, "nmgy": 22.5, "njy"
 _AB_OF_FLAMBDA = -2.408  # the AB magnitude of 1 erg/s/cm2/A at a wavelength of 1 A
 _AB_OF_MJY_PER_SR = 20.472  # over one square arcsecond
 _WCS_TOLERANCE = 1e-7  # relative; two programs print one WCS with different numbers of digits
+_LAST_BYTES = 8  # of an HDU's data: one pixel of any type
+_LONGEST_FILE = 2**43  # bytes; file systems refuse to seek much further
 _PLACING_CARD = re.compile(r"(CRVAL|CRPIX|CDELT)[12]|(CD|PC)[12]_[12]")
 
 
@@ -39,36 +45,26 @@ def fits_errors(path: object) -> Iterator[None]:
         raise
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(path, error.strerror) from error
+    except MemoryError as error:
+        raise InputError(path, "needs more memory than there is") from error
     except Exception as error:
-        usual = OSError, EOFError, ValueError, TypeError, LookupError, RuntimeError, zlib.error, fits.VerifyError
-        if not isinstance(error, usual) and type(error).__name__ != "CfitsioException":  # which astropy keeps private
+        usual = OSError, EOFError, ValueError, TypeError, LookupError, RuntimeError, ArithmeticError, AssertionError
+        is_private = type(error).__name__ == "CfitsioException"  # astropy does not export it
+        if not (is_private or isinstance(error, (*usual, zlib.error, fits.VerifyError))):
             raise
         raise InputError(path, f"is not a readable FITS file ({error})") from error
 
 
-class Hdu:
-    """One header, with the file's primary one behind it, and where its data lie.
+class Hdu(Header):
+    """One header, with the file's primary one behind it, and where its data lie."""
 
-    Astropy takes long over each look-up, and a folder of stamps needs millions, so each card is parsed only once.
-    """
+    data_bytes = 0
+    ends_in_zeros = False  #: the last bytes of its data are 0
+    seal = Seal()
 
-    def __init__(self, index: int, header: fits.Header, primary: "Hdu | None", offset: int) -> None:
+    def __init__(self, index: int, cards: bytes, primary: "Hdu | None", offset: int) -> None:
+        super().__init__(cards)
         self.index, self.primary, self.offset = index, primary or self, offset
-        self.cards = {card.keyword.upper(): card for card in reversed(header.cards)}  # of duplicates, the first
-        self._values: dict[str, Any] = {}
-
-    def own(self, key: str, default: Any = None) -> Any:
-        """A card's value; `default` if it is absent, blank or cannot be parsed."""
-        key = key.upper()
-        if key not in self.cards:
-            return default
-        if key not in self._values:
-            try:
-                value = self.cards[key].value
-            except fits.VerifyError:
-                value = None
-            self._values[key] = None if value == "" or value is fits.card.UNDEFINED else value
-        return default if (value := self._values[key]) is None else value
 
     def card(self, key: str) -> Any:
         """A card's value from this header, else from the primary one."""
@@ -77,16 +73,13 @@ class Hdu:
 
     def number(self, key: str) -> float | None:
         """A card's value, if it is a finite number."""
+        if (value := self.card(key)) is None:
+            return None
         try:
-            value = float(self.card(key))
+            value = float(value)
         except (TypeError, ValueError):
             return None
         return value if math.isfinite(value) else None
-
-    @property
-    def compressed(self) -> bool:
-        # Cutouts often keep their parent tile's ZIMAGE card, so that alone does not tell.
-        return self.own("XTENSION") == "BINTABLE" and bool(self.own("ZIMAGE"))
 
     @property
     def bitpix(self) -> int:
@@ -109,7 +102,7 @@ class Hdu:
         prefix = "ZNAXIS" if self.compressed else "NAXIS"
         return tuple(int(self.own(f"{prefix}{axis}")) for axis in range(self.own(prefix, 0), 0, -1))
 
-    @property
+    @cached_property
     def name(self) -> str:
         return str(self.own("EXTNAME", self.own("EXTTYPE", ""))).upper()
 
@@ -121,39 +114,64 @@ def is_npy(path: Path | str) -> bool:
 def _npy_header(path: Path) -> Hdu:
     """A NumPy file, described as if it were a primary HDU. One that holds no plain numbers has no axes."""
     try:
-        array = np.load(path, mmap_mode="r")
-    except (OSError, ValueError, EOFError) as error:
+        with warnings.catch_warnings(action="ignore"):
+            array = np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError, EOFError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(path, f"is not a readable .npy array of numbers ({error})") from error
     shape = array.shape if array.dtype.kind in "fiub" else ()
     bitpix = 8 * array.itemsize * (-1 if array.dtype.kind == "f" else 1)
     lengths = {f"NAXIS{axis}": length for axis, length in enumerate(reversed(shape), 1)}
-    hdu = Hdu(0, fits.Header({"BITPIX": bitpix, "NAXIS": len(shape), **lengths}), None, array.offset)
+    limits.require_image_size(path, shape)
+    cards = fits.Header({"BITPIX": bitpix, "NAXIS": len(shape), **lengths}).tostring(endcard=False, padding=False)
+    hdu = Hdu(0, cards.encode(), None, array.offset)
     hdu.dtype = array.dtype.str if array.flags.c_contiguous else None
     return hdu
 
 
+def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hdu]) -> Hdu:
+    """Read the header that starts with this block, and pass over its data."""
+    blocks, length = structure.read_header(stream, first_block)
+    hdu = Hdu(len(earlier), blocks[:length], earlier[0] if earlier else None, stream.tell())
+    hdu.data_bytes = structure.data_bytes(hdu, is_primary=not earlier)
+    hdu.seal = seal_of(hdu, blocks, has_data=hdu.data_bytes > 0)
+    structure.require_intact_header(blocks[:length], hdu.seal)
+    block_pixels = structure.compressed_block_pixels(hdu)
+    limits.require_image_size(path, hdu.shape)
+    limits.require_block_size(path, block_pixels)
+    end = hdu.offset + hdu.data_bytes
+    if end > limits.MAX_TIGHTLY_PACKED_BYTES and is_zipped(path):
+        limits.require_unpacked_size(path, end)
+    if block_pixels and (is_zipped(path) or not has_survey_layout(hdu)):
+        require_sound_table(stream, hdu, block_pixels)
+    if wanted := min(hdu.data_bytes, _LAST_BYTES):
+        stream.seek(min(end, _LONGEST_FILE) - wanted)
+        if len(last := stream.read(wanted + -end % BLOCK_BYTES)) < wanted:
+            raise InputError(path, f"is cut short: HDU {hdu.index} should end at byte {end:,}")
+        hdu.ends_in_zeros = not any(last[:wanted])
+    return hdu
+
+
 def read_headers(path: Path) -> list[Hdu]:
-    """Every header of a file. A file that is cut short or over the limits of size is refused without unpacking it."""
+    """Every header of a file. One that is cut short, malformed or over the limits of size is refused.
+
+    Of each HDU's data only the last bytes are read, and the table of an image that astropy will have to decode.
+    """
     if is_npy(path):
         return [_npy_header(path)]
     hdus: list[Hdu] = []
+    header_bytes = 0
     with fits_errors(path), open_bytes(path) as stream:
-        while (start := stream.read(8)) == (b"XTENSION" if hdus else b"SIMPLE  "):
-            stream.seek(-8, 1)
-            header = fits.Header.fromfile(stream)
-            hdu = Hdu(len(hdus), header, hdus[0] if hdus else None, stream.tell())
-            if (side := max(hdu.shape[-2:], default=0)) > MAX_IMAGE_SIDE:
-                raise InputError(path, f"is {side} pixels across, and the limit is {MAX_IMAGE_SIDE}")
-            end = hdu.offset + header.data_size
-            if is_zipped(path) and end > MAX_UNPACKED_BYTES:
-                raise InputError(path, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")
-            stream.seek(end - 1)
-            if not stream.read(1):
-                raise InputError(path, f"is cut short: HDU {hdu.index} should end at byte {end:,}")
-            stream.read(-end % 2880)
-            hdus.append(hdu)
-    if not hdus:
-        raise InputError(path, "is not a FITS file" if start else "is empty")
+        try:
+            while (block := stream.read(BLOCK_BYTES)).startswith(b"XTENSION" if hdus else b"SIMPLE  "):
+                start = stream.tell() - len(block)
+                hdus.append(_read_hdu(path, stream, block, hdus))
+                header_bytes += hdus[-1].offset - start
+                limits.require_header_count(path, len(hdus), header_bytes // CARD_BYTES)
+            if not hdus:
+                raise InputError(path, "is not a FITS file" if block else "is empty")
+            structure.require_clean_end(stream, block, data_end_in_zeros=hdus[-1].ends_in_zeros)
+        except structure.DamageError as error:
+            raise structure.damaged(path, f"the header of HDU {len(hdus)} {error}") from error
     return hdus
 
 
@@ -207,8 +225,7 @@ def stated_fwhm(hdu: Hdu, plane: int, survey: Survey) -> tuple[float, str] | Non
     """
     for key, usual_unit in {f"PSFFWHM{plane}": "arcsec", **survey.seeing_cards}.items():
         if (fwhm := hdu.number(key) or 0) > 0:
-            card = hdu.cards.get(key.upper()) or hdu.primary.cards[key.upper()]
-            named = _SEEING_UNIT.search(card.comment)
+            named = _SEEING_UNIT.search((hdu if key.upper() in hdu.cards else hdu.primary).comment(key))
             if unit := (named.lastgroup if named else usual_unit):
                 return fwhm, unit
     return None

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from faintmorph.images.damage import require_undamaged
 from faintmorph.images.entries import UndecidedError, tile_of
 from faintmorph.images.files import Group, ImageFile, find_groups
 from faintmorph.images.filters import default_bands
@@ -15,7 +16,7 @@ from faintmorph.images.inventory import take_inventory
 from faintmorph.images.limits import require_stamp_size
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.parts import Reading
-from faintmorph.images.planes import open_planes, read_planes
+from faintmorph.images.planes import PlanePixels, open_planes, read_planes
 from faintmorph.images.roles import Role
 from faintmorph.images.stretches import FULL_BYTE, STRETCHES, read_picture, require_stretch, undo_stretch
 from faintmorph.images.surveys import Survey
@@ -25,9 +26,25 @@ from faintmorph.runtime.errors import InputError
 
 @contextmanager
 def open_tile(tile: Tile, *, square: bool = True) -> Iterator[MultibandImage]:
-    """Open every band of a tile. Pixels are read only as they are needed. Without `square`, none is resampled."""
+    """Open every band of a tile. Pixels are read only as they are needed. Without `square`, none is resampled.
+
+    Damage that only a checksum shows raises `InputError` as the tile is closed, so keep no result until then.
+    """
     with open_planes(tile.planes) as bands:
-        yield MultibandImage.of_tile(bands, tile, centred=False, square=square)
+        try:
+            yield MultibandImage.of_tile(bands, tile, centred=False, square=square)
+        except Exception:  # damage is the likelier cause of whatever went wrong, and the more useful to name
+            _require_undamaged(tile, bands)
+            raise
+        _require_undamaged(tile, bands)
+
+
+def _require_undamaged(tile: Tile, bands: Sequence[PlanePixels] = ()) -> None:
+    """Check every layer of a tile. Those that its open `bands` do not account for are read whole."""
+    fractions = {layer: 1.0 for plane in tile.planes for layer in plane.layers}
+    for band in bands:
+        fractions |= band.fraction_read()
+    require_undamaged(fractions)
 
 
 def require_linear(tile: Tile, advice: str) -> None:
@@ -80,7 +97,8 @@ def load_tile(
     """
     chosen = _with_usable_bands(tile, bands)
     for plane in chosen.planes:
-        require_stamp_size(plane.science.path, plane.shape)
+        require_stamp_size(plane.science.path, plane.shape, len(chosen.planes))
+    _require_undamaged(chosen)
     if any(plane.stretched for plane in chosen.planes):
         return _unstretched(chosen, stretch, colour)
     pixels = read_planes(chosen.planes)

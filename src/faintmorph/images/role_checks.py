@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from faintmorph.images import headers
+from faintmorph.images.completeness import require_complete
 from faintmorph.images.parts import Part
 from faintmorph.images.roles import NOISE_MAPS, Role
 
@@ -88,7 +89,7 @@ def _extra_to(part: Part, images: Sequence[Part]) -> Iterator[Part]:
 
 
 def settle_roles(files: Sequence[Sequence[Part]]) -> None:
-    """Settle the role of every image in a group, whose parts are given file by file."""
+    """Settle the role of every image in a group, whose parts are given file by file. No file may be cut short."""
 
     def candidates(parts: Sequence[Part]) -> list[Part]:
         return [part for part in parts if part.role is Role.SCIENCE]
@@ -96,6 +97,7 @@ def settle_roles(files: Sequence[Sequence[Part]]) -> None:
     def is_checked(parts: Sequence[Part]) -> bool:
         return parts[0].file.name.role is Role.SCIENCE or bool(parts[0].file.hdus)
 
+    require_complete(files)
     for parts in filter(is_checked, files):
         images = candidates(parts)
         if len(images) > 1:

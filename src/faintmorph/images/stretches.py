@@ -1,17 +1,22 @@
 """Reading JPEG and PNG pictures, and undoing their display stretch."""
 
+import os
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from faintmorph.images.limits import require_stamp_size
+from faintmorph.images.limits import MAX_PICTURE_SIDE
 from faintmorph.runtime.errors import InputError, require_choice
 from faintmorph.runtime.paths import PathLike
 
 PICTURE_ENDINGS = (".jpg", ".jpeg", ".png")
 _WHITE_PATCH = 4  # pixels; counts of photons may peak at 255 too, but in just one
 FULL_BYTE = 255
+_JPEG_END = b"\xff\xd9"
+_JPEG_TAIL_BYTES = 2**16  # some programs write a little after the mark of the end
 
 #: Flux, up to a factor and a sky level, from the mean of the channels on a scale of 0 to 1.
 STRETCHES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -25,7 +30,9 @@ STRETCHES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 def fits_in_bytes(pixels: np.ndarray) -> bool:
     """Whether they are all whole numbers from 0 to 255, whatever their type."""
     pixels = np.asarray(pixels)
-    return all(np.array_equal(some, np.clip(np.rint(some), 0, FULL_BYTE)) for some in (pixels.flat[:8], pixels))
+    if any(value % 1 for value in pixels.flat[:8].tolist()):  # which settles it at once for nearly every image
+        return False
+    return np.array_equal(pixels, np.clip(np.rint(pixels), 0, FULL_BYTE))
 
 
 def is_burnt_out(pixels: np.ndarray) -> bool:
@@ -41,6 +48,20 @@ def require_stretch(path: object, stretch: str | None) -> str:
     return stretch
 
 
+def _require_whole(path: PathLike) -> None:
+    """Refuse a picture that is too large, a PNG that fails its checksums, and a JPEG whose end is zeros."""
+    with Image.open(path) as picture:
+        if (side := max(picture.size)) > MAX_PICTURE_SIDE:
+            raise InputError(path, f"is {side} pixels across, and the limit for a JPEG or PNG is {MAX_PICTURE_SIDE}")
+        picture.verify()
+    if picture.format == "JPEG":
+        with Path(path).open("rb") as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - _JPEG_TAIL_BYTES, 0))
+            tail = file.read()
+        if tail.endswith(b"\0") and _JPEG_END not in tail:
+            raise InputError(path, "is damaged: it ends in zeros, as after a broken download; fetch the file again")
+
+
 def read_picture(path: PathLike, stretch: str, *, colour: bool = False) -> np.ndarray:
     """Return a picture as linear flux, shaped (band, y, x), with its bottom row first as in FITS.
 
@@ -49,15 +70,18 @@ def read_picture(path: PathLike, stretch: str, *, colour: bool = False) -> np.nd
     """
     require_choice("stretch", stretch, STRETCHES)
     try:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            _require_whole(path)
         with Image.open(path) as picture:
-            require_stamp_size(path, picture.size)
             if picture.mode.startswith("I"):
-                channels = np.repeat(np.asarray(picture, np.float32)[None] / 65535, 3, axis=0)
+                channels = np.repeat(np.asarray(picture, np.float32)[None], 3, axis=0)
+                channels /= 65535
             else:
-                channels = (
-                    np.asarray(picture.convert("RGB")).transpose(2, 0, 1)[::-1].astype(np.float32, "C") / FULL_BYTE
-                )
-    except (OSError, Image.DecompressionBombError) as error:
+                channels = np.asarray(picture.convert("RGB")).transpose(2, 0, 1)[::-1].astype(np.float32, "C")
+                channels /= FULL_BYTE
+    except InputError:
+        raise
+    except (OSError, ValueError, SyntaxError, LookupError, Image.DecompressionBombError) as error:
         raise InputError(path, f"is not a readable picture ({error})") from error
     return undo_stretch(channels[:, ::-1], stretch, colour=colour)
 

@@ -1,6 +1,7 @@
 """Survey profiles: what a survey's files mean, as TOML data."""
 
 import re
+import reprlib
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,12 +9,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from faintmorph.images.profile_checks import RULES
 from faintmorph.images.roles import Role
 from faintmorph.runtime.errors import InputError, require_choice
 from faintmorph.runtime.paths import PathLike
 
 _FOLDER = Path(__file__).parents[1] / "data" / "surveys"
-_LISTS = ("_cards", "_hdus", "_planes", "_products", "recognise")
+_LONGEST_PROFILE = 2**20  # bytes
 SURVEY_CARD = "FMSURVEY"  #: in the stamps that faintmorph writes, the profile of the survey that they came from
 
 
@@ -36,6 +38,7 @@ class Survey:
     recognise: list[dict[str, str]] = field(default_factory=list)
     file_names: str = ""
     side_files: dict[str, str] = field(default_factory=dict)
+    tile_hdus: list[str] = field(default_factory=list)
     lesser_products: list[str] = field(default_factory=list)
     zero_point: float | None = None
     zero_point_per_second: bool = False
@@ -65,26 +68,31 @@ class Survey:
         ]
 
 
+def _fields_in(path: Path) -> dict[str, Any]:
+    """A profile's own fields, each of the right type and within its range."""
+    try:
+        if path.stat().st_size > _LONGEST_PROFILE:
+            raise InputError(path, f"is not a survey profile: it is over {_LONGEST_PROFILE >> 20} MB long")
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (OSError, UnicodeError, tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(path, f"is not a survey profile ({getattr(error, 'strerror', error)})") from error
+    for name, value in values.items():
+        if name not in RULES:
+            raise InputError(path, f"has a field {name}, which survey profiles do not; see docs/images.md")
+        if not RULES[name].allows(value):
+            raise InputError(path, f"has {name} = {reprlib.repr(value)}, which must be {RULES[name].words}")
+    return values
+
+
+@cache
+def _generic_fields() -> dict[str, Any]:
+    return _fields_in(_FOLDER / "generic.toml")
+
+
 def _read(path: Path) -> Survey:
-    try:
-        generic, own = (tomllib.loads(file.read_text("utf-8-sig")) for file in (_FOLDER / "generic.toml", path))
-        survey = Survey(**{**generic, "name": path.stem, **own})
-    except (OSError, ValueError, TypeError) as error:
-        raise InputError(path, f"is not a survey profile ({str(error).removeprefix('Survey.__init__() ')})") from error
-    for name, value in own.items():
-        text, several = name in ("name", "filters", "file_names"), name.endswith(_LISTS)
-        table = name in ("columns", "seeing_cards", "band_seeing_arcsec", "band_depth", "side_files")
-        kind: Any = str if text else dict if table else list if several else int | float
-        if not isinstance(value, kind):
-            raise InputError(path, f"has a value of the wrong type for {name}: {value!r}")
-    try:
-        for pattern in (survey.file_names, *survey.side_files, *survey.lesser_products):
-            re.compile(pattern)
-        for role in survey.side_files.values():
-            Role(role)
-    except (re.error, TypeError, ValueError) as error:
-        raise InputError(path, f"has a pattern for file names, or a role, that cannot be used ({error})") from error
-    return survey
+    if not (own := _fields_in(path)):
+        raise InputError(path, "is not a survey profile: it has no fields")
+    return Survey(**{**_generic_fields(), "name": path.stem, **own})
 
 
 @cache

@@ -22,9 +22,16 @@ _OTHER_CONVENTIONS = ("PLTRAH", "CPDIS1", "CQDIS1", "CD001001", "PROJP1")
 #: HST's look-up tables lie in other extensions, and move a position by a fraction of a pixel.
 _LOOK_UP_TABLE = re.compile(r"(CPDIS|CPERR|DP)\d.*|D2IM.*|AXISCORR")
 _FURTHER_AXES = re.compile(
-    r"WCSAXES|NAXIS\d*|(CRVAL|CRPIX|CDELT|CROTA|CTYPE|CUNIT)[3-9]|(CD|PC)(\d_[3-9]|[3-9]_\d|00\d00[3-9]|00[3-9]00\d)"
-    r"|P[VS][3-9]_\d+"
+    r"WCSAXES|NAXIS\d*|(CRVAL|CRPIX|CDELT|CROTA|CTYPE|CUNIT)(#)|(CD|PC)(\d+_(#)|(#)_\d+|00\d00[3-9]|00[3-9]00\d)"
+    r"|P[VS](#)_\d+".replace("#", r"[3-9]|[1-9]\d")
 )
+_TEXTS = re.compile(r"(CTYPE|CUNIT|C[PQ]DIS)\d|RADEC?SYS")
+#: The least and the most that cards which count something may say. wcslib and astropy size and index arrays by them.
+_COUNTS = {
+    re.compile(r"[AB]P?_ORDER"): (0, 30),
+    re.compile(r"D[PQ]\d\.(NAXES|AXIS\.\d+)"): (0, 2),
+    re.compile(r"D[PQ]\d\.(NTERMS|NAUX)"): (0, 1000),
+}
 _DATE = re.compile(r"M?JD.*|DATE.*|TIME.*")  # These differ between the bands of one grid.
 _EXACTLY_SQUARE = 1e-7  # Rounding leaves a computed grid's pixels this square. A fitted solution's never are.
 
@@ -80,6 +87,16 @@ def _as_number(key: str, value: Any) -> Any:
     return float(value.strip().lstrip("JB")) if is_numeral and (_NUMBERS.fullmatch(key) or key == "EPOCH") else value
 
 
+def _has_absurd_count(cards: dict[str, Any]) -> bool:
+    """Whether a distortion has an order, an axis or a number of terms that would hang or crash the libraries."""
+    counts = ((key, _as_number(key, cards[key])) for key in cards if key.endswith("_ORDER") or "." in key)
+    return any(
+        pattern.fullmatch(key) and not (isinstance(count, int | float) and least <= count <= most)
+        for key, count in counts
+        for pattern, (least, most) in _COUNTS.items()
+    )
+
+
 def _through_astropy(header: dict[str, Any]) -> dict[str, Any]:
     """The WCS that astropy finds in the first two axes of a whole header, as astropy writes it."""
     from astropy.wcs import WCS
@@ -97,7 +114,7 @@ def _through_astropy(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -> dict[str, Any]:
-    """The WCS of a header that has these keywords; empty if it has none on the sky. `value_of` gives None for a blank.
+    """The WCS of a header that has these keywords; empty if none is usable. `value_of` gives None for a blank.
 
     Astropy is given the whole header. That takes milliseconds, which count in a folder of stamps, so a WCS that is
     already in standard cards is taken as it stands.
@@ -106,14 +123,19 @@ def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -
         return {}
 
     def values(keys: Collection[str]) -> dict[str, Any]:
-        return {key: value for key in sorted(keys) if (value := value_of(key)) is not None}
+        found = ((key, value) for key in sorted(keys) if (value := value_of(key)) is not None)
+        return {key: str(value) if _TEXTS.fullmatch(key) else value for key, value in found}
 
     cards = values([key for key in keywords if _STANDARD.fullmatch(key)])
     if _is_standard(cards, keywords):
-        return _with_sip_settled(cards)
+        cards = _with_sip_settled(cards)
+        return {} if _has_absurd_count(cards) else cards
+    header = values([key for key in keywords if re.fullmatch(r"[\w-]{1,8}|D[PQ]\d\..+", key)])
+    if _has_absurd_count(header):
+        return {}
     try:
         with warnings.catch_warnings(action="ignore"):
-            found = _through_astropy(values([key for key in keywords if re.fullmatch(r"[\w-]{1,8}|D[PQ]\d\..+", key)]))
+            found = _through_astropy(header)
     except (ValueError, TypeError, LookupError, MemoryError):  # wcslib reports some bad cards as a lack of memory.
         # Only positions need a WCS, so the fault is reported when a grid is made of these cards.
         return cards if "CTYPE1" in cards else {}

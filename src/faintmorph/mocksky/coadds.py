@@ -1,5 +1,6 @@
 """Drawing a mock coadd tile, and writing it as DES does."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ _DITHER_SEEDS = 9999  # FITS allows 1 to 10,000
 
 
 def _write_band(folder: Path, recipe: TileRecipe, band: str, planes: Planes) -> None:
-    """The header has no seeing card, as those of DES coadds have none."""
+    """The header has checksums and no seeing card, as those of DES coadds do."""
     header = fits.Header(list(recipe.wcs().items()))
     header.update(BAND=band, FILTER=f"{band} DECam", TILENAME=recipe.name, MAGZERO=DES_ZERO_POINT, ORIGIN=ORIGIN)
     by_row = (1, recipe.side)
@@ -36,7 +37,13 @@ def _write_band(folder: Path, recipe: TileRecipe, band: str, planes: Planes) -> 
     ]
     path = folder / "Y3A1" / "r0001" / recipe.name / "p01" / "coadd" / f"{recipe.name}_r0001p01_{band}.fits.fz"
     path.parent.mkdir(parents=True, exist_ok=True)
-    fits.HDUList(hdus).writeto(path)
+    packed = io.BytesIO()
+    fits.HDUList(hdus).writeto(packed)
+    packed.seek(0)
+    with fits.open(packed, disable_image_compression=True) as stored:
+        for hdu in stored:
+            hdu.add_checksum(when="checksum")  # Astropy's own comment has the time, so no two files would be alike.
+        stored.writeto(path)
 
 
 def write_tile(folder: Path, recipe: TileRecipe) -> TileTruth:
