@@ -134,3 +134,10 @@ def test_with_no_checksum_the_edge_of_a_survey_is_no_broken_download(tmp_path, e
 def test_real_files_with_stale_checksums_are_read(real, name):
     assert read_headers(real / name)[0].seal.data_sum is not None
     assert np.isfinite(load_tile(tile_of(real / name)).bands[0]).mean() > 0.9
+
+
+def test_a_tile_can_be_checked_before_any_of_it_is_used(tmp_path):
+    path = write_tile(tmp_path, compression=None)[0]
+    change(path, read_headers(path)[0].offset + 44_003, 1)
+    with pytest.raises(InputError, match="fail their checksum"), open_tile(tile_of(path), check_first=True):
+        pytest.fail("the tile was opened")

@@ -7,8 +7,8 @@ import bisect
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import lru_cache
+from io import BufferedIOBase
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -18,12 +18,13 @@ from faintmorph.images.headers import Hdu, fits_errors, is_npy, read_headers
 from faintmorph.images.planes import LayerReader
 from faintmorph.images.structure import damaged
 from faintmorph.images.tiles import Layer, layer_of
+from faintmorph.runtime.compiled import kernel
 from faintmorph.runtime.paths import files_digest
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
 _MOST = 0.5  # of an HDU's rows; once these have been read, summing all of it adds little
 _SMALL_BYTES = 2**23  # an HDU that is summed in a millisecond
-_CHUNK_BYTES = 2**19  # read at a time; they stay in the processor's cache
+_CHUNK_BYTES = 2**18  # read at a time; they stay in the processor's cache
 _FEW_FLIPS = 3  # of the sums that an edit may leave, 1 in 100,000 is this near to the stated one
 _NAN_WORD, _MOST_NANS = 0x7FC00000, 2**16
 _SECTOR_BYTES = 512  # the least that a disk loses
@@ -31,17 +32,34 @@ _WILD_EXPONENT = 80  # of 2: a third of all random bytes, read as floats, are be
 _KEPT_FILES, _KEPT_VERDICTS = 12, 64
 
 
-def _chunks(stream: BinaryIO, start: int, length: int) -> Iterator[bytes]:
+def _chunks(stream: BufferedIOBase, start: int, length: int) -> Iterator[memoryview]:
+    """Each is overwritten by the next."""
     stream.seek(start)
+    buffer = memoryview(bytearray(min(_CHUNK_BYTES, length)))
     for done in range(0, length, _CHUNK_BYTES):
-        yield stream.read(min(_CHUNK_BYTES, length - done))
+        yield buffer[: stream.readinto(buffer[: length - done])]
+
+
+@kernel
+def _swapped_sum(words: np.ndarray) -> int:
+    """The sum of 32-bit words, each with its bytes reversed. NumPy takes longer over this than over reading them."""
+    total = np.int64(0)
+    for at in range(len(words)):
+        word = words[at]
+        total += np.uint32(word >> 24 | word >> 8 & 0xFF00 | word << 8 & 0xFF0000 | word << 24)
+    return int(total)
+
+
+def _chunk_sum(chunk: memoryview) -> int:
+    words = np.frombuffer(chunk, "<u4", len(chunk) // 4)
+    return _swapped_sum(words) + word_sum(chunk[words.nbytes :])
 
 
 def _row_bytes(hdu: Hdu) -> int:
     return hdu.shape[-1] * abs(hdu.bitpix) // 8
 
 
-def _has_gap(stream: BinaryIO, hdu: Hdu, start: int, stop: int) -> bool:
+def _has_gap(stream: BufferedIOBase, hdu: Hdu, start: int, stop: int) -> bool:
     """Whether the pixels between these bytes of the data are half zeros, or have one at a side of the image."""
     size, width = abs(hdu.bitpix) // 8, hdu.shape[-1]
     pixels = np.arange(max(start, 0) // size, min(stop, hdu.data_bytes) // size)
@@ -50,7 +68,7 @@ def _has_gap(stream: BinaryIO, hdu: Hdu, start: int, stop: int) -> bool:
     return 2 * len(zeros) > len(pixels) or bool(np.isin(zeros % width, (0, width - 1)).any())
 
 
-def _is_torn(stream: BinaryIO, hdu: Hdu, start: int, stop: int) -> bool:
+def _is_torn(stream: BufferedIOBase, hdu: Hdu, start: int, stop: int) -> bool:
     """Whether a run of zero bytes in the data takes no heed of the image's rows.
 
     Zeros that mark a gap in the sky fill whole rows, or go on in the row above or below.
@@ -61,7 +79,7 @@ def _is_torn(stream: BinaryIO, hdu: Hdu, start: int, stop: int) -> bool:
     return in_mid_row and not any(_has_gap(stream, hdu, *beside) for beside in (before, after))
 
 
-def _ends_in_torn_zeros(stream: BinaryIO, hdu: Hdu) -> bool:
+def _ends_in_torn_zeros(stream: BufferedIOBase, hdu: Hdu) -> bool:
     """Whether the data turn to zeros within a row and stay so. Only a few rows are read."""
     length = _row_bytes(hdu)
 
@@ -75,14 +93,14 @@ def _ends_in_torn_zeros(stream: BinaryIO, hdu: Hdu) -> bool:
     return _is_torn(stream, hdu, (first_blank - 1) * length + len(row(first_blank - 1)), hdu.data_bytes)
 
 
-def _decode_last_row(path: str, hdu: Hdu) -> None:
+def _decode_last_row(path: Path, hdu: Hdu) -> None:
     """Raise if it cannot be decoded. Nothing else may have needed it, as a weight map seldom has to be decoded."""
-    layer = layer_of(Path(path), hdu, (*(length - 1 for length in hdu.shape[:-2]), None, None))
+    layer = layer_of(path, hdu, (*(length - 1 for length in hdu.shape[:-2]), None, None))
     with ExitStack() as stack:
         LayerReader(stack).pixels(layer, (hdu.shape[-2], hdu.shape[-1]))[hdu.shape[-2] - 1 :, :]
 
 
-def _zero_runs(stream: BinaryIO, hdu: Hdu) -> list[tuple[int, int]]:
+def _zero_runs(stream: BufferedIOBase, hdu: Hdu) -> list[tuple[int, int]]:
     """Where each run of zero bytes that could be a lost sector starts and stops, to the nearest pixel."""
     size, runs = abs(hdu.bitpix) // 8, list[tuple[int, int]]()
     for number, chunk in enumerate(_chunks(stream, hdu.offset, hdu.data_bytes)):
@@ -94,7 +112,7 @@ def _zero_runs(stream: BinaryIO, hdu: Hdu) -> list[tuple[int, int]]:
     return [(start, stop) for start, stop in runs if stop - start >= _SECTOR_BYTES - size]
 
 
-def _holds_random_bytes(stream: BinaryIO, hdu: Hdu) -> bool:
+def _holds_random_bytes(stream: BufferedIOBase, hdu: Hdu) -> bool:
     """Whether floats that lie near each other take several absurdly large values, and several absurdly small ones."""
     for chunk in _chunks(stream, hdu.offset, hdu.data_bytes):
         with np.errstate(invalid="ignore"):
@@ -114,7 +132,7 @@ def _is_small_change(difference: int, hdu: Hdu) -> bool:
     return fewest_flips(difference) <= _FEW_FLIPS or min(rotations(difference)[::8]) < 2**8
 
 
-def _is_damage(stream: BinaryIO, hdu: Hdu, difference: int) -> bool:
+def _is_damage(stream: BufferedIOBase, hdu: Hdu, difference: int) -> bool:
     """Whether data that miss their stated sum by this much were damaged, and not edited."""
     if hdu.seal.header_error:  # the header was changed, or is that of the image that this one was cut from
         return False
@@ -131,13 +149,13 @@ def _is_damage(stream: BinaryIO, hdu: Hdu, difference: int) -> bool:
 
 
 @lru_cache(maxsize=_KEPT_FILES)
-def _headers(path: str, _digest: str) -> list[Hdu]:
+def _headers(path: Path, _digest: str) -> list[Hdu]:
     """They are kept, as are the verdicts, since the galaxies of one file are read one by one."""
-    return read_headers(Path(path))
+    return read_headers(path)
 
 
 @lru_cache(maxsize=_KEPT_VERDICTS)
-def _damage_in(path: str, digest: str, index: int, mostly_read: bool) -> str:
+def _damage_in(path: Path, digest: str, index: int, mostly_read: bool) -> str:
     """What shows an HDU's data to be damaged; "" if nothing does."""
     hdus = _headers(path, digest)
     hdu, stated = hdus[index], hdus[index].seal.data_sum
@@ -145,10 +163,10 @@ def _damage_in(path: str, digest: str, index: int, mostly_read: bool) -> str:
     may_be_torn = hdu.ends_in_zeros and hdu is hdus[-1]
     if not (summed or may_be_torn):
         return ""
-    with open_bytes(Path(path)) as stream:
+    with open_bytes(path) as stream:
         if summed and stated is not None:
             chunks = _chunks(stream, hdu.offset, hdu.data_bytes + -hdu.data_bytes % BLOCK_BYTES)
-            if not (difference := (sum(map(word_sum, chunks)) - stated) % MODULUS):
+            if not (difference := (sum(map(_chunk_sum, chunks)) - stated) % MODULUS):
                 return ""
             if _is_damage(stream, hdu, difference):
                 return f"the data of HDU {index} fail their checksum (if they were edited, save them with a new one)"
@@ -162,8 +180,8 @@ def _damage_in(path: str, digest: str, index: int, mostly_read: bool) -> str:
 def require_undamaged(fractions_read: Mapping[Layer, float]) -> None:
     """Raise `InputError` if one of these layers is damaged. A large one is summed only if most of it was read."""
     hdus = dict.fromkeys((layer.path, layer.hdu, fraction >= _MOST) for layer, fraction in fractions_read.items())
-    for path, index, mostly_read in hdus:
-        if not (is_npy(path) or is_zipped(Path(path))):
+    for name, index, mostly_read in hdus:
+        if not (is_npy(path := Path(name)) or is_zipped(path)):
             with fits_errors(path):
                 if cause := _damage_in(path, files_digest([path]), index, mostly_read):
                     raise damaged(path, cause)

@@ -1,6 +1,7 @@
 """FITS headers without their pixels, and what their dialects say of band, zero point and position."""
 
 import math
+import os
 import re
 import tokenize
 import warnings
@@ -140,7 +141,7 @@ def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hd
     limits.require_block_size(path, block_pixels)
     end = hdu.offset + hdu.data_bytes
     if end > limits.MAX_TIGHTLY_PACKED_BYTES and is_zipped(path):
-        limits.require_unpacked_size(path, end)
+        limits.require_unpacked_size(path, end, os.fstat(stream.fileno()).st_size)
     if block_pixels and (is_zipped(path) or not has_survey_layout(hdu)):
         require_sound_table(stream, hdu, block_pixels)
     if wanted := min(hdu.data_bytes, _LAST_BYTES):

@@ -1,7 +1,6 @@
 """Limits of size. Each is checked against a header, before any pixel is read."""
 
 import math
-from pathlib import Path
 
 from faintmorph.runtime.errors import InputError
 
@@ -51,15 +50,15 @@ def require_block_size(source: object, pixels: int) -> None:
         raise InputError(source, cause)
 
 
-def require_unpacked_size(path: Path, size: int) -> None:
+def require_unpacked_size(source: object, size: int, packed_size: int) -> None:
     """Refuse a .gz or .bz2 file that unpacks to this many bytes, which are over `MAX_TIGHTLY_PACKED_BYTES`."""
     if size > MAX_UNPACKED_BYTES:
-        raise InputError(path, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")
-    if size > MAX_PACKING_RATIO * path.stat().st_size:
+        raise InputError(source, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")
+    if size > MAX_PACKING_RATIO * packed_size:
         limit = (
             f"{MAX_TIGHTLY_PACKED_BYTES / 2**30} GB, the limit for one that is packed over {MAX_PACKING_RATIO} times"
         )
-        raise InputError(path, f"is cut short, or unpacks to over {limit}; unpack it first")
+        raise InputError(source, f"is cut short, or unpacks to over {limit}; unpack it first")
 
 
 def require_header_count(source: object, hdus: int, cards: int) -> None:

@@ -25,11 +25,14 @@ from faintmorph.runtime.errors import InputError
 
 
 @contextmanager
-def open_tile(tile: Tile, *, square: bool = True) -> Iterator[MultibandImage]:
+def open_tile(tile: Tile, *, square: bool = True, check_first: bool = False) -> Iterator[MultibandImage]:
     """Open every band of a tile. Pixels are read only as they are needed. Without `square`, none is resampled.
 
-    Damage that only a checksum shows raises `InputError` as the tile is closed, so keep no result until then.
+    Damage that only a checksum shows raises `InputError` as the tile is closed, so keep no result until then. With
+    `check_first`, every file is summed as it is opened instead.
     """
+    if check_first:
+        _require_undamaged(tile)
     with open_planes(tile.planes) as bands:
         try:
             yield MultibandImage.of_tile(bands, tile, centred=False, square=square)
