@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from faintmorph.images.damage import require_undamaged
 from faintmorph.images.filters import band_name, band_order
 from faintmorph.images.limits import MAX_PSF_SIDE, MIN_SIDE
 from faintmorph.images.planes import read_layer
@@ -49,6 +50,7 @@ def _from_array(array: np.ndarray) -> GivenPsf:
 
 def _from_file(path: Path) -> GivenPsf:
     bands, layers = zip(*describe_psf_file(path), strict=True)
+    require_undamaged(dict.fromkeys(layers, 1.0))
     stars = [_star(read_layer(layer), str(path)) for layer in layers]
     return GivenPsf(str(path), images=stars, bands=bands, pixel_scale_arcsec=layers[0].pixel_scale_arcsec)
 

@@ -28,6 +28,7 @@ class Layer:
     pixel_scale_arcsec: float | None = None  #: of a PSF image, if it states one
     section: Section = (None, None)
     asinh: tuple[float, float] | None = None  #: Pan-STARRS's softening and offset
+    checkable: bool = True  #: its HDU has a checksum or ends in zeros, so that damage could be told
 
 
 @dataclass(frozen=True)
@@ -115,7 +116,8 @@ def layer_of(path: Path, hdu: Hdu, section: Section) -> Layer:
     stored = None
     if hdu.dtype and section[-2:] == (None, None) and not is_zipped(path):
         stored = hdu.offset + (plane or 0) * math.prod(hdu.shape[-2:]) * abs(hdu.bitpix) // 8, hdu.dtype
-    return Layer(str(path), hdu.index, plane, hdu.compressed, stored, section=section)
+    checkable = hdu.seal.data_sum is not None or hdu.ends_in_zeros
+    return Layer(str(path), hdu.index, plane, hdu.compressed, stored, section=section, checkable=checkable)
 
 
 def describe(group: Group, survey: Survey | None = None) -> list[Tile]:

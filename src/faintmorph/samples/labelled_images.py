@@ -39,7 +39,7 @@ class _OpenTile:
         key = (tile, files_digest(tile.paths), os.getpid())  # a forked process must not share the parent's files
         if key != self._key:
             self.close()
-            self._image, self._key = self._files.enter_context(open_tile(tile)), key
+            self._image, self._key = self._files.enter_context(open_tile(tile, check_first=True)), key
         return self._image
 
     def close(self) -> None:
