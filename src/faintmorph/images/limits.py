@@ -16,7 +16,6 @@ MAX_UNPACKED_BYTES = 8 * 2**30  # a .gz or .bz2 file, which has to be unpacked i
 #: Beyond this, such a file may unpack to only so many times its length. Sky noise packs to over a half, and an
 #: image that is nearly all blank to a fiftieth.
 MAX_TIGHTLY_PACKED_BYTES, MAX_PACKING_RATIO = 3 * 2**29, 200
-MAX_DETECTED_PIXELS = 625_000_000  # detection holds one whole band in memory
 MAX_PSF_SIDE = 2_048
 MAX_RADIUS = 3_000  # pixels
 MAX_HDUS = 50_000
