@@ -90,7 +90,10 @@ def merge(folder):
     run, rng = planned(folder), np.random.default_rng(0)
     model = run.mode.options.model
     for unit in run.mode.units:
-        run.save(unit, {"predictions": random_predictions(model.settings, len(unit.rows), rng)}, unit.digest())
+        predictions = random_predictions(model.settings, len(unit.rows), rng)
+        run.save(
+            unit, {"predictions": predictions, "moved": np.array([], int), "moved_to": np.array([], str)}, unit.digest()
+        )
     start = time.perf_counter()
     catalogue = Catalogue(run.merge(), model, Priors())
     write_table(catalogue.batches, folder / "classes.fits", catalogue.header({}, run.failures))

@@ -11,15 +11,12 @@ import numpy as np
 import psutil
 from astropy.io import fits
 from astropy.table import Table
-from common import COMMAND, PER_TILE, TILES, first_rows, python, scratch, show, survey, timed
+from common import COMMAND, PER_TILE, TILES, WORK, first_rows, python, scratch, show, survey, timed
 
-from faintmorph.images import compressed, planes
-from faintmorph.images.multiband import MultibandImage
+from faintmorph.images import compressed, opening, planes
 from faintmorph.inference.model import Model
-from faintmorph.measure.seeing import Seeing
 from faintmorph.pipeline import classifier, vetting
 from faintmorph.pipeline.catalog_mode import CatalogMode
-from faintmorph.pipeline.classifier import Classifier
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.pipeline.mode import Options
 from faintmorph.pipeline.targets import ColumnChoices, read_targets
@@ -78,31 +75,24 @@ def stages():
     task()  # loads the compiled kernels and the model
     with (
         one_thread(),
-        _clock(spent, compressed.DecodedImage, "_decode", "Rice and PLIO decoding"),
-        _clock(spent, planes.PlanePixels, "_read", "Dequantising and masks"),
-        _clock(spent, classifier, "measure_source", "Measuring"),
-        _clock(spent, Seeing, "at", "The PSF"),
+        _clock(spent, compressed.DecodedImage, "_decode", "Decoding and dequantising"),
+        _clock(spent, planes.PlanePixels, "regions", "Masks, weights and gaps"),
+        _clock(spent, opening, "require_undamaged", "Checksums"),
+        _clock(spent, classifier, "measure_sources", "Measuring"),
+        _clock(spent, classifier, "psfs_at", "The PSF"),
         _clock(spent, vetting, "vet", "Star or galaxy"),
-        _clock(spent, MultibandImage, "cut", "Resampling"),
-        _clock(spent, Classifier, "_predict", "Sky, bands and alignment"),
+        _clock(spent, classifier, "cut_bands", "Resampling"),
+        _clock(spent, classifier, "predict", "Sky, bands and alignment"),
         _clock(spent, Model, "logits", "Five networks"),
     ):
         start = time.perf_counter()
         task()
         total = time.perf_counter() - start
-    tile = index.tiles[0]
     start = time.perf_counter()
-    for plane in tile.planes:
-        with planes.open_planes([plane]) as (opened,):
-            opened._science[:, :1]  # a row is decoded whole when it is first touched
-    floor, start = time.perf_counter() - start, time.perf_counter()
-    for plane in tile.planes:
+    for plane in index.tiles[0].planes:
         fits.getdata(plane.science.path, "SCI")
     rows = [*spent.items(), ("Opening files, and the rest", total - spent.total()), ("**The whole tile**", total)]
-    rows += [
-        ("The floor: Rice decoding of the three science planes", floor),
-        ("Astropy reading those planes", time.perf_counter() - start),
-    ]
+    rows.append(("Astropy reading the three science planes, and nothing else", time.perf_counter() - start))
     show("One tile, by stage", ["Stage", "Core-seconds"], [(name, f"{seconds:.2f}") for name, seconds in rows])
 
 
@@ -128,18 +118,26 @@ def memory():
 
 
 def detection():
-    """`--detect` on one tile, beside sep alone and `--catalog`."""
+    """`--detect` on one tile, beside sep alone and `--catalog` with and without radii."""
     name = Table.read(first_rows(PER_TILE))["TILENAME"][0]
     folder = next((survey() / "tiles").rglob(name))
     alone = python(
         f"import sep; from astropy.io import fits; image = fits.getdata({str(next(folder.rglob('*_r.fits.fz')))!r}); "
         "sky = sep.Background(image); sky.subfrom(image); sep.extract(image, 1.5, err=sky.globalrms)"
     )
-    listed = classify(first_rows(PER_TILE))
-    found = timed(*COMMAND, "classify", folder, "--detect", "-o", scratch("out.fits"))
-    runs = [("sep alone, on r", alone), ("`--catalog`", listed), ("`--detect`", found)]
+    positions = WORK / "positions.fits"
+    Table.read(first_rows(PER_TILE))["RA", "DEC"].write(positions, overwrite=True)
+    runs = [("sep alone, on r", alone, "")]
+    for name, options in (
+        ("`--catalog`, with radii", ("--catalog", first_rows(PER_TILE))),
+        ("`--catalog`, positions alone", ("--catalog", positions)),
+        ("`--detect`", ("--detect",)),
+    ):
+        run = timed(*COMMAND, "classify", folder, *options, "-o", (output := scratch("out.fits")))
+        flags = Table.read(output)["FLAG_LTG"]
+        runs.append((name, run, f"{len(flags):,}; {np.sum(flags >= 0):,}"))
     show(
-        "Detection on one full tile",
-        ["", "Seconds", "MB"],
-        [(name, f"{run.seconds:.1f}", f"{run.megabytes:,.0f}") for name, run in runs],
+        "Positions and detection on one full tile",
+        ["", "Rows; classified", "Seconds", "MB"],
+        [(name, rows, f"{run.seconds:.1f}", f"{run.megabytes:,.0f}") for name, run, rows in runs],
     )

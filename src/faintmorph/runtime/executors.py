@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from faintmorph.runtime.errors import FaintmorphError, InputError, SettingError, require_extra
+from faintmorph.runtime.start_up import collect_garbage_seldom
 
 Task = Callable[[], Any]
 Outcomes = Iterator[tuple[Any, Any]]  #: each task's key, with its result or the exception that ended it
@@ -97,8 +98,9 @@ def _exit_when_orphaned(parent: int) -> None:
     os._exit(1)
 
 
-def _follow_parent(parent: int) -> None:
-    """End this worker when its parent is killed."""
+def _start_worker(parent: int) -> None:
+    """Set up a worker, which is to end when its parent is killed."""
+    collect_garbage_seldom()
     threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
 
 
@@ -121,7 +123,7 @@ class _LocalWorkers:
     def _new_worker(self) -> Any:
         import loky
 
-        worker = loky.ProcessPoolExecutor(1, initializer=_follow_parent, initargs=(os.getpid(),), env=_SINGLE_THREADED)
+        worker = loky.ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=_SINGLE_THREADED)
         self._workers.append(worker)
         return worker
 
