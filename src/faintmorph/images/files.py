@@ -4,18 +4,19 @@ import os
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from faintmorph.images.names import SEPARATORS, Name, parse_name
 from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.paths import Location, PathLike, located, printable
+from faintmorph.runtime.urls import Url, is_url
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
 _LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
@@ -27,6 +28,10 @@ _CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
 _LAST_NUMBER = re.compile(r"\d+$")
 _MOST_COMPANIONS = 12  # more names that start with another's are a series of galaxies
 _NO_NAME = Name(("", ""), "")
+
+
+def _ends_with(path: PathLike, endings: str | tuple[str, ...]) -> bool:
+    return (path.name if isinstance(path, Url) else str(path)).lower().endswith(endings)
 
 
 class Statement(NamedTuple):
@@ -51,15 +56,15 @@ class ImageFile:
     companion: bool = False  #: its name is only like the group's, so it may be a map of that field or another field
 
     @cached_property
-    def path(self) -> Path:
-        return Path(self.location)
+    def path(self) -> Location:
+        return located(self.location)
 
     @property
     def is_picture(self) -> bool:
         return self.ends_with(PICTURE_ENDINGS)
 
     def ends_with(self, endings: str | tuple[str, ...]) -> bool:
-        return str(self.location).lower().endswith(endings)
+        return _ends_with(self.location, endings)
 
 
 @dataclass(frozen=True)
@@ -104,11 +109,37 @@ def _walk(top: str, found: dict[str, tuple[str, bool]]) -> None:
         seen.add(real)
 
 
+def parse_urls(paths: Iterable[Any]) -> list[Any]:
+    """The same list, with a `Url` in place of each URL that is still text."""
+    parsed = list(paths)
+    for at, path in enumerate(parsed):
+        if not isinstance(path, Url) and is_url(path):
+            text, choice = split_choice(str(path))
+            parsed[at] = Url.parse(text)
+            parsed[at].choice = choice
+    return parsed
+
+
+def _remote_files(url: Url, versions: dict[str, dict[str, Url]]) -> Iterator[tuple[Url, bool]]:
+    """Each file that a URL leads to, and whether it names it. `versions` holds those met so far, by name and query."""
+    from faintmorph.runtime.remote_folders import files_under
+
+    files = files_under(url, lambda name: bool(_ENDING.search(name)))
+    for file in [url] if files is None else files:
+        met = versions[file]
+        yield met.setdefault(file.query, file.numbered(len(met) + 1) if met else file), files is None
+
+
 def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, list[str]]]:
     """Each image file once, in order, and whether the user named it; and the HDUs that the user chose."""
     found: dict[str, tuple[str, bool]] = {}
-    chosen = defaultdict(list)
-    for path in map(Path, paths):
+    chosen, versions = defaultdict[str, list[str]](list), defaultdict[str, dict[str, Url]](dict)
+    for path in map(located, paths):
+        if isinstance(path, Url):
+            for file, named in _remote_files(path, versions):
+                found[file] = file, named or found.get(file, (file, False))[1]
+                chosen[file] += [path.choice] if path.choice else []
+            continue
         if not path.exists() and (choice := split_choice(str(path)))[1]:
             path = Path(choice[0])
             chosen[str(path)].append(choice[1])
@@ -132,12 +163,12 @@ def is_image_name(text: str) -> bool:
 
 
 def stem_of(file_name: str) -> str:
-    """A file's name without the ending of its format and its compression."""
-    return _ENDING.sub("", file_name)
+    """A file's name without the ending of its format and its compression, as text that any table can hold."""
+    return printable(_ENDING.sub("", file_name))
 
 
 def _parse(location: str, survey: Survey | None, *, bands: bool = True) -> Name:
-    folder, _, base = location.rpartition(os.sep)
+    folder, base = (location.folder, location.name) if isinstance(location, Url) else location.rpartition(os.sep)[::2]
     stem = stem_of(base)
     return parse_name(folder, stem, archive_of(stem, survey), bands=bands)
 
@@ -216,11 +247,11 @@ def _groups_of(family: tuple[str, str], files: list[ImageFile]) -> list[Group]:
     others = [file for file in files if file not in pictures] if pictures else files
     previewed = any(file.name.role is Role.SCIENCE and not file.ends_with(UNREAD_ENDINGS) for file in others)
     alone = [file for file in pictures if file.named or not previewed]
-    groups = [Group(file.path.stem, (file,)) for file in alone]
+    groups = [Group(printable(file.path.stem), (file,)) for file in alone]
     if others:
         others.sort(key=lambda file: (file.companion, file.name.role is not Role.SCIENCE))
         previews = [file for file in pictures if not file.named] if previewed else []
-        groups.append(Group(others[0].name.field or Path(family[0]).absolute().name, (*others, *previews)))
+        groups.append(Group(others[0].name.field or printable(Path(family[0]).absolute().name), (*others, *previews)))
     return groups
 
 
@@ -232,19 +263,35 @@ def require_paths(images: Iterable[object]) -> None:
             raise InputError("images", f"cannot be read from this {type(image).__name__}; {advice}")
 
 
+def _is_list(path: PathLike) -> bool:
+    if isinstance(path, Url):
+        return _ends_with(path, _LIST_ENDINGS)
+    return _ends_with(path, _LIST_ENDINGS) and Path(path).is_file()
+
+
+def _lend_secrets(stated: list[Group], paths: list[PathLike]) -> list[PathLike]:
+    """A saved inventory has no tokens, so its URLs take those of the same URLs among `paths`. Returns the others."""
+    given, lent = {path: path for path in paths if isinstance(path, Url)}, set()
+    for url in (path for group in stated for path in group.paths):
+        if isinstance(url, Url) and url in given:
+            url.address = given[url].address
+            lent.add(url)
+    return [path for path in paths if not (isinstance(path, Url) and path in lent)]
+
+
 def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list[Group]:
-    """The images among files, folders and inventories. Folders are searched to any depth."""
-    paths, stated = list(paths), []
+    """The images among files, folders and inventories, local or remote. Folders are searched to any depth."""
+    paths, stated = parse_urls(paths), []
     require_paths(paths)
     label = ", ".join(map(str, paths)) or "IMAGES"
-    for table in [path for path in paths if str(path).lower().endswith(_LIST_ENDINGS) and Path(path).is_file()]:
+    for table in list(filter(_is_list, paths)):
         from faintmorph.images.inventory_table import read_inventory
 
-        groups, listed = read_inventory(Path(table))
+        groups, listed = read_inventory(located(table))
         stated += groups
         paths = [path for path in paths if path != table] + listed
 
-    found, chosen = _list_files(paths)
+    found, chosen = _list_files(_lend_secrets(stated, paths))
     families: dict[tuple[str, str], list[ImageFile]] = defaultdict(list)
     for location, name in _read_names(found, survey).items():
         named, hdus = found[location], tuple(chosen.get(location, ()))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from faintmorph.images.files import Group
@@ -12,6 +11,7 @@ from faintmorph.images.squaring import Squaring
 from faintmorph.images.stacks import Section
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs import Grid, sky_steps
+from faintmorph.runtime.paths import Location
 from faintmorph.runtime.zipped import is_zipped
 
 
@@ -107,7 +107,7 @@ def reference_band(bands: Sequence[str]) -> int:
     return bands.index("r") if "r" in bands else len(bands) // 2
 
 
-def layer_of(path: Path, hdu: Hdu, section: Section) -> Layer:
+def layer_of(path: Location, hdu: Hdu, section: Section) -> Layer:
     """Where one plane of an HDU lives."""
     plane = None
     for at, length in zip(section, hdu.shape, strict=True):

@@ -6,13 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from faintmorph.catalogs.coordinates import unit_vectors
 from faintmorph.images.entries import Entry, Field, Inventory, UndecidedError, tile_of
-from faintmorph.images.files import Group, find_groups, require_paths
+from faintmorph.images.files import Group, find_groups, parse_urls, require_paths
 from faintmorph.images.filters import band_order, default_bands, is_near_infrared
 from faintmorph.images.grids import RIVAL, adopt_maps, settle_rivals
 from faintmorph.images.headers import is_npy
@@ -239,9 +238,9 @@ def list_tiles(
     images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
 ) -> TileListing:
     """Take the inventory of files and folders, and match by WCS what their names did not match."""
-    require_paths(images)
+    require_paths(images := parse_urls(images))
     # A path that does not exist stays as it was typed, for the error that names it.
-    paths = [os.path.abspath(path) if Path(path).exists() else path for path in images]  # noqa: PTH100
+    paths = [os.path.abspath(path) if os.path.exists(path) else path for path in images]  # noqa: PTH100, PTH110
     groups = find_groups(paths, survey)
     reading = Reading(survey, tuple(bands or ()))
     examined = examine_with_cache(_examine, groups, reading, workers, paths)

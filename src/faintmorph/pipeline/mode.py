@@ -22,6 +22,7 @@ from faintmorph.pipeline.classifier import Classifier
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.executors import Task
 from faintmorph.runtime.paths import PathLike, files_digest
+from faintmorph.runtime.urls import Url, urls_among
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,11 @@ class WorkUnit:
     def key(self) -> str:
         """The name of its result file."""
         return hashlib.sha256(repr((self.name, list(map(str, self.paths)), self.layout)).encode()).hexdigest()[:20]
+
+    @cached_property
+    def urls(self) -> list[Url]:
+        """Those of its files that have to be fetched."""
+        return urls_among(self.paths)
 
     def digest(self) -> str:
         """Changes when any of its files does."""

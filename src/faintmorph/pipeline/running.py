@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.mode import Mode, WorkUnit
 from faintmorph.runtime.checkpoints import Arrays, Checkpoints, FolderCheckpoints
 from faintmorph.runtime.errors import FaintmorphError, IncompleteRunError, SettingError
-from faintmorph.runtime.executors import run_tasks, worker_count
+from faintmorph.runtime.executors import Task, run_tasks, worker_count
 from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.prefetch import Prefetcher, run_with_copies
 from faintmorph.runtime.progress import progress_bar
 
 _WORTH_WORKERS = 2.5  # seconds of work; starting a worker takes about one
@@ -73,6 +75,10 @@ class Run:
         rows = {} if unit.rows is None else {"rows": unit.rows}
         self.checkpoints.put(unit.key, {**result, **rows, "digest": np.array(digest)})
 
+    def _task(self, unit: WorkUnit) -> Task:
+        task = self.mode.task(unit)
+        return partial(run_with_copies, unit.urls, task) if unit.urls else task
+
     def execute(self, *, workers: int | None, scheduler: str | None, progress: bool) -> None:
         """Do this shard's unfinished units."""
         mode, units = self.mode, self.mode.units[self.shard.number :: self.shard.count]
@@ -83,11 +89,14 @@ class Run:
         if self._changed:
             mode.notes.append(f"Redone because their files changed: {', '.join(self._changed)}.")
 
-        tasks = (((unit, unit.digest()), mode.task(unit)) for unit in unfinished)
-        outcomes = run_tasks(tasks, workers=local_workers(mode, unfinished, workers), scheduler=scheduler)
+        processes = local_workers(mode, unfinished, workers)
+        fetched = Prefetcher({unit: unit.urls for unit in unfinished}, 0 if scheduler else processes)
+        tasks = (((unit, unit.digest()), self._task(unit)) for unit in fetched)
+        outcomes = run_tasks(tasks, workers=processes, scheduler=scheduler)
         total, left = (sum(unit.galaxies for unit in each) for each in (units, unfinished))
-        with progress_bar("Classifying", total, show=progress, done=total - left) as advance:
+        with fetched, progress_bar("Classifying", total, show=progress, done=total - left) as advance:
             for done, ((unit, digest), outcome) in enumerate(outcomes, 1):
+                fetched.done(unit)
                 if isinstance(outcome, UndecidedError):  # the other files are likely to be of the same kind
                     raise outcome
                 if isinstance(outcome, BaseException):

@@ -1,7 +1,7 @@
 """What `classify` tells its user: the plan of a dry run, and the counts at the end of a real one."""
 
 import os
-from pathlib import Path
+import re
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,9 @@ from faintmorph.measure.seeing import Origin
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.mode import Mode
 from faintmorph.pipeline.running import local_workers
+from faintmorph.runtime.paths import absolute, printable
+from faintmorph.runtime.transfers import learn_states
+from faintmorph.runtime.urls import urls_among
 
 _START_UP_SECONDS = 1
 _SHOWN_ROWS = 60
@@ -43,24 +46,41 @@ def _rows(count: int) -> str:
 def inventory_lines(inventory: Inventory) -> list[str]:
     """The start of the inventory, as a table in text. The folder that its files share is named once."""
     rows = inventory_rows(inventory)
-    folder = Path(os.path.commonpath({Path(row[0]).absolute().parent for row in rows}))
-    shown = [COLUMNS, *((str(Path(row[0]).absolute().relative_to(folder)), *row[1:]) for row in rows[:_SHOWN_ROWS])]
+    paths = [str(absolute(row[0])) for row in rows]
+    shared = re.match(r"[^?]*(?<![:/])[/\\]|/|", os.path.commonprefix(paths))
+    folder = shared[0] if shared else ""
+    cells = ((path.removeprefix(folder), *row[1:]) for path, row in zip(paths[:_SHOWN_ROWS], rows, strict=False))
+    shown = [COLUMNS, *(tuple(map(printable, row)) for row in cells)]
     widths = [max(map(len, cells)) for cells in zip(*shown, strict=True)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in shown]
     more = (
         [f"... and {_rows(len(rows) - _SHOWN_ROWS)} more, which --inventory FILE saves."] if rows[_SHOWN_ROWS:] else []
     )
-    return [f"The inventory of {folder}:", *lines, *more]
+    return [f"The inventory of {printable(folder[:-1] or folder) or 'the images'}:", *lines, *more]
 
 
 def usage_lines(mode: Mode) -> list[str]:
     """What was used of the files, and what was passed over. Arrays have no such lines."""
-    return tally_lines(mode.tally) if mode.tally else []
+    return list(map(printable, tally_lines(mode.tally))) if mode.tally else []
+
+
+def _size(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 4)
+    return f"{count / 1000**power:.1f} {' kMGT'[power]}B" if power else f"{count} bytes"
+
+
+def _to_fetch(mode: Mode) -> tuple[int, list[str]]:
+    """The bytes that the tasks would download, and a line that says so if they have any URL."""
+    urls = urls_among(url for unit in mode.units for url in unit.urls)
+    learn_states(urls)
+    sizes = [url.state.size for url in urls if url.state and url.state.size is not None]
+    unknown = f", and {len(urls) - len(sizes):,} of unknown size" if len(sizes) < len(urls) else ""
+    return sum(sizes), [f"To fetch: {_size(sum(sizes))} in {len(sizes):,} file(s){unknown}."] if urls else []
 
 
 def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
     """A table of the tasks and their problems, and the lines that describe it."""
-    rows = [(name, 0, "", cause) for name, cause in mode.problems.items()]
+    rows = [(name, 0, "", printable(cause)) for name, cause in mode.problems.items()]
     for unit in mode.units:
         absent = [band for band in mode.options.bands if any(unit.bands) and band not in unit.bands]
         problem = f"lacks band {', '.join(absent)}" if absent else ""
@@ -68,12 +88,16 @@ def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:
     count = local_workers(mode, mode.units, workers)
     seconds = _START_UP_SECONDS + sum(unit.seconds for unit in mode.units) / count
     table = Table(rows=rows or None, names=("TILE", "GALAXIES", "BANDS", "PROBLEM"), dtype=(str, int, str, str))
-    table.meta.update(SECONDS=round(seconds), WORKERS=count, NPROBLEM=len(mode.problems))
+    to_fetch, fetch_lines = _to_fetch(mode)
+    table.meta.update(SECONDS=round(seconds), WORKERS=count, NPROBLEM=len(mode.problems), FETCH=to_fetch)
+    besides = ", besides the downloads" if fetch_lines else ""
     return table, [
         *usage_lines(mode),
         *mode.notes,
         *(f"{name}: {problem}" for name, _, _, problem in rows if problem),
-        f"{len(mode.units):,} tasks. Estimated time: {_duration(seconds)} with {count} worker(s). Nothing was run.",
+        *fetch_lines,
+        f"{len(mode.units):,} tasks. Estimated time: {_duration(seconds)} with {count} worker(s){besides}. "
+        "Nothing was run.",
     ]
 
 

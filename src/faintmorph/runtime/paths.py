@@ -1,4 +1,4 @@
-"""Paths as users give them, the cache folder, and noticing that a file has changed."""
+"""Paths and URLs as users give them, and noticing that a file has changed."""
 
 import hashlib
 import os
@@ -7,22 +7,41 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from faintmorph.runtime.download_folder import cache_folder as cache_folder
+from faintmorph.runtime.transfers import learn_states
+from faintmorph.runtime.urls import Url, urls_among
+
 PathLike = str | os.PathLike[str]
+Location = Path | Url  #: where a file is
+
+
+def located(path: PathLike) -> Location:
+    """A `Url` as it is, and anything else as a `Path`."""
+    return path if isinstance(path, Url | Path) else Path(path)
+
+
+def absolute(path: PathLike) -> Location:
+    """The same, for use from any folder."""
+    return path if isinstance(path, Url) else Path(path).absolute()
+
+
+def printable(text: str) -> str:
+    r"""Text in which the bytes of a file's name that are not UTF-8, as Latin-1's é is not, are written as \xe9."""
+    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def files_digest(paths: Iterable[PathLike]) -> str:
-    """A digest that changes when any of these files is replaced, altered or removed."""
-    states = []
-    for path in map(Path, paths):
-        with suppress(OSError):
-            stat = path.stat()
-            states.append((str(path), stat.st_size, stat.st_mtime_ns))
+    """A digest that changes when any of these files is replaced, altered or removed, but not with a URL's token."""
+    paths, states = list(paths), list[tuple[object, ...]]()
+    learn_states(urls_among(paths))
+    for path in map(located, paths):
+        if isinstance(path, Url):
+            states += [] if path.failure else [(path, path.state)]
+        else:
+            with suppress(OSError):
+                stat = path.stat()
+                states.append((str(path), stat.st_size, stat.st_mtime_ns))
     return hashlib.sha256(repr(states).encode()).hexdigest()[:24]
-
-
-def cache_folder() -> Path:
-    """Where what can be made again is kept: $XDG_CACHE_HOME/faintmorph, or ~/.cache/faintmorph."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "faintmorph")
 
 
 def as_list(given: Any, *, split: bool = False) -> list[Any]:

@@ -1,0 +1,100 @@
+"""Where a run keeps the files that it downloads, and clearing what a killed run left there."""
+
+import hashlib
+import os
+import platform
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+VARIABLE = "FAINTMORPH_DOWNLOADS"
+
+
+def cache_folder() -> Path:
+    """Where what can be made again is kept: $XDG_CACHE_HOME/faintmorph, or ~/.cache/faintmorph."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "faintmorph")
+
+
+def short_digest(*things: object) -> str:
+    """A name for these things that shows nothing of them."""
+    return hashlib.sha256(repr(things).encode()).hexdigest()[:16]
+
+
+def process_mark() -> str:
+    """How the name starts of whatever only this process uses. It is hidden, so no search for images finds it."""
+    return f".{short_digest(platform.node())}-{os.getpid()}-"
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is still there."""
+    if path.is_dir():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def clear_after_the_dead(folder: Path) -> None:
+    """Delete what this machine's killed processes left in a folder."""
+    import psutil
+
+    marked = re.compile(re.escape(process_mark().partition("-")[0]) + r"-(\d+)-")
+    for path in folder.iterdir():
+        if (match := marked.match(path.name)) and not psutil.pid_exists(int(match[1])):
+            remove(path)
+
+
+def _root(output: Path | None) -> Path:
+    if chosen := os.environ.get(VARIABLE):
+        return Path(chosen).expanduser().absolute() / "faintmorph-downloads"
+    return output.with_name(f"{output.name}.downloads") if output else cache_folder() / "downloads"
+
+
+@dataclass(frozen=True)
+class DownloadFolder:
+    """A run's own folder. It is made only when something is downloaded."""
+
+    path: Path
+    owner: str = field(default_factory=process_mark)
+
+    @property
+    def is_mine(self) -> bool:
+        """Whether this process leads the run, and so will clear the folder."""
+        return self.owner == process_mark()
+
+
+_current: ContextVar[DownloadFolder | None] = ContextVar("downloads", default=None)
+
+
+def current_folder() -> DownloadFolder | None:
+    """That of the run which is under way."""
+    return _current.get()
+
+
+def folder_here(folder: DownloadFolder | None) -> Path:
+    """Where this process downloads to. A worker on another machine may have no such place as the run's folder."""
+    return folder.path if folder and (folder.is_mine or folder.path.parents[1].is_dir()) else _root(None)
+
+
+@contextmanager
+def downloading(output: str | os.PathLike[str] | None = None, part: object = None) -> Iterator[None]:
+    """Give the URLs that are parsed meanwhile a folder, and clear it afterwards.
+
+    The folder's name follows from the run's `output` and from which `part` of the run this is, so a rerun finds it.
+    """
+    target = Path(os.path.abspath(output)) if output else None  # noqa: PTH100
+    root = _root(target if target and target.name else None)
+    name = f".{short_digest(str(target), part)}" if target else process_mark() + os.urandom(4).hex()
+    token = _current.set(DownloadFolder(root / name))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+        with suppress(OSError):
+            if root.is_dir():
+                remove(root / name)
+                clear_after_the_dead(root)
+                root.rmdir()
