@@ -20,7 +20,7 @@ from faintmorph.measure.sources import Source, measure_source
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.paths import PathLike, absolute
 
 TILE_COUNT, SAMPLE_SIZE = 4, 800  #: at least this many tiles are read, and enough of them for this many galaxies
 
@@ -62,7 +62,7 @@ class ImageSample:
         self.tiles: list[Tile] = []
         self._rows_on_tiles: list[np.ndarray] = []
         if "FILE" in results.catalogue.fields:
-            by_path = {str(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
+            by_path = {str(absolute(file.path)): group for group in find_groups(paths) for file in group.files}
             self._file_groups = by_path | {Path(path).name: group for path, group in by_path.items()}
         else:
             self._choose_tiles(paths, rng)

@@ -15,6 +15,7 @@ from astropy.table import Table
 from faintmorph._version import __version__
 from faintmorph.api.array_field import as_tile
 from faintmorph.api.psf_option import PsfLike, read_psf
+from faintmorph.api.remote_images import takes_urls
 from faintmorph.catalogs.arrow import from_astropy, to_astropy
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.catalogs.units import PIXELS
@@ -43,7 +44,7 @@ from faintmorph.pipeline.targets import SKY, ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import Checkpoints, FolderCheckpoints
 from faintmorph.runtime.errors import InputError, SettingError, require_choice
 from faintmorph.runtime.executors import worker_count
-from faintmorph.runtime.paths import PathLike, as_list
+from faintmorph.runtime.paths import PathLike, absolute, as_list
 from faintmorph.runtime.progress import say
 
 
@@ -133,6 +134,7 @@ def _manifest(mode: Mode, recorded: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@takes_urls
 def classify(
     images: PathLike | Sequence[PathLike] | np.ndarray | Sequence[np.ndarray],
     output: PathLike | None = None,
@@ -174,7 +176,8 @@ def classify(
     Parameters
     ----------
     images : path, list of paths, or arrays
-        Files, folders, "file.fits[2]" for one HDU, or an `inventory` that was saved. Or postage stamps in linear flux,
+        Files, folders, "file.fits[2]" for one HDU, a list of files, or an `inventory` that was saved. Each may be a URL
+        (https:// or s3://), given as text. Or postage stamps in linear flux,
         shaped (y, x), (n, y, x) or (n, band, y, x), also with the bands last, or a list of stamps of any sizes.
         With `detect`, or a `catalog` of x and y, an array is one field: (y, x) or (band, y, x).
         Arrays are not changed.
@@ -294,7 +297,7 @@ def classify(
         psf_column,
     )
     if scheduler and not arrays:  # the workers have folders of their own
-        images = [Path(path).absolute() for path in as_list(images)]
+        images = list(map(absolute, as_list(images)))
 
     if arrays:
         mode: Mode = ArraysMode(images, options)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from astropy.table import Table
 
+from faintmorph.api.remote_images import takes_urls
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.columns import LABELS, REDSHIFTS, find_column, find_redshift
 from faintmorph.catalogs.formats import TableLike, open_table
@@ -57,6 +58,7 @@ def _split_off_skipped(table: pa.Table, causes: list[str]) -> tuple[pa.Table, pa
     return table.filter(has_stamp), with_causes.filter(~has_stamp)
 
 
+@takes_urls
 def cutouts(
     images: PathLike | Sequence[PathLike] | None = None,
     output: PathLike | None = None,

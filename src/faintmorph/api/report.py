@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from faintmorph.analysis.report_page import build_report
 from faintmorph.analysis.results import read_results
+from faintmorph.api.remote_images import takes_urls
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.plotting.page import Page
@@ -12,6 +13,7 @@ from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 
 
+@takes_urls
 def report(
     catalog: TableLike,
     output: PathLike | None = None,

@@ -19,7 +19,8 @@ def demo(
 
 def classify(
     images: Annotated[
-        list[Path], o.argument("Files, FILE[HDU], folders to search, or a saved inventory.", "IMAGES...")
+        list[str],
+        o.argument("Files, FILE[HDU], folders to search, their URLs, a list, or a saved inventory.", "IMAGES..."),
     ],
     output: o.TableOutUnlessDry = None,
     catalog: Annotated[
@@ -82,7 +83,9 @@ def classify(
 def report(
     catalog: Annotated[Path, o.argument("A catalogue that classify wrote.", "CATALOG")],
     output: Annotated[Path, o.option("The HTML file to write.", "-o", "--output")],
-    images: Annotated[list[Path] | None, o.option("The catalogue's images, for the checks that need pixels.")] = None,
+    images: Annotated[
+        list[str] | None, o.option("The catalogue's images, for the checks that need pixels.", metavar="PATH")
+    ] = None,
     compare: Annotated[
         list[Path] | None, o.option("A table to check against; may be repeated.", metavar="TABLE")
     ] = None,
@@ -102,7 +105,7 @@ def report(
 def cutouts(
     catalog: Annotated[Path, o.option("Each row is a galaxy.", metavar="TABLE")],
     output: o.FolderOut,
-    images: Annotated[list[Path] | None, o.argument("Files, or folders to search.", "[IMAGES]...")] = None,
+    images: Annotated[list[str] | None, o.argument("Files, folders to search, or their URLs.", "[IMAGES]...")] = None,
     layer: Annotated[str | None, o.option("Download from the Legacy Surveys service: des-dr1, ls-dr10, ...")] = None,
     size: Annotated[int | None, o.option("Pixels a side. Default: 20 half-light radii.")] = None,
     bands: o.Bands = None,

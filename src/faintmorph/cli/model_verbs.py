@@ -76,8 +76,10 @@ def evaluate(
     labels: o.Labels,
     output: o.FolderOut,
     images: Annotated[
-        list[Path] | None,
-        o.option("The fields, if the labels have positions and no files. Default: images, beside them."),
+        list[str] | None,
+        o.option(
+            "The fields, if the labels have positions and no files. Default: images, beside them.", metavar="PATH"
+        ),
     ] = None,
     model: o.Model = None,
     faint: Annotated[bool, o.option("Score faint copies too.")] = True,

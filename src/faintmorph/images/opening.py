@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from faintmorph.images.stretches import FULL_BYTE, STRETCHES, read_picture, requ
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import PathLike
 
 
 @contextmanager
@@ -90,7 +90,7 @@ def load_tile(
 
 
 def load_file(
-    path: Path,
+    path: PathLike,
     *,
     stretch: str | None = None,
     colour: bool = False,

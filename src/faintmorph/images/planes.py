@@ -12,8 +12,10 @@ from astropy.io import fits
 from faintmorph.images.gaps import blank_patches, mark_fill_values
 from faintmorph.images.headers import fits_errors, is_npy, read_headers
 from faintmorph.images.regions import Pixels
+from faintmorph.images.remote_pixels import remote_pixels
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.paths import files_digest
+from faintmorph.runtime.urls import Url
 from faintmorph.runtime.zipped import is_zipped
 
 _STRIP_ROWS = 512
@@ -100,6 +102,8 @@ class LayerReader:
         return self._open[layer.path, raw][layer.hdu]
 
     def pixels(self, layer: Layer, shape: tuple[int, int]) -> Pixels:
+        if isinstance(layer.path, Url):
+            return remote_pixels(layer, shape, self, self._stack)
         if layer.stored:  # astropy would parse every header again, which takes longer than classifying a stamp
             if (size := shape[0] * shape[1]) <= _READ_AT_ONCE:
                 return np.fromfile(layer.path, layer.stored[1], size, offset=layer.stored[0]).reshape(shape)

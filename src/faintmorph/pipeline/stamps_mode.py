@@ -29,7 +29,7 @@ from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_stat
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task, split_into_tasks
-from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.paths import PathLike, printable
 
 STAMPS_PER_TASK = 64
 _SECONDS_PER_FILE = 6e-3
@@ -65,7 +65,7 @@ def _add(classifier: Classifier, stamp: Group | Tile, options: Options) -> _Stam
     """Add a described stamp, or a group that is a JPEG or PNG image or that has a damaged file."""
     colour = options.model.settings.input.colour
     path = min(plane.science.path for plane in stamp.planes) if isinstance(stamp, Tile) else str(stamp.files[0].path)
-    row = _StampRow(path, stamp.name)
+    row = _StampRow(printable(path), stamp.name)
     try:
         if isinstance(stamp, Tile):
             image = load_tile(stamp, options.bands, stretch=options.stretch, colour=colour)

@@ -14,6 +14,7 @@ from faintmorph.catalogs.columns import find_column, find_redshift, has_position
 from faintmorph.catalogs.coordinates import PixelPositions, Positions
 from faintmorph.catalogs.formats import open_table
 from faintmorph.catalogs.ids import as_integers, ungrouped
+from faintmorph.images.files import parse_urls
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.output_kinds import Category, Output, label_numbers
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, reported
@@ -21,6 +22,7 @@ from faintmorph.pipeline.assignment import NO_TILE, assign_tiles
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.urls import urls_among
 from faintmorph.samples.folds import fingerprint, fold_of
 
 # The cuts of Vega-Ferrero et al. (2021) leave out galaxies whose class is in doubt.
@@ -144,6 +146,8 @@ def _tiles_of(path: Path, positions: np.ndarray, images: Sequence[PathLike]) -> 
         raise InputError(path, "a label table needs a column `file`, or positions: ra and dec, or x and y")
     if not images and not (path.parent / "images").is_dir():
         raise InputError(path, "has no column `file`, and no folder `images` beside it; pass --images")
+    if urls := urls_among(parse_urls(images)):
+        raise InputError(urls[0], "is a URL, and labelled images must be local files; `cutouts` makes them from URLs")
     index = build_index(images or [path.parent / "images"], None, None, None)
     if index.broken:
         raise InputError(path, f"its images cannot all be read: {next(iter(index.broken.values()))}")
