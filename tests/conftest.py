@@ -1,11 +1,14 @@
 import os
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from astropy.table import Table
+from file_server import serving
 from hypothesis import HealthCheck, settings
 
 import faintmorph
+from faintmorph.runtime import transfers
 
 settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -35,6 +38,16 @@ def survey(tmp_path_factory):
     folder = tmp_path_factory.mktemp("survey")
     faintmorph.mock(folder, tiles=3, size=1100, galaxies=70, seed=11, workers=1)
     return folder
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """A function that serves a folder until the test ends. No proxy is asked, and retries do not wait."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.delenv("FAINTMORPH_DOWNLOADS", raising=False)
+    monkeypatch.setattr(transfers, "WAITS", (0.001,) * len(transfers.WAITS))
+    with ExitStack() as stack:
+        yield lambda folder: stack.enter_context(serving(folder))
 
 
 @pytest.fixture

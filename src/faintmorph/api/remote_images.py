@@ -10,7 +10,8 @@ from faintmorph.images.files import parse_urls
 from faintmorph.runtime.download_folder import downloading
 from faintmorph.runtime.paths import as_list
 
-Arguments, Result = ParamSpec("Arguments"), TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 
 def takes_urls(verb: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -1,6 +1,5 @@
 """Matching images whose names have nothing in common, by their lying on the same pixel grid."""
 
-import os
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import ExitStack
@@ -12,6 +11,7 @@ from faintmorph.images.headers import fits_errors, same_wcs
 from faintmorph.images.pixel_checks import Sample
 from faintmorph.images.planes import LayerReader
 from faintmorph.images.roles import Role
+from faintmorph.runtime.paths import same_file
 
 RIVAL = "has the same grid and band as"
 
@@ -83,7 +83,7 @@ def _verdicts(rivals: list[Entry]) -> dict[int, Entry]:
             reason = "the archive has a better version of it"
         elif sign := sample.unlike_science(samples):
             reason = f"{sign}, unlike those of another image on its grid"
-        elif any(os.path.samefile(entry.path, other.path) and entry.hdu == other.hdu for other in left):  # noqa: PTH121
+        elif any(same_file(entry.path, other.path) and entry.hdu == other.hdu for other in left):
             reason = "another path leads to the same file"
         else:
             left.append(entry)

@@ -5,7 +5,6 @@ import re
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from faintmorph.images.entries import Entry, Field, Inventory
 from faintmorph.images.files import Group, ImageFile, Statement, is_image_name, parse_urls, split_choice, stem_of
 from faintmorph.images.filters import band_name
 from faintmorph.images.roles import ROLE_OF_WORD, Role
-from faintmorph.runtime.copies import whole_copy
+from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import Location, absolute, located, printable
 from faintmorph.runtime.urls import Url, is_url
@@ -124,7 +123,7 @@ def _plain_list(path: Path) -> list[str]:
 
 def read_inventory(path: Location) -> tuple[list[Group], list[Location]]:
     """A group for each field, and one for what is passed over. A table that names only files gives a list of them."""
-    with whole_copy(path) if isinstance(path, Url) else nullcontext(path) as local:
+    with local_file(path) as local:
         if names := _plain_list(local):
             return [], [_location(path, name) for name in names]
         table = read_table(local, verbatim=tuple(name.lower() for name in _READ))

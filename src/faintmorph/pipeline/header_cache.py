@@ -56,7 +56,7 @@ def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
 
 def _entry_from_json(values: dict[str, Any], urls: dict[str, Url]) -> Entry:
     """The cache holds no secrets, so each URL is replaced by this run's own, from `urls`."""
-    path = urls.get(values["path"], values["path"])
+    path: Any = urls.get(values["path"], values["path"])
     values = _with_tuples(values) | {"role": Role(values["role"]), "path": path}
     if "layer" in values:
         values["layer"] = Layer(**_with_tuples(values["layer"]) | {"path": path})

@@ -1,6 +1,5 @@
 """What `classify` tells its user: the plan of a dry run, and the counts at the end of a real one."""
 
-import os
 import re
 from typing import Any
 
@@ -43,12 +42,18 @@ def _rows(count: int) -> str:
     return "1 row" if count == 1 else f"{count:,} rows"
 
 
+def _shared_folder(paths: list[str]) -> str:
+    """The folder in which all these paths or URLs lie, with its last slash; "" if there is none."""
+    ends = [slash.end() for slash in re.finditer(r"(?<![:/])/|\\", paths[0].partition("?")[0])]
+    folders = (paths[0][:end] for end in reversed(ends))
+    return next((folder for folder in folders if all(path.startswith(folder) for path in paths)), "")
+
+
 def inventory_lines(inventory: Inventory) -> list[str]:
     """The start of the inventory, as a table in text. The folder that its files share is named once."""
     rows = inventory_rows(inventory)
     paths = [str(absolute(row[0])) for row in rows]
-    shared = re.match(r"[^?]*(?<![:/])[/\\]|/|", os.path.commonprefix(paths))
-    folder = shared[0] if shared else ""
+    folder = _shared_folder(paths)
     cells = ((path.removeprefix(folder), *row[1:]) for path, row in zip(paths[:_SHOWN_ROWS], rows, strict=False))
     shown = [COLUMNS, *(tuple(map(printable, row)) for row in cells)]
     widths = [max(map(len, cells)) for cells in zip(*shown, strict=True)]

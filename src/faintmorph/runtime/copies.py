@@ -9,23 +9,25 @@ import os
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from faintmorph.runtime.download_folder import clear_after_the_dead, folder_here, process_mark, short_digest
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.transfers import download, fetch_range, no_room, state_of
 from faintmorph.runtime.urls import Url
 
 _BLOCK = 6 * 2880  # bytes; it holds a usual header
 _LARGEST_REQUEST = 16 * 2**20  # bytes; a part is held in memory on its way to the disk
+_MOST_BLOCKS_AHEAD = 64
 _SMALL_FILE = 2**17  # bytes; one request for the whole of it is quicker than several for its parts
 # A file that had to be fetched whole for its headers is kept for its task, while the folder holds less than this.
 _KEPT_BYTES, _KEPT_FILES = 2**30, 256
 _readers = Counter[Path]()  # of each of this process's own copies
-_partial_copies: dict[Path, "PartialCopy"] = {}
+_partial_copies: dict[Path, "_PartialCopy"] = {}
 
 
 @cache
@@ -105,6 +107,11 @@ def whole_copy(url: Url) -> Iterator[Path]:
         yield own if own.exists() else shared
 
 
+def local_file(path: PathLike) -> AbstractContextManager[Path]:
+    """A context that yields a local file as it is, and a remote one's `whole_copy`."""
+    return whole_copy(path) if isinstance(path, Url) else nullcontext(Path(path))
+
+
 def is_read_in_parts(url: Url) -> bool:
     """Whether parts of the file can be fetched, and there is no whole copy to read instead."""
     state = state_of(url)
@@ -112,34 +119,37 @@ def is_read_in_parts(url: Url) -> bool:
     return is_large and not _readers[_own_copy(url)] and not shared_copy(url).exists()
 
 
-class PartialCopy:
-    """A sparse local file of a remote one's size. It holds zeros, except where it was told to `fill`."""
+class _PartialCopy:
+    """A sparse local file that holds what has been read of a remote one, so that nothing is fetched twice."""
 
     def __init__(self, url: Url, path: Path) -> None:
-        self.url, self.path, self.size = url, path, state_of(url).size or 0
-        self._filled = bytearray(self.size // _BLOCK + 1)
-        with path.open("wb") as file:
-            file.truncate(self.size)
+        self._url, self._path = url, path
+        self._filled = bytearray(-(-(state_of(url).size or 0) // _BLOCK))
+        self._run = (0, 0)  # the blocks that the latest requests fetched, one after another
 
-    def fill(self, start: int, stop: int) -> None:
-        """Fetch whatever is missing of these bytes."""
-        first, end = max(start, 0) // _BLOCK, -(-min(stop, self.size) // _BLOCK)
-        while (first := self._filled.find(0, first, end)) >= 0:
-            last = min(end, first + _LARGEST_REQUEST // _BLOCK)
-            last = last if (known := self._filled.find(1, first, last)) < 0 else known
-            data = fetch_range(self.url, first * _BLOCK, last * _BLOCK)
-            try:
-                with self.path.open("r+b") as file:
-                    file.seek(first * _BLOCK)
-                    file.write(data)
-            except OSError as error:
-                raise no_room(self.path.parent, error) from error
-            self._filled[first:last] = b"\1" * (last - first)
+    def _fetch(self, first: int, end: int) -> None:
+        """Fetch from this block on. A reader that goes on and on is given more at a time, to spare it requests."""
+        run_start = self._run[0] if first == self._run[1] else first
+        end = min(max(end, first + min((first - run_start) // 2, _MOST_BLOCKS_AHEAD)), len(self._filled))
+        end = end if (known := self._filled.find(1, first, end)) < 0 else known
+        data = fetch_range(self._url, first * _BLOCK, end * _BLOCK)
+        try:
+            self._path.touch()
+            with self._path.open("r+b") as file:
+                file.seek(first * _BLOCK)
+                file.write(data)
+        except OSError as error:
+            raise no_room(self._path.parent, error) from error
+        self._filled[first:end], self._run = b"\1" * (end - first), (run_start, end)
 
     def read(self, start: int, stop: int) -> bytes:
         """These bytes, or as many as the file has."""
-        self.fill(start, stop)
-        with self.path.open("rb") as file:
+        if start // _BLOCK >= len(self._filled):
+            return b""
+        end = -(-stop // _BLOCK)
+        while (first := self._filled.find(0, start // _BLOCK, end)) >= 0:
+            self._fetch(first, end)
+        with self._path.open("rb") as file:
             file.seek(start)
             return file.read(stop - start)
 
@@ -149,20 +159,22 @@ def _partial_path(url: Url) -> Path:
 
 
 @contextmanager
-def partial_copy(url: Url) -> Iterator[PartialCopy]:
-    """Yield this thread's partial copy of a file that `is_read_in_parts`."""
+def partial_copy(url: Url) -> Iterator[None]:
+    """Keep whatever this thread's `open_ranges` fetch of a file meanwhile."""
     with _reading(path := _partial_path(url), url) as is_first:
         if is_first:
             folder_of(url)
-            _partial_copies[path] = PartialCopy(url, path)
-        yield _partial_copies[path]
+            _partial_copies[path] = _PartialCopy(url, path)
+        yield
 
 
 class _Ranges(io.RawIOBase):
     """A remote file, of which each read is a request, unless a partial copy has those bytes."""
 
     def __init__(self, url: Url) -> None:
-        self._url, self._at = url, 0
+        copy = _partial_copies.get(_partial_path(url))
+        self._read = copy.read if copy else partial(fetch_range, url)
+        self._size, self._at = state_of(url).size or 0, 0
 
     def readable(self) -> bool:
         return True
@@ -171,13 +183,11 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._at = offset + (0, self._at, state_of(self._url).size or 0)[whence]
+        self._at = offset + (0, self._at, self._size)[whence]
         return self._at
 
     def readinto(self, buffer: Any) -> int:
-        span = self._at, self._at + min(len(buffer), _LARGEST_REQUEST)
-        copy = _partial_copies.get(_partial_path(self._url))
-        data = copy.read(*span) if copy else fetch_range(self._url, *span)
+        data = self._read(self._at, self._at + min(len(buffer), _LARGEST_REQUEST))
         buffer[: len(data)] = data
         self._at += len(data)
         return len(data)

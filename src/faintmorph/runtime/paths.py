@@ -25,6 +25,11 @@ def absolute(path: PathLike) -> Location:
     return path if isinstance(path, Url) else Path(path).absolute()
 
 
+def same_file(one: PathLike, other: PathLike) -> bool:
+    """Whether two names are known to lead to one file."""
+    return one == other if isinstance(one, Url) or isinstance(other, Url) else Path(one).samefile(other)
+
+
 def printable(text: str) -> str:
     r"""Text in which the bytes of a file's name that are not UTF-8, as Latin-1's é is not, are written as \xe9."""
     return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -37,7 +37,11 @@ def run_with_copies(urls: Sequence[Url], task: Task) -> Any:
                     raise
         none_came = all(url.failure for url in urls)
         for url in urls:
-            if url.failure and url.failure.status not in _ABSENT and (none_came or url.failure.status not in _OWN_FAULT):
+            if (
+                url.failure
+                and url.failure.status not in _ABSENT
+                and (none_came or url.failure.status not in _OWN_FAULT)
+            ):
                 raise error_of(url)
         return task()
 

@@ -31,7 +31,7 @@ def _list_page(folder: Url) -> dict[str, Url]:
     page, base = fetch_page(folder, _LARGEST_PAGE)
     if len(page) == _LARGEST_PAGE:
         raise InputError(folder, f"is a page of over {_LARGEST_PAGE >> 20} MB, the limit; give a list of its URLs")
-    top, found = unquote(base.rpartition("/")[0]) + "/", {}
+    top, found = unquote(base.rpartition("/")[0]) + "/", dict[str, Url]()
     for link in _Links(page).found:
         try:
             target = urlsplit(urljoin(f"http://{folder.host}{base}", link))

@@ -7,7 +7,7 @@ import os
 import re
 import ssl
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from http import HTTPStatus
 from typing import Any, NamedTuple
@@ -200,7 +200,7 @@ def _get_s3(url: Url, span: str) -> Iterator[Reply]:
         system.loop.call_soon_threadsafe(answer["Body"].close)
 
 
-def get(url: Url, start: int = 0, stop: int | None = None) -> Any:
+def get(url: Url, start: int = 0, stop: int | None = None) -> AbstractContextManager[Reply]:
     """A context that yields the `Reply` to a request for these bytes. A server may send the whole file instead."""
     span = f"bytes={start}-{'' if stop is None else stop - 1}" if start or stop else ""
     return (_get_s3 if url.is_s3 else _get_http)(url, span)
@@ -208,7 +208,7 @@ def get(url: Url, start: int = 0, stop: int | None = None) -> Any:
 
 def list_s3(folder: Url) -> list[str]:
     """The names in an S3 folder. Those of folders end in a slash."""
-    names, prefix, more = [], _key(folder), {}
+    names, prefix, more = list[str](), _key(folder), dict[str, str]()
     while True:
         page = _call_s3(folder, "list_objects_v2", Prefix=prefix, Delimiter="/", **more)[1]
         keys = [each["Key"] for each in page.get("Contents", [])]

@@ -1,4 +1,4 @@
-"""Fetching a remote file's state, part of it or all of it. What may pass is tried again, and what is short is noticed."""
+"""Fetching a remote file's state, part of it or all of it. Short replies are noticed, and outages waited out."""
 
 import hashlib
 import threading
@@ -24,7 +24,8 @@ _NEVER = threading.Event()
 #: For each host, whether it has ever answered. One that never has, in all the attempts at one file, is not waited for.
 _has_answered: dict[str, bool] = {}
 
-Given, Result = TypeVar("Given"), TypeVar("Result")
+Given = TypeVar("Given")
+Result = TypeVar("Result")
 
 
 def in_threads(function: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
@@ -154,7 +155,9 @@ def fetch_page(url: Url, limit: int) -> tuple[bytes, str]:
 
 def no_room(folder: Path, error: OSError) -> InputError:
     """The error for a download folder that cannot be written."""
-    return InputError(folder, f"cannot take the downloads: {error.strerror or error}; {VARIABLE} chooses another folder")
+    return InputError(
+        folder, f"cannot take the downloads: {error.strerror or error}; {VARIABLE} chooses another folder"
+    )
 
 
 def download(url: Url, path: Path, stop: threading.Event = _NEVER) -> None:

@@ -73,7 +73,9 @@ class Url(str):
         if scheme == "s3":
             path, address = parts.path, parts._replace(query="").geturl()
         else:
-            path = "/".join(unquote(step, errors="surrogateescape").translate(_ESCAPES) for step in parts.path.split("/"))
+            path = "/".join(
+                unquote(step, errors="surrogateescape").translate(_ESCAPES) for step in parts.path.split("/")
+            )
             sent = (quote(each, _RESERVED, errors="surrogateescape") for each in (parts.path, parts.query))
             address = parts._replace(path=next(sent), query=next(sent), fragment="").geturl()
         public = [(key, value) for key, value in parse_qsl(parts.query) if key.lower() in _PUBLIC_PARAMETERS]
