@@ -71,4 +71,4 @@ def test_help_imports_nothing_heavy():
 
 def test_classifying_imports_no_extra():
     loaded = loaded_by(f"import faintmorph; faintmorph.classify({str(FIELD)!r}, stamps=True)")
-    assert not {"torch", "galsim", "distributed", "matplotlib", "duckdb"} & loaded
+    assert not {"torch", "galsim", "distributed", "matplotlib", "duckdb", "fsspec", "aiohttp"} & loaded

@@ -120,6 +120,15 @@ def test_what_a_killed_run_left_is_used_or_cleared(served, tmp_path, monkeypatch
     assert not list((tmp_path / "scratch").iterdir())
 
 
+def test_a_run_that_is_refused_leaves_the_downloads_of_the_one_under_way(served, tmp_path):
+    with downloading(tmp_path / "out.fits"), whole_copy(Url.parse(f"{served[0].url}/a.fits")) as copy:
+        with pytest.raises(InputError), downloading(tmp_path / "out.fits"):
+            raise InputError("out.fits", "is being written by another run")
+        with downloading(tmp_path / "out.fits", None):  # a dry run
+            pass
+        assert copy.exists()
+
+
 def test_folders_and_patterns(serve, tmp_path):
     for name in ("x/a_g.fits", "x/a_r.fits", "x/notes.md", "x/.old/a_r.fits", "x/y/b #1_r.fits", "z/c_r.fits"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

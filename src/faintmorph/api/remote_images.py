@@ -23,7 +23,7 @@ def takes_urls(verb: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         call = signature.bind(*positional, **named)
         given = call.arguments
         is_dry = bool(given.get("dry_run") or given.get("inventory"))  # it may look on while the real run goes on
-        with downloading(given.get("output"), (given.get("shard"), is_dry)):
+        with downloading(given.get("output"), None if is_dry else str(given.get("shard"))):
             if isinstance(images := given.get("images"), str | os.PathLike):
                 given["images"] = parse_urls([images])[0]
             elif isinstance(images, list | tuple | set | Iterator):

@@ -67,7 +67,7 @@ def arrange_cube(part: Part, reading: Reading) -> None:
         if _SPECTRAL_AXIS.match(str(hdu.own("CTYPE3"))) and max(lengths) > MAX_UNNAMED_BANDS:
             return part.decide(Role.OTHER, f"a spectral cube, with CTYPE3 = {hdu.own('CTYPE3')}")
         names = next((list(each) for each in (reading.bands, _bands_in_name(part)) if len(each) in lengths), [])
-    one = single_band(part)[0]
+    one = "" if len(names) > 1 else single_band(part)[0]
     stated_one = bool(one) and (one == part.file.name.band or len(cube_bands(hdu)) == 1)
     if not names and len(lengths) == 1 and lengths[0] <= MAX_UNNAMED_BANDS:
         names = [""] * lengths[0] if reading.one_field or part.is_display_colour else []

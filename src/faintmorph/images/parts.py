@@ -53,6 +53,7 @@ class Part:
     guess: str = ""  #: a reading that rests on the pixels alone, which the run's summary must mention
     beside_science: bool = False  #: its file holds a science image, so it serves no other file's
     beside_model: bool = False  #: its file holds a model too, so it may be a residual
+    _layers: dict[Section, Layer] = field(default_factory=dict, init=False)
 
     def decide(self, role: Role, evidence: str) -> None:
         self.role = role
@@ -68,7 +69,9 @@ class Part:
         return headers.wcs_cards(self.hdu)
 
     def layer(self, section: Section) -> Layer:
-        return layer_of(self.file.path, self.hdu, section)
+        if section not in self._layers:
+            self._layers[section] = layer_of(self.file.path, self.hdu, section)
+        return self._layers[section]
 
     def pixels(self, section: Section | None = None) -> Pixels:
         """A plane as it is stored; by default the first."""

@@ -1,6 +1,7 @@
 """Which axes of an array are y and x, which counts bands, and which counts galaxies."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from faintmorph.images.limits import MIN_SIDE
@@ -40,15 +41,22 @@ class Axes(NamedTuple):
 
     def section(self, galaxy: int = 0, band: int = 0) -> Section:
         """Where one plane is."""
-        at: dict[int | None, int | None] = {self.y: None, self.y + 1: None, self.band: band, self.galaxy: galaxy}
-        return tuple(at.get(axis, 0) for axis in range(len(self.shape)))
+        return _section(self, galaxy, band)
 
 
+@lru_cache(maxsize=256)  # the stamps of a folder are nearly all laid out alike
+def _section(axes: Axes, galaxy: int, band: int) -> Section:
+    at: dict[int | None, int | None] = {axes.y: None, axes.y + 1: None, axes.band: band, axes.galaxy: galaxy}
+    return tuple(at.get(axis, 0) for axis in range(len(axes.shape)))
+
+
+@lru_cache(maxsize=256)
 def section_text(section: Section) -> str:
     """A plane as NumPy indexes it, such as "[2,:,:]"; "" for a whole 2-D image."""
     return f"[{','.join(':' if at is None else str(at) for at in section)}]" if len(section) > 2 else ""
 
 
+@lru_cache(maxsize=256)
 def find_image_axes(shape: tuple[int, ...], named_bands: int = 0) -> Axes | None:
     """Find y and x: the last two axes, unless the last is too short or too unlike the two before it to be x."""
     if len(shape) < 2 or not all(shape):

@@ -53,12 +53,13 @@ def _root(output: Path | None) -> Path:
     return output.with_name(f"{output.name}.downloads") if output else cache_folder() / "downloads"
 
 
-@dataclass(frozen=True)
+@dataclass
 class DownloadFolder:
     """A run's own folder. It is made only when something is downloaded."""
 
     path: Path
     owner: str = field(default_factory=process_mark)
+    in_use: bool = False
 
     @property
     def is_mine(self) -> bool:
@@ -76,25 +77,32 @@ def current_folder() -> DownloadFolder | None:
 
 def folder_here(folder: DownloadFolder | None) -> Path:
     """Where this process downloads to. A worker on another machine may have no such place as the run's folder."""
-    return folder.path if folder and (folder.is_mine or folder.path.parents[1].is_dir()) else _root(None)
+    if folder is None or not (folder.is_mine or folder.path.parents[1].is_dir()):
+        return _root(None)
+    folder.in_use = True
+    return folder.path
 
 
 @contextmanager
-def downloading(output: str | os.PathLike[str] | None = None, part: object = None) -> Iterator[None]:
+def downloading(output: str | os.PathLike[str] | None = None, part: str | None = "") -> Iterator[None]:
     """Give the URLs that are parsed meanwhile a folder, and clear it afterwards.
 
     The folder's name follows from the run's `output` and from which `part` of the run this is, so a rerun finds it.
+    With no output or no part, the folder is this process's alone.
     """
     target = Path(os.path.abspath(output)) if output else None  # noqa: PTH100
     root = _root(target if target and target.name else None)
-    name = f".{short_digest(str(target), part)}" if target else process_mark() + os.urandom(4).hex()
-    token = _current.set(DownloadFolder(root / name))
+    name = (
+        f".{short_digest(str(target), part)}" if target and part is not None else process_mark() + os.urandom(4).hex()
+    )
+    token = _current.set(folder := DownloadFolder(root / name))
     try:
         yield
+        folder.in_use = True
     finally:
         _current.reset(token)
         with suppress(OSError):
-            if root.is_dir():
-                remove(root / name)
+            if folder.in_use and root.is_dir():  # a run that was refused must leave the folder to the one that has it
+                remove(folder.path)
                 clear_after_the_dead(root)
                 root.rmdir()

@@ -11,11 +11,12 @@ from faintmorph.runtime.paths import Location
 from faintmorph.runtime.urls import Url
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
+_ENDINGS = tuple(_OPENERS)
 
 
 def is_zipped(path: Location) -> bool:
     """Whether the file has to be unpacked from its start, and so cannot be read at an offset."""
-    return path.suffix.lower() in _OPENERS
+    return path.name.lower().endswith(_ENDINGS)
 
 
 @contextmanager
@@ -30,4 +31,6 @@ def _open_url(url: Url) -> Iterator[Any]:
 
 def open_bytes(path: Location) -> Any:
     """A binary stream of the file's unpacked content. That of a URL is had only by entering this with `with`."""
-    return _open_url(path) if isinstance(path, Url) else _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+    if isinstance(path, Url):
+        return _open_url(path)
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
