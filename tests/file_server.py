@@ -12,8 +12,8 @@ from urllib.parse import parse_qs, quote, unquote, urlsplit
 class FileServer(ThreadingHTTPServer):
     """It refuses HEAD. What is under /moved/ is redirected, and /get?file=NAME or /get?key=NAME sends that file.
 
-    `faults` lists, for a file's name, what its next downloads meet: an HTTP status, or "short" for half of the body.
-    A request for a few kilobytes is no download.
+    `faults` lists, for a file's name, what its next downloads (or a folder's listings) meet: an HTTP status, or "short"
+    for half of the body. A request for a few kilobytes is no download.
     """
 
     ranges = lengths = etags = True
@@ -60,6 +60,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.answer(401)
         elif file.is_dir() and not path.endswith("/"):
             self.answer(301, Location=parts._replace(path=f"{parts.path}/").geturl())
+        elif file.is_dir() and server.faults.get(file.name):
+            self.answer(server.faults[file.name].pop(0))
         elif file.is_dir():
             links = ["?C=N;O=D", "../", "/", *(quote(each.name) + "/" * each.is_dir() for each in file.iterdir())]
             self.answer(200, "".join(f'<a href="{link}">{link[:20]}</a>' for link in links).encode())

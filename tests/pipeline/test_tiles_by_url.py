@@ -181,12 +181,26 @@ def test_an_outage_is_not_blamed_on_the_stamps(serve, tmp_path):
 def test_urls_that_differ_only_in_what_is_hidden_are_different_files(serve, tmp_path):
     write_bands(tmp_path, "{}")
     server = serve(tmp_path)
-    result = faintmorph.classify([f"{server.url}/get?key={band}" for band in "grig"], stamps=True)
+    urls = [f"{server.url}/get?key={band}" for band in "grig"]
+    result = faintmorph.classify(urls, stamps=True)
     assert result["FILE"].tolist() == [f"{server.url}/get{number}" for number in ("", "#2", "#3")]
     assert np.all(np.diff(result["SNR"]) > 0)
+    faintmorph.classify(urls, stamps=True, inventory=tmp_path / "saved.csv")
+    same_answers(faintmorph.classify([tmp_path / "saved.csv", *urls], stamps=True), result)
+    Table({"FILE": urls[:3], "FIELD": list("abc")}).write(tmp_path / "written.csv")
+    same_answers(faintmorph.classify(tmp_path / "written.csv", stamps=True), result)
 
 
-def test_cutouts_and_report_read_urls_and_evaluate_says_that_it_does_not(serve, tmp_path):
+def test_a_folder_that_cannot_be_listed_is_named(serve, tmp_path):
+    write_bands(tmp_path / "open")
+    (tmp_path / "closed").mkdir()
+    server = serve(tmp_path)
+    server.faults = {"closed": [403]}
+    with pytest.raises(IncompleteRunError, match=f"1 tile.*{server.url}/closed/: .*403"):
+        faintmorph.classify(server.url, catalog=ROW)
+
+
+def test_cutouts_reads_urls_and_evaluate_says_that_it_does_not(serve, tmp_path):
     server = serve(write_bands(tmp_path / "served"))
     server.token = "s3cr3t"
     url = f"{server.url}/?sig=s3cr3t"

@@ -141,6 +141,8 @@ def test_folders_and_patterns(serve, tmp_path):
 
     assert found("x") == found("x/") == found("[wx]") == ["x/a_g.fits", "x/a_r.fits", "x/y/b %231_r.fits"]
     assert found("**/*_r.fits") == ["x/a_r.fits", "x/y/b %231_r.fits", "z/c_r.fits"]
+    (tmp_path / "x/index.html").write_text("<A HREF='a_r.fits'>r</A> <a href='//elsewhere.example/x/b.fits'>b</a>")
+    assert found("x/index.html") == ["x/a_r.fits"]
     server.requests.clear()
     assert (found("*/*_r.fits"), server.requests["y"]) == (["x/a_r.fits", "z/c_r.fits"], 0)
     assert (found("x/a_g.fits"), found("x/notes.md")) == (None, None)

@@ -4,7 +4,7 @@ import os
 import re
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import Location, PathLike, located, printable
-from faintmorph.runtime.urls import Url, is_url
+from faintmorph.runtime.urls import DistinctUrls, Url, is_url, urls_among
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
 _LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
@@ -120,23 +120,22 @@ def parse_urls(paths: Iterable[Any]) -> list[Any]:
     return parsed
 
 
-def _remote_files(url: Url, versions: dict[str, dict[str, Url]]) -> Iterator[tuple[Url, bool]]:
-    """Each file that a URL leads to, and whether it names it. `versions` holds those met so far, by name and query."""
+def _remote_files(url: Url) -> list[tuple[Url, bool]]:
+    """Each file that a URL leads to, and whether it names it."""
     from faintmorph.runtime.remote_folders import files_under
 
     files = files_under(url, lambda name: bool(_ENDING.search(name)))
-    for file in [url] if files is None else files:
-        met = versions[file]
-        yield met.setdefault(file.query, file.numbered(len(met) + 1) if met else file), files is None
+    return [(url, True)] if files is None else [(file, False) for file in files]
 
 
 def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, list[str]]]:
     """Each image file once, in order, and whether the user named it; and the HDUs that the user chose."""
     found: dict[str, tuple[str, bool]] = {}
-    chosen, versions = defaultdict[str, list[str]](list), defaultdict[str, dict[str, Url]](dict)
+    chosen, distinct = defaultdict[str, list[str]](list), DistinctUrls()
     for path in map(located, paths):
         if isinstance(path, Url):
-            for file, named in _remote_files(path, versions):
+            for url, named in _remote_files(path):
+                file = distinct(url)
                 found[file] = file, named or found.get(file, (file, False))[1]
                 chosen[file] += [path.choice] if path.choice else []
             continue
@@ -271,12 +270,15 @@ def _is_list(path: PathLike) -> bool:
 
 def _lend_secrets(stated: list[Group], paths: list[PathLike]) -> list[PathLike]:
     """A saved inventory has no tokens, so its URLs take those of the same URLs among `paths`. Returns the others."""
-    given, lent = {path: path for path in paths if isinstance(path, Url)}, set()
-    for url in (path for group in stated for path in group.paths):
-        if isinstance(url, Url) and url in given:
-            url.address = given[url].address
-            lent.add(url)
-    return [path for path in paths if not (isinstance(path, Url) and path in lent)]
+    listed = urls_among(path for group in stated for path in group.paths)
+    bare = {url: url for url in listed if url.address == Url.parse(url).address}
+    distinct, others = DistinctUrls(), []
+    for path in paths:
+        if isinstance(path, Url) and (url := bare.get(distinct(path))):
+            url.address = path.address
+        else:
+            others.append(path)
+    return others
 
 
 def find_groups(paths: Iterable[PathLike], survey: Survey | None = None) -> list[Group]:

@@ -20,7 +20,7 @@ from faintmorph.images.roles import ROLE_OF_WORD, Role
 from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import Location, absolute, located, printable
-from faintmorph.runtime.urls import Url, is_url
+from faintmorph.runtime.urls import DistinctUrls, Url, is_url
 
 COLUMNS = ("FILE", "HDU", "PLANE", "ROLE", "FIELD", "BAND", "SHAPE", "EVIDENCE")
 _READ = COLUMNS[:6]
@@ -105,9 +105,7 @@ def _statement(table: Location, number: int, cells: dict[str, str]) -> Statement
 
 
 def _group(name: str, rows: Sequence[Statement]) -> Group:
-    paths: dict[str, str] = {}  # the rows of a URL share one `Url`, so that its server is asked once
-    stated = tuple(row._replace(path=paths.setdefault(row.path, row.path)) for row in rows)
-    return Group(name, tuple(map(ImageFile, paths)), stated)
+    return Group(name, tuple(map(ImageFile, dict.fromkeys(row.path for row in rows))), tuple(rows))
 
 
 def _names(lines: Iterable[bytes]) -> Iterator[str]:
@@ -133,11 +131,12 @@ def read_inventory(path: Location) -> tuple[list[Group], list[Location]]:
     if columns.keys() == {"FILE"}:
         return [], [_location(path, file) for file in columns["FILE"] if file]
     fields: dict[str, list[Statement]] = defaultdict(list)
-    rest: list[Statement] = []
+    rest, distinct = list[Statement](), DistinctUrls()
     columns.setdefault("ROLE", [str(Role.SCIENCE)] * len(table))
     for at in (at for at, file in enumerate(columns["FILE"]) if file):
         cells = {name: columns[name][at] if name in columns else "" for name in _READ}
         row = _statement(path, at + 1, cells)
+        row = row._replace(path=distinct(row.path)) if isinstance(row.path, Url) else row
         name = cells["FIELD"] or (stem_of(located(row.path).name) if row.role is Role.SCIENCE else "")
         (fields[name] if name and row.role is not Role.OTHER else rest).append(row)
 

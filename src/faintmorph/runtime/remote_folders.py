@@ -12,6 +12,7 @@ from faintmorph.runtime.urls import Url
 _LARGEST_PAGE = 64 * 2**20  # bytes, which list some 300,000 files
 _DEEPEST = 16  # folders; only a link that leads round in a circle goes deeper
 _ANY_DEPTH = "**"
+_PAGE_ENDINGS = (".html", ".htm")
 
 Pattern = tuple[str, ...]  #: what each step of a path must match. Whatever lies below a match is taken too
 
@@ -53,6 +54,16 @@ def _list(folder: Url) -> dict[str, Url]:
     return {name: Url.parse(folder.address + name) for name in with_retries(folder, lambda: list_s3(folder)) if name}
 
 
+def _list_or_stand_for(folder: Url) -> dict[str, Url]:
+    """A folder that cannot be listed stands for its files, so that it is named as they would be, and stops no other."""
+    try:
+        return _list(folder)
+    except InputError:
+        if folder.failure is None:
+            raise
+        return {"": folder}
+
+
 def _after(patterns: set[Pattern], step: str) -> set[Pattern]:
     """What is left to match of these patterns, one step further down."""
     left = set()
@@ -75,16 +86,17 @@ def _split_pattern(url: Url) -> tuple[Url, Pattern]:
 
 def _walk(top: Url, pattern: Pattern, is_wanted: Callable[[str], bool]) -> list[Url]:
     files, level, seen = {}, {top: {pattern}}, {top}
-    for _ in range(_DEEPEST):
+    for depth in range(_DEEPEST):
         below = {}
-        for patterns, listing in zip(level.values(), in_threads(_list, list(level)), strict=True):
+        listings = in_threads(_list_or_stand_for if depth else _list, list(level))
+        for patterns, listing in zip(level.values(), listings, strict=True):
             for name, url in listing.items():
                 left, url.downloads = patterns, top.downloads  # a thread does not know which run it serves
                 for step in name.rstrip("/").split("/"):
                     left = set() if step.startswith(".") else _after(left, step)
                 if left and name.endswith("/") and url not in seen:
                     below[url] = left
-                elif () in left and is_wanted(name):
+                elif url.failure or (() in left and is_wanted(name)):
                     files[url] = url
         seen.update(level := below)
     if level:
@@ -99,5 +111,7 @@ def files_under(url: Url, is_wanted: Callable[[str], bool]) -> list[Url] | None:
         return _walk(folder, pattern, is_wanted)
     if is_wanted(url.name):
         return None
+    if url.suffix.lower() in _PAGE_ENDINGS and not url.is_s3:
+        return _walk(url, (), is_wanted)
     is_folder = bool(_list(folder)) if url.is_s3 else state_of(url).is_page
     return _walk(folder, (), is_wanted) if is_folder else None

@@ -26,7 +26,7 @@ _CHUNK = 2**20  # bytes
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _NO_SUCH_RANGE = 416
 _CONTENT_RANGE = re.compile(r"bytes (\d+)-(\d+)/(\d+|\*)")
-_signed_buckets: set[str] = set()  # those that have refused an anonymous request
+_signed_buckets: set[str] = set()  # those that have answered only with credentials
 
 
 class RequestError(Exception):
@@ -164,20 +164,23 @@ def _s3_error(error: BaseException) -> RequestError:
 def _call_s3(url: Url, method: str, **arguments: Any) -> tuple[Any, dict[str, Any]]:
     """A bucket is first tried as a public one, so that no credentials are looked for unless they are needed."""
     parts = urlsplit(url.address)
-    anonymous = url.host not in _signed_buckets and not parts.password
-    system = _s3(os.getpid(), anonymous, parts.username, parts.password)
-    try:
-        return system, system.call_s3(method, Bucket=url.host, **arguments)
-    except Exception as error:
-        refusal = _s3_error(error)
-    if not anonymous or refusal.failure.status not in (401, 403):
-        raise refusal
+
+    def call(*, anonymous: bool) -> tuple[Any, dict[str, Any]]:
+        system = _s3(os.getpid(), anonymous, parts.username, parts.password)
+        try:
+            return system, system.call_s3(method, Bucket=url.host, **arguments)
+        except Exception as error:
+            raise _s3_error(error) from None
+
+    if url.host not in _signed_buckets and not parts.password:
+        try:
+            return call(anonymous=True)
+        except RequestError as error:
+            if error.failure.status not in (401, 403):
+                raise
+    answer = call(anonymous=False)
     _signed_buckets.add(url.host)
-    try:
-        return _call_s3(url, method, **arguments)
-    except RequestError:
-        _signed_buckets.discard(url.host)  # its other files may be public
-        raise
+    return answer
 
 
 def _key(url: Url) -> str:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
@@ -141,11 +142,19 @@ class Url(str):
         query = target.query or (self.query if target.netloc == own.netloc else "")
         return Url.parse(target._replace(scheme=own.scheme, query=query).geturl())
 
-    def numbered(self, number: int) -> "Url":
-        """The same, told apart from others that differ from it only in what is not shown."""
-        url = Url(f"{self}#{number}")
-        url.__dict__.update(self.__dict__)
-        return url
+
+class DistinctUrls:
+    """Gives one `Url` for each file. Those that differ only in what is not shown are told apart as #2, #3 and so on."""
+
+    def __init__(self) -> None:
+        self._met: dict[str, dict[str, Url]] = defaultdict(dict)
+
+    def __call__(self, url: Url) -> Url:
+        met = self._met[url]
+        if url.query not in met:
+            met[url.query] = Url(f"{url}#{len(met) + 1}") if met else url
+            vars(met[url.query]).update(vars(url))
+        return met[url.query]
 
 
 def is_url(given: object) -> bool:
