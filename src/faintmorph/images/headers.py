@@ -17,9 +17,7 @@ from astropy.utils.exceptions import AstropyWarning
 from faintmorph.images.limits import MAX_IMAGE_SIDE, MAX_UNPACKED_BYTES
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs_header import celestial_cards
-from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.paths import Location
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
 _SEEING_UNIT = re.compile(r"(?i)(?P<arcsec>arc.?sec|\basec|\")|(?P<pix>\bpix|\bpx\b)")
@@ -120,11 +118,10 @@ def is_npy(path: Path | str) -> bool:
     return str(path).lower().endswith(".npy")
 
 
-def _npy_header(path: Location) -> Hdu:
+def _npy_header(path: Path) -> Hdu:
     """A NumPy file, described as if it were a primary HDU. One that holds no plain numbers has no axes."""
     try:
-        with local_file(path) as file:
-            array = np.load(file, mmap_mode="r")
+        array = np.load(path, mmap_mode="r")
     except (OSError, ValueError, EOFError) as error:
         raise InputError(path, f"is not a readable .npy array of numbers ({error})") from error
     shape = array.shape if array.dtype.kind in "fiub" else ()
@@ -135,7 +132,7 @@ def _npy_header(path: Location) -> Hdu:
     return hdu
 
 
-def read_headers(path: Location) -> list[Hdu]:
+def read_headers(path: Path) -> list[Hdu]:
     """Every header of a file. A file that is cut short or over the limits of size is refused without unpacking it."""
     if is_npy(path):
         return [_npy_header(path)]

@@ -19,6 +19,7 @@ from faintmorph.images.roles import Role
 from faintmorph.images.stretches import FULL_BYTE, STRETCHES, read_picture, require_stretch, undo_stretch
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile
+from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
 
@@ -102,7 +103,8 @@ def load_file(
     `verbatim` keeps every band on its own pixels, and takes zeros for data. See `read_picture` for `colour`.
     """
     if ImageFile(path).is_picture:
-        bands = read_picture(path, require_stretch(path, stretch), colour=colour)
+        with local_file(path) as picture:
+            bands = read_picture(picture, require_stretch(path, stretch), colour=colour)
         return MultibandImage(tuple(bands), from_picture=True)
     file = find_groups([path], survey)[0].files[0]
     file = replace(file, name=file.name._replace(role=Role.SCIENCE))  # it is meant, whatever its name

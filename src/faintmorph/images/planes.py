@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,9 @@ from astropy.io import fits
 from faintmorph.images.gaps import blank_patches, mark_fill_values
 from faintmorph.images.headers import fits_errors, is_npy, read_headers
 from faintmorph.images.regions import Pixels
-from faintmorph.images.remote_pixels import remote_pixels
+from faintmorph.images.remote_pixels import is_read_by_rows, remote_rows
 from faintmorph.images.tiles import Layer, Plane
+from faintmorph.runtime.copies import whole_copy
 from faintmorph.runtime.paths import files_digest
 from faintmorph.runtime.urls import Url
 from faintmorph.runtime.zipped import is_zipped
@@ -102,8 +104,10 @@ class LayerReader:
         return self._open[layer.path, raw][layer.hdu]
 
     def pixels(self, layer: Layer, shape: tuple[int, int]) -> Pixels:
-        if isinstance(layer.path, Url):
-            return remote_pixels(layer, shape, self, self._stack)
+        if isinstance(url := layer.path, Url):
+            if is_read_by_rows(url, layer):
+                return remote_rows(url, layer, self._stack)
+            layer = replace(layer, path=str(self._stack.enter_context(whole_copy(url))))
         if layer.stored:  # astropy would parse every header again, which takes longer than classifying a stamp
             if (size := shape[0] * shape[1]) <= _READ_AT_ONCE:
                 return np.fromfile(layer.path, layer.stored[1], size, offset=layer.stored[0]).reshape(shape)

@@ -6,7 +6,6 @@ import numpy as np
 from PIL import Image
 
 from faintmorph.images.limits import require_stamp_size
-from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError, require_choice
 from faintmorph.runtime.paths import PathLike
 
@@ -50,7 +49,7 @@ def read_picture(path: PathLike, stretch: str, *, colour: bool = False) -> np.nd
     """
     require_choice("stretch", stretch, STRETCHES)
     try:
-        with local_file(path) as file, Image.open(file) as picture:
+        with Image.open(path) as picture:
             require_stamp_size(path, picture.size)
             if picture.mode.startswith("I"):
                 channels = np.repeat(np.asarray(picture, np.float32)[None] / 65535, 3, axis=0)
