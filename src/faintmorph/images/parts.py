@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -17,6 +18,7 @@ from faintmorph.images.roles import Role
 from faintmorph.images.stacks import Axes, Section, find_image_axes
 from faintmorph.images.surveys import Survey, archive_of, recognise
 from faintmorph.images.tiles import Layer, layer_of
+from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
 
 NO_DATA = "no data"  #: the evidence for an HDU that is only a header
@@ -201,7 +203,8 @@ def _choose(parts: Sequence[Part], choice: str) -> None:
 
 def read_parts(file: ImageFile, reading: Reading, reader: LayerReader) -> list[Part]:
     """Every HDU of a file. An image whose header gives it no role has that of a science image, until it is checked."""
-    hdus = reader.headers(file.path)
+    with local_file(file.path) if file.ends_with(".npy") else nullcontext(file.path) as path:  # NumPy maps its files
+        hdus = reader.headers(path)
     layouts = [find_image_axes(hdu.shape, len(cube_bands(hdu)) if len(hdu.shape) > 2 else 0) for hdu in hdus]
     images = [hdu for hdu, axes in zip(hdus, layouts, strict=True) if axes]
     survey = reading.survey or recognise((images or hdus)[0].card, archive_of(file.path.name))

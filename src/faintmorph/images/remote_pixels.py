@@ -1,8 +1,7 @@
-"""The pixels of a file that is on a server: from a copy of all of it if there must be one, or else row by row."""
+"""The pixels of a file that is on a server, fetched row by row as they are read."""
 
 from contextlib import ExitStack
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from astropy.io import fits
@@ -10,12 +9,9 @@ from astropy.io import fits
 from faintmorph.images.headers import is_npy
 from faintmorph.images.regions import Pixels
 from faintmorph.images.tiles import Layer
-from faintmorph.runtime.copies import is_read_in_parts, open_ranges, partial_copy, whole_copy
+from faintmorph.runtime.copies import is_read_in_parts, open_ranges, partial_copy
 from faintmorph.runtime.urls import Url
 from faintmorph.runtime.zipped import is_zipped
-
-if TYPE_CHECKING:
-    from faintmorph.images.planes import LayerReader
 
 
 class _PlainRows:
@@ -31,15 +27,16 @@ class _PlainRows:
         return self._hdu.section[(*self._leading, slice(top, bottom))][:, box[1]]
 
 
-def remote_pixels(layer: Layer, shape: tuple[int, int], reader: "LayerReader", stack: ExitStack) -> Pixels:
-    """A layer whose path is a `Url`, as `reader` would give it from a local file. `stack` deletes the copies."""
+def is_read_by_rows(url: Url, layer: Layer) -> bool:
+    """Whether a layer's rows can be fetched singly, and there is no whole copy of its file to read instead."""
+    return not (is_zipped(url) or is_npy(url) or None in layer.section[:-2]) and is_read_in_parts(url)
+
+
+def remote_rows(url: Url, layer: Layer, stack: ExitStack) -> Pixels:
+    """A layer that `is_read_by_rows`. What is fetched of it is kept until `stack` closes."""
     from faintmorph.images.compressed import SectionRows
 
-    url, leading = layer.path, layer.section[:-2]
-    assert isinstance(url, Url)
-    if is_zipped(url) or is_npy(url) or None in leading or not is_read_in_parts(url):
-        return reader.pixels(replace(layer, path=str(stack.enter_context(whole_copy(url)))), shape)
     stack.enter_context(partial_copy(url))
     stream = stack.enter_context(open_ranges(url))
     hdu = stack.enter_context(fits.open(stream, memmap=False, ignore_missing_end=True))[layer.hdu]
-    return (SectionRows if layer.compressed else _PlainRows)(hdu, leading)
+    return (SectionRows if layer.compressed else _PlainRows)(hdu, layer.section[:-2])
