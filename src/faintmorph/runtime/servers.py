@@ -101,7 +101,7 @@ def _read(loop: Any, body: Any) -> bytes:
 class _Http(HTTPFileSystem):
     """Adds a request that shows the status and the headers, which tell a refusal from an outage and part from whole."""
 
-    async def _get(self, address: str, headers: dict[str, str], unpack: bool) -> aiohttp.ClientResponse:
+    async def _respond(self, address: str, headers: dict[str, str], unpack: bool) -> aiohttp.ClientResponse:
         session = await self.set_session()
         return await session.get(self.encode_url(address), headers=headers, auto_decompress=unpack)
 
@@ -123,7 +123,7 @@ def _get_http(url: Url, span: str) -> Iterator[Reply]:
     # Servers often call a .gz file's own compression an encoding, and then it must be kept.
     http, unpack = _http(os.getpid()), url.suffix.lower() != ".gz"
     try:
-        response = sync(http.loop, http._get, url.address, {"Range": span} if span else {}, unpack)
+        response = sync(http.loop, http._respond, url.address, {"Range": span} if span else {}, unpack)
     except Exception as error:
         raise _broken(error) from None
     try:
