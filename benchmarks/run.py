@@ -11,6 +11,7 @@ import platform
 import sys
 
 import simulation
+import streaming
 import tables
 import tiles
 import verbs
@@ -20,6 +21,7 @@ SECTIONS = {
     "stages": tiles.stages,
     "memory": tiles.memory,
     "detection": tiles.detection,
+    "streaming": streaming.by_url,
     "tables": tables.whole_survey,
     "redshifting": simulation.redshifting,
     "training": simulation.training,

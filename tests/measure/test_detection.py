@@ -5,12 +5,13 @@ import pytest
 from field_helpers import paint, sky
 
 from faintmorph.images.multiband import MultibandImage
-from faintmorph.measure.detection import distinct_sources
+from faintmorph.measure.detection import detect_positions, distinct_sources
 from faintmorph.measure.sky_map import SkyMap
 
 
 def _found(image):
-    batches = list(distinct_sources(MultibandImage((image,), centred=False), 64))
+    image = MultibandImage((image,), centred=False)
+    batches = list(distinct_sources(image, detect_positions(image, []), 64))
     return np.concatenate([sources.measured for _, sources in batches])
 
 

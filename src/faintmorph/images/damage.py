@@ -8,7 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from functools import lru_cache
 from io import BufferedIOBase
-from pathlib import Path
 
 import numpy as np
 
@@ -19,7 +18,9 @@ from faintmorph.images.planes import LayerReader
 from faintmorph.images.structure import damaged
 from faintmorph.images.tiles import Layer, layer_of
 from faintmorph.runtime.compiled import kernel
-from faintmorph.runtime.paths import files_digest
+from faintmorph.runtime.copies import is_read_in_parts
+from faintmorph.runtime.paths import Location, files_digest
+from faintmorph.runtime.urls import Url
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
 _MOST = 0.5  # of an HDU's rows; once these have been read, summing all of it adds little
@@ -93,7 +94,7 @@ def _ends_in_torn_zeros(stream: BufferedIOBase, hdu: Hdu) -> bool:
     return _is_torn(stream, hdu, (first_blank - 1) * length + len(row(first_blank - 1)), hdu.data_bytes)
 
 
-def _decode_last_row(path: Path, hdu: Hdu) -> None:
+def _decode_last_row(path: Location, hdu: Hdu) -> None:
     """Raise if it cannot be decoded. Nothing else may have needed it, as a weight map seldom has to be decoded."""
     layer = layer_of(path, hdu, (*(length - 1 for length in hdu.shape[:-2]), None, None))
     with ExitStack() as stack:
@@ -149,17 +150,18 @@ def _is_damage(stream: BufferedIOBase, hdu: Hdu, difference: int) -> bool:
 
 
 @lru_cache(maxsize=_KEPT_FILES)
-def _headers(path: Path, _digest: str) -> list[Hdu]:
+def _headers(path: Location, _digest: str) -> list[Hdu]:
     """They are kept, as are the verdicts, since the galaxies of one file are read one by one."""
     return read_headers(path)
 
 
 @lru_cache(maxsize=_KEPT_VERDICTS)
-def _damage_in(path: Path, digest: str, index: int, mostly_read: bool) -> str:
+def _damage_in(path: Location, digest: str, index: int, mostly_read: bool) -> str:
     """What shows an HDU's data to be damaged; "" if nothing does."""
     hdus = _headers(path, digest)
     hdu, stated = hdus[index], hdus[index].seal.data_sum
-    summed = stated is not None and (mostly_read or hdu.data_bytes <= _SMALL_BYTES)
+    is_cheap = hdu.data_bytes <= _SMALL_BYTES and not (isinstance(path, Url) and is_read_in_parts(path))
+    summed = stated is not None and (mostly_read or is_cheap)
     may_be_torn = hdu.ends_in_zeros and hdu is hdus[-1]
     if not (summed or may_be_torn):
         return ""
@@ -182,7 +184,7 @@ def require_undamaged(fractions_read: Mapping[Layer, float]) -> None:
     layers = [layer for layer in fractions_read if layer.checkable]
     hdus = dict.fromkeys((layer.path, layer.hdu, fractions_read[layer] >= _MOST) for layer in layers)
     for name, index, mostly_read in hdus:
-        if not (is_npy(path := Path(name)) or is_zipped(path)):
+        if not (is_npy(path := located(name)) or is_zipped(path)):
             with fits_errors(path):
                 if cause := _damage_in(path, files_digest([path]), index, mostly_read):
                     raise damaged(path, cause)

@@ -1,7 +1,6 @@
 """FITS headers without their pixels, and what their dialects say of band, zero point and position."""
 
 import math
-import os
 import re
 import tokenize
 import warnings
@@ -23,6 +22,7 @@ from faintmorph.images.checksums import Seal, seal_of
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs_header import celestial_cards
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import Location, size_of
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
 _SEEING_UNIT = re.compile(r"(?i)(?P<arcsec>arc.?sec|\basec|\")|(?P<pix>\bpix|\bpx\b)")
@@ -112,11 +112,11 @@ def is_npy(path: Path | str) -> bool:
     return str(path).lower().endswith(".npy")
 
 
-def _npy_header(path: Path) -> Hdu:
+def _npy_header(path: Location) -> Hdu:
     """A NumPy file, described as if it were a primary HDU. One that holds no plain numbers has no axes."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            array = np.lib.format.open_memmap(path, mode="r")
+            array = np.lib.format.open_memmap(str(path), mode="r")
     except (OSError, ValueError, EOFError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         raise InputError(path, f"is not a readable .npy array of numbers ({error})") from error
     shape = array.shape if array.dtype.kind in "fiub" else ()
@@ -129,7 +129,7 @@ def _npy_header(path: Path) -> Hdu:
     return hdu
 
 
-def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hdu]) -> Hdu:
+def _read_hdu(path: Location, stream: BinaryIO, first_block: bytes, earlier: list[Hdu]) -> Hdu:
     """Read the header that starts with this block, and pass over its data."""
     blocks, length = structure.read_header(stream, first_block)
     hdu = Hdu(len(earlier), blocks[:length], earlier[0] if earlier else None, stream.tell())
@@ -141,7 +141,7 @@ def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hd
     limits.require_block_size(path, block_pixels)
     end = hdu.offset + hdu.data_bytes
     if end > limits.MAX_TIGHTLY_PACKED_BYTES and is_zipped(path):
-        limits.require_unpacked_size(path, end, os.fstat(stream.fileno()).st_size)
+        limits.require_unpacked_size(path, end, size_of(path))
     if block_pixels and (is_zipped(path) or not has_survey_layout(hdu)):
         require_sound_table(stream, hdu, block_pixels)
     if wanted := min(hdu.data_bytes, _LAST_BYTES):
@@ -152,7 +152,7 @@ def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hd
     return hdu
 
 
-def read_headers(path: Path) -> list[Hdu]:
+def read_headers(path: Location) -> list[Hdu]:
     """Every header of a file. One that is cut short, malformed or over the limits of size is refused.
 
     Of each HDU's data only the last bytes are read, and the table of an image that astropy will have to decode.

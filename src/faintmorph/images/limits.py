@@ -49,7 +49,7 @@ def require_block_size(source: object, pixels: int) -> None:
         raise InputError(source, cause)
 
 
-def require_unpacked_size(source: object, size: int, packed_size: int) -> None:
+def require_unpacked_size(source: object, size: int, packed_size: float) -> None:
     """Refuse a .gz or .bz2 file that unpacks to this many bytes, which are over `MAX_TIGHTLY_PACKED_BYTES`."""
     if size > MAX_UNPACKED_BYTES:
         raise InputError(source, f"unpacks to over {MAX_UNPACKED_BYTES >> 30} GB, the limit; unpack it first")

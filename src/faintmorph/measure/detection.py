@@ -5,7 +5,7 @@ The image is searched a strip at a time, with the segmentation that measuring us
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -22,7 +22,8 @@ _THRESHOLD_SIGMA, _MIN_AREA = 3.0, 8
 _LISTED_SNR = 4.5  # within the outline, in the one band; the other bands may bring it to the model's least
 _LOPSIDED_PIXELS = 2.5  # between an outline's centroid and a peak of it; beyond this both are measured
 _MUCH_BLANK = 0.1  # of a band; less is the masks of stars and trails, which another band is not worth reading for
-_STRIP_ROWS, _STRIP_MARGIN = 384, 32  # a source belongs to the strip that holds its peak
+GAP_CELL = 16  #: pixels
+_STRIP_ROWS, _STRIP_MARGIN = 24 * GAP_CELL, 32  # a source belongs to the strip that holds its peak
 
 _SAME_SOURCE = 0.5  # half-light radii between two measured centres
 _CELL = 64  # pixels
@@ -52,21 +53,33 @@ def _searched_bands(image: MultibandImage) -> dict[int, SkyMap]:
     return skies
 
 
-def detect_positions(image: MultibandImage) -> Iterator[np.ndarray]:
-    """The (x, y) of every place that may have a source, from the bottom up and a strip at a time."""
+def _cells_with_gaps(pixels: np.ndarray) -> np.ndarray:
+    """Whether each square of `GAP_CELL` pixels holds one that is unknown."""
+    rows = np.array([pixels[span].sum(axis=0) for span in split_into_tasks(len(pixels), GAP_CELL)])
+    return ~np.isfinite(np.add.reduceat(rows, np.arange(0, pixels.shape[1], GAP_CELL), axis=1))
+
+
+def detect_positions(image: MultibandImage, gaps: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """The (x, y) of every place that may have a source, from the bottom up and a strip at a time.
+
+    `gaps` is given the rows of a map of the reference band: which squares of `GAP_CELL` pixels hold unknown ones.
+    """
     skies = _searched_bands(image)
     for own in split_into_tasks(image.shape[0], _STRIP_ROWS):
         bottom = max(own.start - _STRIP_MARGIN, 0)
-        rows, found, searched = slice(bottom, own.stop + _STRIP_MARGIN), [np.empty((0, 2))], None
+        rows, own_rows = slice(bottom, own.stop + _STRIP_MARGIN), slice(own.start - bottom, own.stop - bottom)
+        found, searched = [np.empty((0, 2))], None
         for band, sky in skies.items():
             pixels = image.bands[band][rows, :] - sky.of_rows(rows)
+            if band == image.reference:
+                gaps.extend(_cells_with_gaps(pixels[own_rows]))
             if len(skies) > 1:
                 known = np.isfinite(pixels)
                 if searched is not None:
                     pixels[searched] = np.nan
                 searched = known if searched is None else known | searched
             if sky.noise > 0:
-                found.append(_positions_in(pixels, sky.noise, slice(own.start - bottom, own.stop - bottom)))
+                found.append(_positions_in(pixels, sky.noise, own_rows))
             if searched is None or searched.all():
                 break
         positions = np.concatenate(found) + np.array([0, bottom])
@@ -104,10 +117,12 @@ def _measure_from_centres(places: Places[MultibandImage]) -> Sources:
     return sources
 
 
-def distinct_sources(image: MultibandImage, batch: int) -> Iterator[tuple[Places[MultibandImage], Sources]]:
-    """The centre and the measurement of each of an image's sources, once, and at most `batch` at a time."""
+def distinct_sources(
+    image: MultibandImage, strips: Iterable[np.ndarray], batch: int
+) -> Iterator[tuple[Places[MultibandImage], Sources]]:
+    """The centre and the measurement of each source at these strips' positions, once, and at most `batch` at a time."""
     register = _Register()
-    for positions in detect_positions(image):
+    for positions in strips:
         for span in split_into_tasks(len(positions), batch):
             places = Places.on(image, *positions[span].T)
             sources = _measure_from_centres(places)

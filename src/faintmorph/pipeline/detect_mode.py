@@ -11,7 +11,7 @@ from faintmorph.images.coverage import is_known_at
 from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
-from faintmorph.measure.detection import distinct_sources
+from faintmorph.measure.detection import GAP_CELL, detect_positions, distinct_sources
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.classifier import BATCH
@@ -25,22 +25,29 @@ _SAME_SOURCE = math.radians(1 / 3600)  # two tiles' positions of one source agre
 
 
 def detect_and_classify(tile: Tile, options: Options) -> Arrays:
-    """Every source of the reference band has a row. Stars and the like have a status."""
-    classifier = options.classifier()
+    """Every source of the reference band has a row. Stars and the like have a status.
+
+    The result's "gaps" are the (row, column) of the squares of `GAP_CELL` pixels in which that band has unknown ones.
+    """
+    classifier, gaps = options.classifier(), list[np.ndarray]()
     with open_tile(tile) as opened:
-        batches = distinct_sources(opened.with_overrides(options.overrides), BATCH)
+        image = opened.with_overrides(options.overrides)
+        batches = distinct_sources(image, detect_positions(image, gaps), BATCH)
         result = classifier.joined(classifier.measured(places, sources) for places, sources in batches)
     result["predictions"]["status"] |= band_status(tile.bands)
-    return result
+    return result | {"gaps": np.argwhere(gaps).astype(np.int16)}
 
 
-def _is_blank_at(tile: Tile, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """Whether nothing is known of the reference band at each of these positions."""
-    with open_tile(Tile(tile.name, (tile.reference,))) as image:
-        x, y = image.grid.to_pixels(ra, dec)
-        blank = np.zeros(len(ra), bool)
-        for row in np.argsort(y):  # from the bottom up, so that each row of pixels is decoded once
-            blank[row] = not is_known_at(image.bands[0], x[row], y[row])
+def _is_blank_at(tile: Tile, gaps: np.ndarray, ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
+    """Whether nothing is known of the reference band at each position. The tile is read again only near its `gaps`."""
+    from scipy.spatial import KDTree
+
+    plane, blank = tile.reference, np.zeros(len(ra), bool)
+    x, y = plane.grid(plane.squaring()).to_pixels(ra, dec)
+    near = KDTree((gaps + 0.5) * GAP_CELL).query(np.column_stack([y, x]), p=np.inf)[0] < GAP_CELL
+    if near.any():
+        with open_tile(Tile(tile.name, (plane,))) as image:
+            blank[near] = [not is_known_at(image.bands[0], *at) for at in zip(x[near], y[near], strict=True)]
     return blank
 
 
@@ -75,8 +82,8 @@ class DetectMode(Mode):
     def task(self, unit: WorkUnit) -> Task:
         return partial(detect_and_classify, self._index.tiles[unit.number], self.options)
 
-    def _kept(self, ra: np.ndarray, dec: np.ndarray, tile_of: np.ndarray, failed: set[int]) -> np.ndarray:
-        """Which of all the tiles' sources have a row."""
+    def _kept(self, ra: np.ndarray, dec: np.ndarray, tile_of: np.ndarray, gaps: dict[int, np.ndarray]) -> np.ndarray:
+        """Which of all the tiles' sources have a row. `gaps` has those of each tile that did not fail."""
         home = assign_tiles(self._index.footprints, ra, dec)
         kept = (home == tile_of) | np.isnan(ra)  # an image with no WCS overlaps no other
         found_on = rows_by_tile(tile_of)
@@ -88,17 +95,17 @@ class DetectMode(Mode):
                 own = found_on[number]
                 lost = KDTree(unit_vectors(ra[own], dec[own])).query(points)[0] > _SAME_SOURCE
                 away, points = away[lost], points[lost]
-            if away.size and number not in failed:
-                blank = _is_blank_at(self._index.tiles[number], ra[away], dec[away])
+            if away.size and number in gaps:
+                blank = _is_blank_at(self._index.tiles[number], gaps[number], ra[away], dec[away])
                 blank[[max(pair) for pair in KDTree(points).query_pairs(_SAME_SOURCE) if blank[min(pair)]]] = False
                 kept[away[blank]] = True
         return kept
 
     def merge(self, results: Results, scratch: Path | None = None) -> CatalogueRows:
         results = list(results)
-        failed = {unit.number for unit, result in results if result is None}
+        gaps = {unit.number: result["gaps"] for unit, result in results if result is not None}
         joined, tile_of = join_results(results, self.options.classifier().refused(0))
-        home = self._kept(joined["ra"], joined["dec"], tile_of, failed)
+        home = self._kept(joined["ra"], joined["dec"], tile_of, gaps)
         return CatalogueRows(
             identifier=running_number(int(home.sum())),
             ra=joined["ra"][home],

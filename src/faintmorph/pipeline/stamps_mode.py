@@ -30,7 +30,7 @@ from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_stat
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task, split_into_tasks
-from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.paths import PathLike, printable
 
 STAMPS_PER_TASK = 64
 _SECONDS_PER_FILE = 6e-3
@@ -55,6 +55,7 @@ class _StampRow(NamedTuple):
 def _load(stamp: Group | Tile, options: Options, colour: bool) -> tuple[MultibandImage | None, _StampRow]:
     """Read a described stamp, or a group that is a JPEG or PNG image or that has a damaged file."""
     path = min(plane.science.path for plane in stamp.planes) if isinstance(stamp, Tile) else str(stamp.files[0].path)
+    path = printable(path)
     try:
         if isinstance(stamp, Tile):
             image = load_tile(stamp, options.bands, stretch=options.stretch, colour=colour)

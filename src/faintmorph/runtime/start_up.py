@@ -11,7 +11,7 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 def collect_garbage_seldom() -> None:
-    """The libraries make half a million objects that live to the end. Looking through them is a third of a short run."""
+    """The libraries make half a million objects that live to the end. Going over them is a third of a short run."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     atexit.register(gc.freeze)
 
