@@ -9,8 +9,9 @@ from helpers import galactic_cards, tan, write
 
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.opening import load_file
+from faintmorph.images.places import Places
 from faintmorph.inference.output_kinds import axis_vector
-from faintmorph.pipeline.orientation import Orientations
+from faintmorph.pipeline.orientation import OnSky
 
 SHAPE = (101, 101)
 GRIDS = {
@@ -26,14 +27,11 @@ GRIDS = {
 def test_an_angle_is_astropys_position_angle(cards, tmp_path):
     rng = np.random.default_rng(0)
     pixels = rng.normal(size=SHAPE).astype(np.float32)
-    image, orientations = load_file(write(tmp_path / "a.fits", pixels, **cards)), Orientations()
+    images = load_file(write(tmp_path / "a.fits", pixels, **cards)), MultibandImage((pixels,))
     places, angles = rng.uniform(0, 100, (2, 5)), rng.uniform(0, 180, 6).astype(np.float32)
-    for row, (x, y) in enumerate(places.T):
-        orientations.add(row, image, x, y)
-    orientations.add(5, MultibandImage((pixels,)), 50, 50)
+    on_sky = OnSky.at(Places(images, np.array([0, 0, 0, 0, 0, 1]), *np.column_stack([places, (50, 50)])))
 
     wcs = WCS(fits.Header(cards))
     start, end = (SkyCoord.from_pixel(*at, wcs).icrs for at in (places, places + 0.01 * axis_vector(angles[:5])))
     expected = [*start.position_angle(end).deg, angles[5]]
-    orientations.turn_to_sky(angles)
-    np.testing.assert_allclose((angles - expected + 90) % 180, 90, atol=0.02)
+    np.testing.assert_allclose((on_sky.position_angles(angles) - expected + 90) % 180, 90, atol=0.02)

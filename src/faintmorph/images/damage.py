@@ -19,7 +19,7 @@ from faintmorph.images.structure import damaged
 from faintmorph.images.tiles import Layer, layer_of
 from faintmorph.runtime.compiled import kernel
 from faintmorph.runtime.copies import is_read_in_parts
-from faintmorph.runtime.paths import Location, files_digest
+from faintmorph.runtime.paths import Location, files_digest, located
 from faintmorph.runtime.urls import Url
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
