@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from faintmorph.images import places as places_module
+from faintmorph.images import pyramid
 from faintmorph.images.binning import read_boxes
 from faintmorph.images.places import Places
 from faintmorph.images.resampling import cut_stamp, cut_stamps
@@ -36,3 +37,14 @@ def test_stamps_do_not_depend_on_their_batch_or_on_strips(monkeypatch):
     for together, each in zip(cut_stamps(places, widths, 16), zip(*alone, strict=True), strict=True):
         np.testing.assert_allclose(together, each, atol=1e-5)
     assert 0.1 < np.isfinite([stamp.pixels for stamp in alone]).mean() < 0.9
+
+
+@pytest.mark.parametrize("most_squares", [3, 2**16])
+def test_a_pyramids_coarse_band_is_the_binned_image_however_little_of_it_is_kept(monkeypatch, most_squares):
+    monkeypatch.setattr(pyramid, "_MOST_SQUARES", most_squares)
+    rng = np.random.default_rng(2)
+    image = rng.normal(size=(203, 331)).astype(np.float32)
+    expected, coarse = image[:200, :328].reshape(50, 4, 82, 4).mean(axis=(1, 3)), pyramid.Pyramid(image).coarse
+    for _ in range(40):
+        box = tuple(slice(*sorted(rng.integers(length + 1, size=2))) for length in expected.shape)
+        np.testing.assert_allclose(coarse[box], expected[box], atol=1e-6)

@@ -14,6 +14,7 @@ from faintmorph.images.coverage import is_known_at
 from faintmorph.images.gaps import mark_fill_values, mark_smears
 from faintmorph.images.headers import fits_errors
 from faintmorph.images.places import Places
+from faintmorph.images.pyramid import Pyramid
 from faintmorph.images.regions import Pixels
 from faintmorph.images.resampling import Stamp, Stamps, cut_stamps, cut_turned
 from faintmorph.images.squaring import SquarePixels, Squaring
@@ -81,6 +82,11 @@ class MultibandImage:
     def with_overrides(self, overrides: Overrides) -> "MultibandImage":
         """The same image, with what the user says in place of what its header does."""
         return replace(self, overrides=overrides)
+
+    @cached_property
+    def pyramids(self) -> list[Pyramid]:
+        """The bands, each of which keeps what has been binned of it."""
+        return list(map(Pyramid, self.bands))
 
     @property
     def band_names(self) -> list[str]:
@@ -215,10 +221,10 @@ class MultibandImage:
         return [pixels[:, :] for pixels in self.bands]
 
 
-def in_bands(places: Places[MultibandImage], bands: np.ndarray) -> Places[Pixels]:
+def in_bands(places: Places[MultibandImage], bands: np.ndarray) -> Places[Pyramid]:
     """The same x and y, each on the pixels of the band with that index."""
     firsts = np.cumsum([0, *(len(image.bands) for image in places.images)])
-    pixels = [band for image in places.images for band in image.bands]
+    pixels = [band for image in places.images for band in image.pyramids]
     return Places(pixels, firsts[places.image_of] + bands, places.x, places.y)
 
 

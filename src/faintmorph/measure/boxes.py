@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.images.binning import read_binned
 from faintmorph.images.coverage import centre_is_known
 from faintmorph.images.places import Places, clipped_bounds
-from faintmorph.images.regions import Pixels
+from faintmorph.images.pyramid import Pyramid, read_at_scale
 from faintmorph.images.smoothing import blur, bridge_gaps
 from faintmorph.measure.background import BLOCK, NOISE_FLOOR, Background, background_of, pixel_noise
 from faintmorph.measure.ranks import ranked
@@ -44,7 +43,7 @@ class Box:
     step: int
     background: Background
     pixel_noise: float  #: see `background.pixel_noise`. Where that is 0, as in an image of coarse levels, the blocks'
-    image: Pixels  #: the band that it was cut from
+    image: Pyramid  #: the band that it was cut from
 
     def from_image(self, x: float, y: float) -> Position:
         """An image position in the box's own pixels."""
@@ -67,7 +66,7 @@ def in_box(frame: np.void, x: float, y: float) -> Position:
 class Boxes:
     """The boxes about n places. One that is cut by its image's edge fills only the start of its row of `pixels`."""
 
-    places: Places[Pixels]
+    places: Places[Pyramid]
     frames: np.ndarray  #: a `FRAME` for each
     pixels: np.ndarray  #: (n, BOX * BOX)
 
@@ -148,13 +147,13 @@ def _subtract_skies(boxes: np.ndarray, frames: np.ndarray, xs: np.ndarray, ys: n
         frame["sky"], frame["noise"], frame["pixel_noise"] = sky, noise, single if single else noise
 
 
-def look(places: Places[Pixels], step: int = 1) -> tuple[Boxes, np.ndarray]:
+def look(places: Places[Pyramid], step: int = 1) -> tuple[Boxes, np.ndarray]:
     """The box about each place, and their smoothed pixels."""
     shapes, side = places.each(lambda image: image.shape), step * BOX
     bounds = clipped_bounds(shapes, corner(places.x, step), corner(places.y, step), side, side)
     pixels, smoothed = (np.empty((len(places), BOX * BOX), np.float32) for _ in range(2))
     frames = np.zeros(len(places), FRAME)
-    frames["height"], frames["width"] = read_binned(places, bounds, step, pixels).T
+    frames["height"], frames["width"] = read_at_scale(places, bounds, step, pixels).T
     frames["step"], (frames["bottom"], frames["left"]) = step, bounds[:, ::2].T + (step - 1) / 2
     _subtract_skies(pixels, frames, places.x, places.y, smoothed)
     return Boxes(places[np.arange(len(places))], frames, pixels), smoothed

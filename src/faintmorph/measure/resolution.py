@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from faintmorph.images.places import Places
-from faintmorph.images.regions import Pixels
+from faintmorph.images.pyramid import Pyramid
 from faintmorph.measure.boxes import in_box, look, shaped
 from faintmorph.measure.moments import matched_snr, precision, windowed_moments
 from faintmorph.measure.psf import Psfs
@@ -63,7 +63,7 @@ def resolutions(sources: Sources, rows: np.ndarray, psfs: Psfs) -> Resolutions:
     return Resolutions(*_in_boxes(sources.light, sources.boxes.frames, rows, centres, psfs.covariance))
 
 
-def resolutions_at(places: Places[Pixels], psfs: Psfs) -> Resolutions:
+def resolutions_at(places: Places[Pyramid], psfs: Psfs) -> Resolutions:
     """The same for small sources in other bands, whose neighbours are not removed."""
     boxes, _ = look(places)
     centres = np.column_stack([places.x, places.y])

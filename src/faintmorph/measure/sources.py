@@ -14,6 +14,7 @@ import numpy as np
 from faintmorph.images.limits import MAX_RADIUS
 from faintmorph.images.multiband import MultibandImage, in_bands
 from faintmorph.images.places import Places
+from faintmorph.images.pyramid import Pyramid
 from faintmorph.images.regions import Pixels
 from faintmorph.images.resampling import middle_of
 from faintmorph.measure import petrosian
@@ -123,7 +124,7 @@ class Sources(_Look):
         self.bands[rows] = other.bands[chosen]
 
 
-def _look_from(middles: Places[Pixels], step: int, places: Places[Pixels], search_radii: np.ndarray) -> _Look:
+def _look_from(middles: Places[Pyramid], step: int, places: Places[Pyramid], search_radii: np.ndarray) -> _Look:
     """The sources at `places`, in the boxes about `middles`."""
     boxes, light = look(middles, step)
     measured = np.zeros(len(places), MEASUREMENT)
@@ -132,7 +133,7 @@ def _look_from(middles: Places[Pixels], step: int, places: Places[Pixels], searc
     return _Look(measured, boxes, light)
 
 
-def _look_at_scale(places: Places[Pixels], step: int, search_radii: np.ndarray) -> _Look:
+def _look_at_scale(places: Places[Pyramid], step: int, search_radii: np.ndarray) -> _Look:
     """Where a source's centre turns out to lie far from the position, the box is moved there."""
     first = _look_from(places, step, places, search_radii)
     centres = places.moved_to(first.measured["x"], first.measured["y"])
@@ -171,7 +172,7 @@ def stamp_search_radii(shapes: np.ndarray) -> np.ndarray:
     return np.maximum(_STAMP_SEARCH_PIXELS, _STAMP_SEARCH_FRACTION * shapes.min(axis=1))
 
 
-def _measure(places: Places[Pixels], bands: np.ndarray, centred: bool) -> Sources:
+def _measure(places: Places[Pyramid], bands: np.ndarray, centred: bool) -> Sources:
     shapes = places.each(lambda image: image.shape)
     search_radii = stamp_search_radii(shapes) if centred else np.full(len(places), _SEARCH_PIXELS)
     farthest_edge = np.max([places.x, places.y, shapes[:, 1] - 1 - places.x, shapes[:, 0] - 1 - places.y], axis=0)
