@@ -44,7 +44,7 @@ class Header:
         starts = range(0, stop, CARD_BYTES)
         for start, key in zip(reversed(starts), reversed(_KEYWORD.findall(text)), strict=True):
             card = text[start:stop]
-            if not key and card.startswith("CONTINUE"):
+            if card.startswith("CONTINUE"):
                 continue
             if not card.startswith(_COMMENTARY):
                 self.cards[key or fits.Card.fromstring(card).keyword.upper()] = card
