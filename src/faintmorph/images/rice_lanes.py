@@ -2,6 +2,16 @@
 
 numba widens every integer result to 64 bits, and leaves loops like these unvectorised. So the arithmetic is written on
 LLVM's vectors, which become the widest instructions that the processor has.
+
+That takes numba's intrinsics. Each is a function which numba calls while it compiles, with the types of the arguments,
+and which returns a signature and `generate`. That in turn runs once, to write the code: its loops are unrolled, and
+an operation on a `_Vector` becomes one instruction. Kernels call them as `_word_at`, `_windows` and `_transpose`.
+
+Nothing here checks an index, unless NUMBA_BOUNDSCHECK is set. These facts keep each in bounds, whatever the codes are:
+- A lane starts a block at most 4 bytes past its tile's end. A code moves it on by at most 64 bits, and a block has at
+  most 32 codes, so its loads stay within the `rice.PADDING` that follows the last tile.
+- The indices into `state`, `words` and `values` depend only on the block's length, by which they were sized.
+- `store_values` checks each vector against its lane's room.
 """
 
 from collections.abc import Callable
@@ -91,7 +101,11 @@ class _Items:
 
 
 def _decode_windows(_typing: Any, state_type: Any, words_type: Any, values_type: Any, _lane: Any, _at: Any) -> Any:
-    """The type and the code of decoding the words of a vector of lanes, from `lane` on, into `values` from `at` on."""
+    """The type and the code of decoding the words of a vector of lanes, from `lane` on, into `values` from `at` on.
+
+    It does for `CODES_IN_A_WINDOW` codes what `rice._any_block` does for each, with no branch. The window is held as
+    two halves, since twice as many 32-bit numbers fit in a register, and each code is shifted out of `high` in turn.
+    """
 
     def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
         lane, at = arguments[3:]
@@ -102,16 +116,18 @@ def _decode_windows(_typing: Any, state_type: Any, words_type: Any, values_type:
         window = words[0] << (start & 7).resized(64)
         high, low = (window >> 32).resized(32), window.resized(32)
         total = any_length = nothing = start & 0
-        coded, low_bits = (low_bits >> 31) - 1, low_bits & 31  # a flat block has no codes, and its differences are 0
+        coded = (low_bits >> 31) - 1  # all ones, or 0 for a flat block, which has no codes and differences of 0
+        low_bits &= 31
         for code in range(CODES_IN_A_WINDOW):
             zeros = high.leading_zeros()
             length = (zeros + (low_bits + 1)) & coded
-            number = (nothing.followed_by(high, length) + ((zeros - 1) << low_bits)) & coded
-            value += (number >> 1) ^ (nothing - (number & 1))
+            bits = nothing.followed_by(high, length)  # the code's own: its low bits, and the one that ends its zeros
+            number = (bits + ((zeros - 1) << low_bits)) & coded
+            value += (number >> 1) ^ (nothing - (number & 1))  # 0, 1, 2, 3 and so on stand for 0, -1, 1, -2
             values[code * LANES] = value
             high, low = high.followed_by(low, length), low.followed_by(nothing, length)
             total, any_length = total + length, any_length | length
-        over_31_bits, over_the_window = any_length >> 5, (total + (63 - WINDOW_BITS)) >> 6
+        over_31_bits, over_the_window = any_length >> 5, (total + (63 - WINDOW_BITS)) >> 6  # each is 0 if it is not
         state[UNUSUAL] = unusual | over_31_bits | over_the_window
         state[AHEAD], state[LATEST] = start + total, value
 
