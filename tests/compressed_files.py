@@ -6,7 +6,7 @@ import numpy as np
 from astropy.io import fits
 from astropy.io.fits.hdu.compressed import _tiled_compression
 
-from faintmorph.images.compressed import direct_reader
+from faintmorph.images.compressed import DecodedImage, open_compressed
 from faintmorph.images.headers import read_headers
 from faintmorph.images.open_file import OpenFile
 
@@ -28,7 +28,9 @@ def write_compressed(path, data, block=32, **options):
 def decoded(path, leading=()):
     """The file's image, or one plane of its cube, as our decoders open it."""
     hdu = read_headers(path)[1]
-    return direct_reader(hdu)(OpenFile(str(path)), hdu, leading)
+    image = open_compressed(OpenFile(str(path)), hdu, leading, opener=None)
+    assert isinstance(image, DecodedImage)
+    return image
 
 
 def random_bounds(random, shape, count):

@@ -146,6 +146,15 @@ def test_a_blank_value_for_each_tile_is_used(tmp_path):
     assert np.isnan(ours[2:4, 9]).tolist() == [True, False]
 
 
+def test_an_unsigned_mask_as_fpack_codes_it_keeps_its_zeros(tmp_path):
+    """`fpack -p` codes the values themselves, and still writes their BZERO."""
+    mask = np.array([[0, 1, 32767, 32768, 65535]] * 5, "u2")
+    path = write_compressed(tmp_path / "a.fits.fz", mask.astype("i4"), compression_type="PLIO_1")
+    with fits.open(path, "update", disable_image_compression=True) as hdus:
+        hdus[1].header.update(ZBITPIX=16, BZERO=32768)
+    assert_same_bits(decoded(path)[:, :], mask)
+
+
 def test_a_mask_with_the_gap_that_cfitsio_miscounts_equals_astropys(tmp_path):
     """It writes a list that is too short for a lone pixel that follows exactly 4095 zeros."""
     mask = np.zeros((3, 9000), "i4")

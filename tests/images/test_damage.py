@@ -1,6 +1,7 @@
 """Telling damaged pixels from edited ones, when both fail their checksums."""
 
 from contextlib import nullcontext
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from helpers import sersic, tile_of
 from small_tiles import change, write_tile, zero_from
 
 from faintmorph import InputError
-from faintmorph.images import damage
+from faintmorph.images import damage, structure
 from faintmorph.images.checksums import MODULUS, fewest_flips, word_sum
 from faintmorph.images.headers import read_headers
 from faintmorph.images.opening import load_file, load_tile, open_tile
@@ -56,6 +57,52 @@ def test_an_image_that_was_edited_under_its_old_header_is_read(tmp_path, edit):
         hdus.writeto(tmp_path / "b.fits")
     assert fits.getval(tmp_path / "b.fits", "CHECKSUM") == fits.getval(tmp_path / "a.fits", "CHECKSUM")
     np.testing.assert_array_equal(load_file(tmp_path / "b.fits", verbatim=True).bands[0], edited)
+
+
+@pytest.mark.parametrize("factor", [2, 0.25, -1, -1024])
+@pytest.mark.parametrize(("side", "dtype"), [(60, "f4"), (128, "f4"), (64, "f8")])
+def test_floats_that_were_doubled_or_negated_under_their_old_header_are_read(tmp_path, side, dtype, factor):
+    """Their sum moves by a multiple of the number of pixels, which may look like a few bits."""
+    with fits.open(sealed(tmp_path / "a.fits", image := (sersic(side=side) / 1e5).astype(dtype))) as hdus:
+        hdus[0].data *= factor
+        hdus.writeto(tmp_path / "b.fits")
+    np.testing.assert_array_equal(load_file(tmp_path / "b.fits", verbatim=True).bands[0], factor * image)
+
+
+@pytest.mark.parametrize("box", [np.s_[20:28, 20:28], np.s_[9, 5:7]])
+@pytest.mark.parametrize(("name", "good", "bad"), [("MSK", np.int32(0), 1), ("WGT", np.float32(1), 0)])
+def test_a_map_in_which_pixels_were_marked_under_its_old_header_is_used(tmp_path, name, good, bad, box):
+    hdus = [fits.PrimaryHDU(IMAGE), fits.ImageHDU(np.full(IMAGE.shape, good), name=name)]
+    fits.HDUList(hdus).writeto(tmp_path / "a.fits", checksum=True)
+    with fits.open(tmp_path / "a.fits") as hdus:
+        hdus[1].data[box] = bad
+        hdus.writeto(tmp_path / "b.fits")
+    assert np.isnan(load_file(tmp_path / "b.fits").bands[0]).sum() == IMAGE[box].size
+
+
+@pytest.mark.parametrize(
+    ("compression", "checksum"), [("RICE_1", "stale"), *product(["RICE_1", None], [True, "datasum"])]
+)
+def test_a_flipped_bit_in_any_layer_of_a_tile_is_named(tmp_path, compression, checksum):
+    path, random = write_tile(tmp_path, compression=compression, checksum=checksum)[0], np.random.default_rng(0)
+    if checksum == "stale":  # the headers were edited, and their DATASUM still holds
+        path.write_bytes(path.read_bytes().replace(b"TILENAME", b"TILE_WAS"))
+    tile, sound = tile_of(path), path.read_bytes()
+    for hdu in read_headers(path)[-3:] * 4:
+        change(path, hdu.offset + int(random.integers(hdu.data_bytes)), 1 << int(random.integers(8)))
+        with pytest.raises(InputError, match="is damaged"):
+            load_tile(tile)
+        damage._damage_in.cache_clear()  # a file system's clock may not tell these changes apart
+        path.write_bytes(sound)
+
+
+@pytest.mark.parametrize("checksum", [True, False])
+def test_a_sound_stamp_is_loaded_without_reading_its_headers_again(tmp_path, monkeypatch, checksum):
+    hdus = [fits.PrimaryHDU(IMAGE), fits.ImageHDU(np.int32((X < 5) & (Y < 5)), name="MSK")]
+    fits.HDUList(hdus).writeto(tmp_path / "a.fits", checksum=checksum)
+    tile = tile_of(tmp_path / "a.fits")
+    monkeypatch.setattr(structure, "read_header", lambda *_: pytest.fail("a header was read"))
+    assert np.isnan(load_tile(tile).bands[0]).sum() == 25
 
 
 @pytest.mark.parametrize("kind", [fits.ImageHDU, fits.CompImageHDU])

@@ -93,7 +93,8 @@ def test_a_header_that_does_not_fit_the_tiles_is_noticed(tmp_path, card):
         ({"ZVAL1": 1}, "cannot be decoded"),
         ({"ZVAL1": 2**70}, "cannot be decoded"),
         ({"ZNAXIS2": 40_000, "ZTILE2": 1000, "ZVAL1": 2**31}, "BLOCKSIZE of 2,147,483,648, and the limit is 65,536"),
-        ({"ZNAXIS3": 2**40, "ZTILE3": 2**40}, "pixels, and the limit is 268,435,456"),
+        ({"ZNAXIS3": 2**40, "ZTILE3": 2**40}, "the limit for a stack is 1,000,000"),
+        ({"ZNAXIS3": 10**6, "ZTILE3": 10**6}, "blocks of 300,000,000 pixels, and the limit is 144,000,000"),
     ],
     ids=str,
 )

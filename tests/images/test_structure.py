@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import warnings
 
 import numpy as np
 import pytest
@@ -13,68 +12,18 @@ from PIL import Image
 from small_tiles import change, zero_from
 
 from faintmorph import InputError
-from faintmorph.images import block_table, headers, limits
-from faintmorph.images.cards import Header
+from faintmorph.images import headers, limits
 from faintmorph.images.headers import read_headers
 from faintmorph.images.opening import load_file
+from faintmorph.images.planes import read_planes
 from faintmorph.images.stretches import read_picture
 
 EMPTY = {"SIMPLE": True, "BITPIX": 8, "NAXIS": 0}
 EXTENSION = {"XTENSION": "IMAGE", "BITPIX": 8, "NAXIS": 1, "NAXIS1": 2880, "PCOUNT": 0, "GCOUNT": 1}
-ODD_CARDS = """\
-WHOLE   =                  -12 / a comment: with a colon
-REAL    = +1.5E-3
-POINT   = 3.
-DOUBLE  = 1.5D3
-LOWER   = 1.5e3
-SPACED  = - 1.5
-FLAG    = F/no
-TEXT    = '  two words  ' / it's
-QUOTE   = 'it''s'
-SLASH   = 'a/b: c'
-EMPTY   = ''
-BLANKS  = '    '
-NOTHING =
-COMPLEX = (1, 2)
-UNQUOTED= NGC 1
-NAN     = NaN
-WHOLE   = 5
-lower_k = 7
-TIGHT=8
-NOSPACE =9
-DP1     = 'AXIS.1: 2'
-TITLE   = 'field: one'
-HIERARCH ESO INS FILT1 NAME = 'r_SDSS'
-HIERARCH=  3
-LONG    = 'the start &'
-CONTINUE  'and the end' / [arcsec]
-COMMENT = 4
-HISTORY text
-        = 6
-OBJECT  = 'Sérsic'
-ENDTIME = 5"""
 
 
 def header(cards):
     return fits.Header(list(cards.items())).tostring().encode()
-
-
-def test_every_card_has_the_value_that_astropy_gives_it():
-    content = "".join(line.ljust(80) for line in ODD_CARDS.splitlines()).encode("latin-1")
-    expected = {}
-    with warnings.catch_warnings(action="ignore"):
-        for card in fits.Header.fromfile(io.BytesIO((content + b"END").ljust(2880))).cards:
-            try:
-                value = card.value
-            except fits.VerifyError:
-                value = None
-            expected.setdefault(card.keyword.upper(), None if value in ("", fits.card.UNDEFINED) else value)
-        ours = Header(content)
-        values = {key: ours.own(key) for key in ours.cards}
-    for commentary in "", "COMMENT", "HISTORY":
-        del expected[commentary]
-    assert {key: repr(value) for key, value in values.items()} == {key: repr(value) for key, value in expected.items()}
-    assert ours.comment("long") == "[arcsec]"
 
 
 @pytest.mark.parametrize(
@@ -170,13 +119,12 @@ def test_a_stamp_whose_bands_together_are_too_large_is_refused(tmp_path):
         load_file(tmp_path / "a.fits")
 
 
-def test_an_hcompress_block_of_the_wrong_size_never_reaches_an_astropy_that_trusts_it(tmp_path, monkeypatch):
-    monkeypatch.setattr(block_table, "_CHECKS_HCOMPRESS", "999")
+def test_an_hcompress_block_of_the_wrong_size_never_reaches_an_astropy_that_trusts_it(tmp_path):
     path = write_compressed(tmp_path / "a.fits.fz", sersic(), compression_type="HCOMPRESS_1")
     hdu = read_headers(path)[1]
     change(path, hdu.offset + hdu.own("NAXIS1") * hdu.own("NAXIS2") + 4, 1)
-    with pytest.raises(InputError, match="block of the wrong size"):
-        read_headers(path)
+    with pytest.raises(InputError, match="block 1 of HDU 1 is of the wrong size"):
+        load_file(path)
 
 
 def with_cards(path, **cards):
@@ -191,18 +139,58 @@ def test_compressed_blocks_that_would_fill_the_memory_are_refused(tmp_path):
     assert read_headers(path)[1].shape == noise.shape
     for side, cause in (50_000, "in blocks of 2,500,000,000 pixels"), (50, "unpacks to more than its pixels"):
         with pytest.raises(InputError, match=cause):
-            read_headers(with_cards(path, **dict.fromkeys(("ZNAXIS1", "ZNAXIS2", "ZTILE1", "ZTILE2"), side)))
+            load_file(with_cards(path, **dict.fromkeys(("ZNAXIS1", "ZNAXIS2", "ZTILE1", "ZTILE2"), side)))
+
+
+def test_a_gzip_bomb_is_refused_by_the_length_that_it_states(tmp_path):
+    values = np.zeros((1000, 1000), "i4")
+    values[:80] = np.random.default_rng(0).integers(0, 2**30, (80, 1000))
+    path = write_compressed(tmp_path / "a.fits.fz", values, compression_type="GZIP_1", tile_shape=values.shape)
+    with pytest.raises(InputError, match="unpacks to more than its pixels"):
+        load_file(with_cards(path, **dict.fromkeys(("ZNAXIS1", "ZNAXIS2", "ZTILE1", "ZTILE2"), 500)))
+
+
+@pytest.mark.parametrize("compression", ["RICE_1", "GZIP_1"])
+@pytest.mark.parametrize("limit", ["MAX_BLOCK_TABLE_BYTES", "MAX_BLOCK_PIXELS"])
+def test_the_limits_on_blocks_are_the_same_for_every_decoder(tmp_path, monkeypatch, compression, limit):
+    path = write_compressed(tmp_path / "a.fits.fz", sersic(), compression_type=compression)
+    monkeypatch.setattr(limits, limit, 100)
+    with pytest.raises(InputError, match="and the limit is 100; unpack it"):
+        load_file(path)
 
 
 @pytest.mark.parametrize(("compression", "ending"), [("GZIP_1", ""), ("HCOMPRESS_1", ""), ("RICE_1", ".gz")])
 @pytest.mark.parametrize("byte", [0, 4])
-def test_a_table_that_would_lead_astropy_out_of_the_file_is_refused(tmp_path, compression, ending, byte):
-    path = write_compressed(tmp_path / "a.fits.fz", sersic(), compression_type=compression)
+@pytest.mark.parametrize("bands_last", [False, True])
+def test_a_table_that_leads_out_of_the_file_is_refused(tmp_path, compression, ending, byte, bands_last):
+    image = np.random.default_rng(0).integers(0, 99, (16, 16, 4), "i4") if bands_last else sersic()
+    cards = fits.Header({"BANDS": "griz"} if bands_last else {})
+    path = write_compressed(tmp_path / "a.fits.fz", image, compression_type=compression, header=cards)
     change(path, read_headers(path)[1].offset + byte, 128)
     if ending:
         (path := tmp_path / "a.fits.fz.gz").write_bytes(gzip.compress((tmp_path / "a.fits.fz").read_bytes()))
-    with pytest.raises(InputError, match="block that lies outside the HDU"):
-        read_headers(path)
+    assert read_headers(path)[1].shape == image.shape  # which reads no table
+    with pytest.raises(InputError, match="block 1 of HDU 1 lies outside the HDU"):
+        load_file(path)
+
+
+@pytest.mark.parametrize("ending", ["", ".gz"])
+@pytest.mark.parametrize("bands_last", [False, True])
+def test_rice_codes_are_checked_however_they_are_wrapped_or_ordered(tmp_path, ending, bands_last):
+    """Astropy's decoder runs on past a tail of zeros."""
+
+    def read():
+        if ending:
+            wrapped.write_bytes(gzip.compress(path.read_bytes(), 1))
+        return read_planes(tile_of(wrapped).planes)
+
+    cube = np.stack([sersic(side=21) * factor for factor in (1, 2, 3)], axis=-1 if bands_last else 0).astype("i4")
+    path = write_compressed(tmp_path / "a.fits.fz", cube, header=fits.Header({"BANDS": "gri"}))
+    wrapped, hdu = path.with_name(path.name + ending), read_headers(path)[1]
+    np.testing.assert_array_equal(np.nan_to_num(np.stack(read(), axis=-1 if bands_last else 0)), cube)
+    zero_from(path, hdu.offset + hdu.data_bytes - 40)
+    with pytest.raises(InputError, match="of HDU 1 cannot be decoded"):
+        read()
 
 
 @pytest.mark.parametrize(

@@ -1,87 +1,75 @@
-"""Checking the table of a tile-compressed image that astropy will decode.
-
-Astropy follows the table wherever it points, and a flipped bit there can crash the interpreter.
-"""
+"""The table of a tile-compressed image, which says where in the heap each tile's bytes lie."""
 
 import re
-from functools import reduce
-from typing import BinaryIO
 
-import astropy
 import numpy as np
 from astropy.io import fits
-from astropy.utils import minversion
 
-from faintmorph.images.cards import Header
-from faintmorph.images.limits import MAX_BLOCK_TABLE_BYTES
-from faintmorph.images.structure import DamageError, block_grid
+from faintmorph.images import limits
+from faintmorph.images.headers import Hdu
+from faintmorph.images.open_file import StoredBytes
+from faintmorph.images.structure import MISFIT, damaged
+from faintmorph.runtime.errors import InputError
 
-_POINTER = re.compile(r"1?[PQ]([BIJKED])")
-_ITEM_BYTES = {"B": 1, "I": 2, "J": 4, "K": 8, "E": 4, "D": 8}
-_CHECKS_HCOMPRESS = "8.0.3"  # an astropy that is known to refuse a block of the wrong size; 7.1 overruns its memory
-_HARMLESS_GZIP_BYTES = 2**18  # gzip unpacks to at most 1,032 times its length
-_WIDEST_PIXEL = 8
+CODES = "COMPRESSED_DATA"  #: the column that every such table has
+TOO_LONG = "cannot be decoded, as it unpacks to more than its pixels"
 
-
-def has_survey_layout(header: Header) -> bool:
-    """Whether it is a 2-D image in Rice or PLIO as surveys write it. Our decoders check such a table."""
-    columns = {header.own(f"TTYPE{number}") for number in range(1, header.own("TFIELDS") + 1)}
-    bitpix = header.own("ZBITPIX")
-    if bitpix < 0:
-        usual = "ZSCALE" in columns and header.own("ZQUANTIZ") != "NONE"
-    else:
-        usual = bitpix < 64 and columns.isdisjoint(("ZSCALE", "ZBLANK"))
-    return usual and header.own("ZNAXIS") == 2 and header.own("ZCMPTYPE") in ("RICE_1", "RICE_ONE", "PLIO_1")
+_ITEM_TYPES = {"B": "u1", "I": ">i2", "J": ">i4", "K": ">i8", "E": ">f4", "D": ">f8"}
+_DESCRIPTOR_TYPES = {"P": (">u4", 2), "Q": (">u8", 2)}  # a number of items, and their offset in the heap
+_FORM = re.compile(r"1?([PQ]?)([BIJKED])(\(\d*\))?")
+_MOST_BYTES_A_PIXEL, _MOST_HEADER_BYTES = 16, 128  # no coding comes near these, so a longer tile is damaged
 
 
-def _extents(header: Header, table: np.ndarray) -> dict[str, np.ndarray]:
-    """For each column that points into the heap, where each block starts and stops. An empty one is at 0."""
-    found, at = {}, 0
-    for number in range(1, header.own("TFIELDS") + 1):
-        form = str(header.own(f"TFORM{number}"))
-        width = fits.Column("any", form).dtype.itemsize
-        if match := _POINTER.match(form):
-            lengths, starts = table[:, at : at + width].copy().view(f">u{width // 2}").astype(float).T
-            starts[lengths == 0] = 0
-            found[header.own(f"TTYPE{number}")] = np.column_stack([starts, starts + lengths * _ITEM_BYTES[match[1]]])
-        at += width
-    if at != table.shape[1] or "COMPRESSED_DATA" not in found:
-        raise DamageError("does not describe the columns of a compressed image")
-    return found
+def table_types(hdu: Hdu) -> tuple[np.dtype, dict[str, np.dtype]]:
+    """The type of a row of the table, and that of the items of each column that points into the heap."""
+    fields, items = [], {}
+    for number in range(1, hdu.own("TFIELDS") + 1):
+        name, stated = str(hdu.own(f"TTYPE{number}")), str(hdu.own(f"TFORM{number}")).strip()
+        if form := _FORM.fullmatch(stated):
+            fields.append((name, _DESCRIPTOR_TYPES.get(form[1], _ITEM_TYPES[form[2]])))
+            if form[1]:
+                items[name] = np.dtype(_ITEM_TYPES[form[2]])
+        else:  # the standard has no such column, so only its width matters
+            fields.append((name, f"V{fits.Column('any', stated).dtype.itemsize}"))
+    return np.dtype(fields), items
 
 
-def _require_no_gzip_bomb(stream: BinaryIO, extents: np.ndarray, block_pixels: int) -> None:
-    for stop in np.unique(extents[extents[:, 1] - extents[:, 0] > _HARMLESS_GZIP_BYTES, 1]):
-        stream.seek(int(stop) - 4)  # gzip ends with the length of what it holds
-        if int.from_bytes(stream.read(4), "little") > _WIDEST_PIXEL * block_pixels:
-            raise DamageError("has a compressed block that unpacks to more than its pixels")
+def misfit(file: StoredBytes, hdu: Hdu) -> InputError:
+    """The error for a header that contradicts its table."""
+    return damaged(file.path, f"the header of HDU {hdu.index} {MISFIT}")
 
 
-def _require_hcompress_sizes(stream: BinaryIO, extents: np.ndarray, header: Header) -> None:
-    """Each block states its own size, after two bytes that mark its start."""
-    along_axes = [np.diff([*range(0, whole, side), whole]) for whole, side in zip(*block_grid(header), strict=True)]
-    for (start, stop), pixels in zip(extents.tolist(), reduce(np.outer, along_axes[::-1]).ravel(), strict=True):
-        if start < stop:
-            stream.seek(int(start) + 2)
-            if int.from_bytes(stream.read(4)) * int.from_bytes(stream.read(4)) != pixels:
-                raise DamageError("has a compressed block of the wrong size")
+class BlockTable:
+    """The `rows` of an HDU's table from `first_tile` on, for tiles of `sizes` pixels. They all lie within its heap.
 
+    For each column that points into the heap, `extents` gives each tile's first byte in the file and its number of
+    bytes, and `item_types` the type of its items.
+    """
 
-def require_sound_table(stream: BinaryIO, header: Header, block_pixels: int) -> None:
-    """Read the table that comes next, and refuse it if its blocks lie outside the heap or unpack to too much."""
-    width, rows, table_start = header.own("NAXIS1"), header.own("NAXIS2"), stream.tell()
-    heap_start, end = header.own("THEAP", width * rows), width * rows + header.own("PCOUNT", 0)
-    if width * rows > MAX_BLOCK_TABLE_BYTES:
-        raise DamageError(f"has a table of over {MAX_BLOCK_TABLE_BYTES >> 20} MB, the limit")
-    if not width * rows <= heap_start <= end:
-        raise DamageError(f"has THEAP = {heap_start}")
-    if len(content := stream.read(width * rows)) < width * rows:
-        return  # the file is cut short, which its reader is about to find
-    method = str(header.own("ZCMPTYPE"))
-    for name, extents in _extents(header, np.frombuffer(content, np.uint8).reshape(rows, width)).items():
-        if extents.max() > end - heap_start:
-            raise DamageError("has a compressed block that lies outside the HDU")
-        if "GZIP" in f"{name} {method}":
-            _require_no_gzip_bomb(stream, extents + table_start + heap_start, block_pixels)
-        elif name == "COMPRESSED_DATA" and method == "HCOMPRESS_1" and not minversion(astropy, _CHECKS_HCOMPRESS):
-            _require_hcompress_sizes(stream, extents + table_start + heap_start, header)
+    def __init__(self, file: StoredBytes, hdu: Hdu, first_tile: int, sizes: np.ndarray) -> None:
+        self.file, self._hdu, self.first_tile, self.sizes = file, hdu, first_tile, sizes
+        row, self.item_types = table_types(hdu)
+        table_bytes = row.itemsize * hdu.own("NAXIS2")
+        start, stop = hdu.own("THEAP", table_bytes), table_bytes + hdu.own("PCOUNT", 0)
+        has_heap = CODES in self.item_types and isinstance(start, int) and table_bytes <= start <= stop
+        if row.itemsize != hdu.own("NAXIS1") or not has_heap:
+            raise misfit(file, hdu)
+        limits.require_block_table_size(file.path, row.itemsize * len(sizes))
+        file.require_bytes(hdu.offset + stop)
+        self.rows = np.empty(len(sizes), row)
+        file.read_into(self.rows.view(np.uint8), hdu.offset + first_tile * row.itemsize)
+        self.extents = {name: self._extents_of(name, hdu.offset + start, stop - start) for name in self.item_types}
+
+    def _extents_of(self, column: str, heap_start: int, heap_bytes: int) -> tuple[np.ndarray, np.ndarray]:
+        items, offsets = self.rows[column].astype(float).T  # so that no sum overflows
+        starts, lengths = np.where(items > 0, offsets, 0), items * self.item_types[column].itemsize
+        if (outside := starts + lengths > heap_bytes).any():
+            raise self.damaged(int(outside.argmax()), "lies outside the HDU")
+        if (too_long := lengths > _MOST_BYTES_A_PIXEL * self.sizes + _MOST_HEADER_BYTES).any():
+            raise self.damaged(int(too_long.argmax()), TOO_LONG)
+        return heap_start + starts.astype(np.int64), lengths.astype(np.int64)
+
+    def damaged(self, tile: int, cause: str = "cannot be decoded") -> InputError:
+        """The error for a damaged tile."""
+        where = f"compressed block {self.first_tile + tile + 1:,} of HDU {self._hdu.index}"
+        return damaged(self.file.path, f"{where} {cause}")

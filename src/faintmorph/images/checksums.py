@@ -10,16 +10,27 @@ from typing import NamedTuple
 import numpy as np
 
 from faintmorph.images.cards import Header
+from faintmorph.runtime.compiled import kernel
 
 MODULUS = 2**32 - 1
 _WORD_BITS = 32
 
 
+@kernel
+def _swapped_sum(words: np.ndarray) -> int:
+    """The sum of 32-bit words, each with its bytes reversed. NumPy takes longer over this than over reading them."""
+    total = np.int64(0)
+    for at in range(len(words)):
+        word = words[at]
+        total += np.uint32(word >> 24 | word >> 8 & 0xFF00 | word << 8 & 0xFF0000 | word << 24)
+    return int(total)
+
+
 def word_sum(content: bytes | memoryview) -> int:
-    """The sum of under 16 GB, whose last word is filled up with zeros."""
-    words, left_over = divmod(len(content), 4)
-    last = int.from_bytes(bytes(content[4 * words :]).ljust(4, b"\0")) if left_over else 0
-    return (int(np.frombuffer(content, ">u4", words).sum(dtype=np.uint64)) + last) % MODULUS
+    """The sum of under 8 GB, whose last word is filled up with zeros."""
+    words = np.frombuffer(memoryview(content).toreadonly(), "<u4", len(content) // 4)
+    last = int.from_bytes(bytes(content[words.nbytes :]).ljust(4, b"\0"))
+    return (_swapped_sum(words) + last) % MODULUS
 
 
 def rotations(difference: int) -> list[int]:

@@ -14,11 +14,10 @@ import numpy as np
 
 from faintmorph.images.cards import BLOCK_BYTES
 from faintmorph.images.checksums import MODULUS, fewest_flips, rotations, word_sum
-from faintmorph.images.headers import Hdu, fits_errors, is_npy, read_headers
+from faintmorph.images.headers import Hdu, fits_errors, read_headers
 from faintmorph.images.planes import LayerReader
 from faintmorph.images.structure import damaged
 from faintmorph.images.tiles import Layer, layer_of
-from faintmorph.runtime.compiled import kernel
 from faintmorph.runtime.paths import files_digest
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
@@ -27,9 +26,11 @@ _SMALL_BYTES = 2**23  # an HDU that is summed in a millisecond
 _CHUNK_BYTES = 2**18  # read at a time; they stay in the processor's cache
 _FEW_FLIPS = 3  # of the sums that an edit may leave, 1 in 100,000 is this near to the stated one
 _NAN_WORD, _MOST_NANS = 0x7FC00000, 2**16
+_NOISY_BITS = 20  # of the 32 in a word; floats that between them use fewer are round numbers
 _SECTOR_BYTES = 512  # the least that a disk loses
 _WILD_EXPONENT = 80  # of 2: a third of all random bytes, read as floats, are beyond it on one side or the other
-_KEPT_FILES, _KEPT_VERDICTS = 12, 64
+_KEPT_VERDICTS = 64
+_MOST_DOUBLINGS = 10  # of an image that is multiplied or divided by a power of 2
 
 
 def _chunks(stream: BufferedIOBase, start: int, length: int) -> Iterator[memoryview]:
@@ -38,21 +39,6 @@ def _chunks(stream: BufferedIOBase, start: int, length: int) -> Iterator[memoryv
     buffer = memoryview(bytearray(min(_CHUNK_BYTES, length)))
     for done in range(0, length, _CHUNK_BYTES):
         yield buffer[: stream.readinto(buffer[: length - done])]
-
-
-@kernel
-def _swapped_sum(words: np.ndarray) -> int:
-    """The sum of 32-bit words, each with its bytes reversed. NumPy takes longer over this than over reading them."""
-    total = np.int64(0)
-    for at in range(len(words)):
-        word = words[at]
-        total += np.uint32(word >> 24 | word >> 8 & 0xFF00 | word << 8 & 0xFF0000 | word << 24)
-    return int(total)
-
-
-def _chunk_sum(chunk: memoryview) -> int:
-    words = np.frombuffer(chunk, "<u4", len(chunk) // 4)
-    return _swapped_sum(words) + word_sum(chunk[words.nbytes :])
 
 
 def _row_bytes(hdu: Hdu) -> int:
@@ -122,23 +108,50 @@ def _holds_random_bytes(stream: BufferedIOBase, hdu: Hdu) -> bool:
     return False
 
 
-def _is_small_change(difference: int, hdu: Hdu) -> bool:
-    """Whether a few flipped bits or one changed byte account for a wrong sum, and no usual edit does."""
-    if hdu.bitpix > 0 and not hdu.compressed:  # marking pixels in a mask changes its sum by little too
-        return fewest_flips(difference) == 1
+def _is_small_change(difference: int) -> bool:
+    """Whether a few flipped bits or one changed byte account for a wrong sum, and no usual edit of noisy data does."""
     nans = difference * pow(_NAN_WORD, -1, MODULUS) % MODULUS
     if min(nans, MODULUS - nans) < _MOST_NANS:  # zeros were put for NaN, or the reverse
         return False
     return fewest_flips(difference) <= _FEW_FLIPS or min(rotations(difference)[::8]) < 2**8
 
 
+def _is_rescaled(stream: BufferedIOBase, hdu: Hdu, difference: int) -> bool:
+    """Whether floats were multiplied by a power of 2 or its negative, which moves their sum by a round number."""
+    kind, numbers, signs = np.finfo(f"f{-hdu.bitpix // 8}"), 0, 0
+    for chunk in _chunks(stream, hdu.offset, hdu.data_bytes):
+        values = np.frombuffer(chunk, kind.dtype.newbyteorder(">"))
+        values = values[~np.isnan(values)]
+        numbers += int(np.count_nonzero(values[np.isfinite(values)]))
+        signs += 2 * int(np.count_nonzero(np.signbit(values))) - len(values)
+    doubling, negation = numbers << kind.nmant, signs << (kind.bits - 1)
+    powers = range(-_MOST_DOUBLINGS, _MOST_DOUBLINGS + 1)
+    return any((power * doubling + sign) % MODULUS == difference for power in powers for sign in (0, negation))
+
+
+def _is_small_accident(stream: BufferedIOBase, hdu: Hdu, difference: int) -> bool:
+    """Whether a few flipped bits, or one changed byte, are likelier than an edit to have changed plain pixels."""
+    if not _is_small_change(difference):
+        return False
+    bits_in_use = 0
+    for chunk in _chunks(stream, hdu.offset, hdu.data_bytes + -hdu.data_bytes % 4):
+        bits_in_use |= int(np.bitwise_or.reduce(np.frombuffer(chunk, ">u4", len(chunk) // 4), initial=0))
+    # Marking pixels in a mask, or in a map of round weights, moves its sum by little too. So there only one bit counts,
+    # and only one that some pixel has.
+    is_round = hdu.bitpix > 0 or bits_in_use.bit_count() < _NOISY_BITS
+    flipped = min(difference, MODULUS - difference, key=int.bit_count)  # whether it was set or cleared
+    if is_round and not (flipped.bit_count() == 1 and flipped & bits_in_use):
+        return False
+    return hdu.bitpix > 0 or not _is_rescaled(stream, hdu, difference)
+
+
 def _is_damage(stream: BufferedIOBase, hdu: Hdu, difference: int) -> bool:
     """Whether data that miss their stated sum by this much were damaged, and not edited."""
+    if hdu.compressed:  # no program changes such pixels and leaves the header just as it was
+        return hdu.seal.header_error == 0 or _is_small_change(difference)
     if hdu.seal.header_error:  # the header was changed, or is that of the image that this one was cut from
         return False
-    if hdu.compressed:  # no program changes such pixels and leaves the header just as it was
-        return hdu.seal.header_error == 0 or _is_small_change(difference, hdu)
-    if _is_small_change(difference, hdu):
+    if _is_small_accident(stream, hdu, difference):
         return True
     if hdu.seal.header_error is None:
         return False
@@ -148,41 +161,33 @@ def _is_damage(stream: BufferedIOBase, hdu: Hdu, difference: int) -> bool:
     return any(_is_torn(stream, hdu, *run) for run in runs)
 
 
-@lru_cache(maxsize=_KEPT_FILES)
-def _headers(path: Path, _digest: str) -> list[Hdu]:
-    """They are kept, as are the verdicts, since the galaxies of one file are read one by one."""
-    return read_headers(path)
-
-
 @lru_cache(maxsize=_KEPT_VERDICTS)
-def _damage_in(path: Path, digest: str, index: int, mostly_read: bool) -> str:
-    """What shows an HDU's data to be damaged; "" if nothing does."""
-    hdus = _headers(path, digest)
-    hdu, stated = hdus[index], hdus[index].seal.data_sum
-    summed = stated is not None and (mostly_read or hdu.data_bytes <= _SMALL_BYTES)
-    may_be_torn = hdu.ends_in_zeros and hdu is hdus[-1]
-    if not (summed or may_be_torn):
-        return ""
+def _damage_in(path: Path, _digest: str, index: int, checksum: tuple[int, int, int] | None, ends_in_zeros: bool) -> str:
+    """What shows an HDU's data to be damaged; "" if nothing does. It is kept, as a stack's galaxies come one by one."""
     with open_bytes(path) as stream:
-        if summed and stated is not None:
-            chunks = _chunks(stream, hdu.offset, hdu.data_bytes + -hdu.data_bytes % BLOCK_BYTES)
-            if not (difference := (sum(map(_chunk_sum, chunks)) - stated) % MODULUS):
+        difference = 0
+        if checksum:
+            start, length, stated = checksum
+            chunks = _chunks(stream, start, length + -length % BLOCK_BYTES)
+            if not (difference := (sum(map(word_sum, chunks)) - stated) % MODULUS):
                 return ""
-            if _is_damage(stream, hdu, difference):
-                return f"the data of HDU {index} fail their checksum (if they were edited, save them with a new one)"
-        if may_be_torn and hdu.compressed:
+        hdu = read_headers(path)[index]
+        if difference and _is_damage(stream, hdu, difference):
+            return f"the data of HDU {index} fail their checksum (if they were edited, save them with a new one)"
+        if ends_in_zeros and hdu.compressed:
             _decode_last_row(path, hdu)
-        elif may_be_torn and _ends_in_torn_zeros(stream, hdu):
-            return f"HDU {index} turns to zeros in the middle of a row, as after a broken download"
+        elif ends_in_zeros and _ends_in_torn_zeros(stream, hdu):
+            advice = "if it was made so, save it with checksums"
+            return f"HDU {index} turns to zeros in the middle of a row, as after a broken download ({advice})"
     return ""
 
 
 def require_undamaged(fractions_read: Mapping[Layer, float]) -> None:
     """Raise `InputError` if one of these layers is damaged. A large one is summed only if most of it was read."""
-    layers = [layer for layer in fractions_read if layer.checkable]
-    hdus = dict.fromkeys((layer.path, layer.hdu, fractions_read[layer] >= _MOST) for layer in layers)
-    for name, index, mostly_read in hdus:
-        if not (is_npy(path := Path(name)) or is_zipped(path)):
+    for layer, fraction in fractions_read.items():
+        summed = layer.checksum and (fraction >= _MOST or layer.checksum[1] <= _SMALL_BYTES)
+        if (summed or layer.ends_in_zeros) and not is_zipped(path := Path(layer.path)):
+            checksum = layer.checksum if summed else None
             with fits_errors(path):
-                if cause := _damage_in(path, files_digest([path]), index, mostly_read):
+                if cause := _damage_in(path, files_digest([path]), layer.hdu, checksum, layer.ends_in_zeros):
                     raise damaged(path, cause)

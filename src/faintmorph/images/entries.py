@@ -151,7 +151,10 @@ def entry_of(part: Part, section: Section | None = None, band: str = "", number:
         layer = replace(layer, shape=part.image.image_shape, pixel_scale_arcsec=psf_pixel_scale(part))
     elif role is Role.SEEING:
         layer = replace(layer, shape=part.image.image_shape)
-    elif role is not Role.MASK and (asinh := _asinh(part)):
+    elif role is Role.MASK:
+        if layer.ends_in_zeros and not layer.compressed:  # as most masks do, so that is no sign of damage
+            layer = replace(layer, ends_in_zeros=False)
+    elif asinh := _asinh(part):
         layer = replace(layer, asinh=asinh)
     return Entry(
         *known,

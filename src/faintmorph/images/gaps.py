@@ -1,4 +1,4 @@
-"""Pixels of which nothing is known: telling them, and filling them in."""
+"""Telling the pixels of which nothing is known: patches of zeros, fill values and smears."""
 
 import cv2
 import numpy as np

@@ -17,7 +17,6 @@ from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
 from faintmorph.images import limits, structure
-from faintmorph.images.block_table import has_survey_layout, require_sound_table
 from faintmorph.images.cards import BLOCK_BYTES, CARD_BYTES, Header
 from faintmorph.images.checksums import Seal, seal_of
 from faintmorph.images.surveys import Survey
@@ -60,7 +59,8 @@ class Hdu(Header):
     """One header, with the file's primary one behind it, and where its data lie."""
 
     data_bytes = 0
-    ends_in_zeros = False  #: the last bytes of its data are 0
+    block_shape: tuple[int, ...] = ()  #: of a tile-compressed image
+    ends_in_zeros = False  #: it is the file's last, and the last bytes of its data are 0
     seal = Seal()
 
     def __init__(self, index: int, cards: bytes, primary: "Hdu | None", offset: int) -> None:
@@ -136,14 +136,14 @@ def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hd
     hdu.data_bytes = structure.data_bytes(hdu, is_primary=not earlier)
     hdu.seal = seal_of(hdu, blocks, has_data=hdu.data_bytes > 0)
     structure.require_intact_header(blocks[:length], hdu.seal)
-    block_pixels = structure.compressed_block_pixels(hdu)
+    hdu.block_shape = structure.block_shape(hdu)
     limits.require_image_size(path, hdu.shape)
-    limits.require_block_size(path, block_pixels)
+    limits.require_block_size(path, math.prod(hdu.block_shape))
     end = hdu.offset + hdu.data_bytes
     if end > limits.MAX_TIGHTLY_PACKED_BYTES and is_zipped(path):
         limits.require_unpacked_size(path, end, os.fstat(stream.fileno()).st_size)
-    if block_pixels and (is_zipped(path) or not has_survey_layout(hdu)):
-        require_sound_table(stream, hdu, block_pixels)
+    if earlier:
+        earlier[-1].ends_in_zeros = False  # as this header follows them, they are no broken download
     if wanted := min(hdu.data_bytes, _LAST_BYTES):
         stream.seek(min(end, _LONGEST_FILE) - wanted)
         if len(last := stream.read(wanted + -end % BLOCK_BYTES)) < wanted:
@@ -155,7 +155,7 @@ def _read_hdu(path: Path, stream: BinaryIO, first_block: bytes, earlier: list[Hd
 def read_headers(path: Path) -> list[Hdu]:
     """Every header of a file. One that is cut short, malformed or over the limits of size is refused.
 
-    Of each HDU's data only the last bytes are read, and the table of an image that astropy will have to decode.
+    Of each HDU's data only the last bytes are read.
     """
     if is_npy(path):
         return [_npy_header(path)]

@@ -1,4 +1,4 @@
-"""Limits of size. Each is checked against a header, before any pixel is read."""
+"""Limits of size. Each is checked before any pixel is read."""
 
 import math
 
@@ -11,6 +11,8 @@ MAX_PICTURE_SIDE = 4_096  # a JPEG or PNG image takes some 40 bytes a pixel whil
 MAX_IMAGE_SIDE = 100_000
 MAX_STACK_LENGTH = 1_000_000  # along any axis of a cube
 MAX_BLOCK_PIXELS = MAX_STAMP_PIXELS  # a compressed block is decoded whole
+MAX_BLOCK_BYTES = 511 * 2**20  # in Rice or PLIO; a position in a block's codes counts bits, and has 32 of them
+MAX_RICE_BLOCKSIZE = 2**16  # pixels; the standard allows 16 or 32
 MAX_BLOCK_TABLE_BYTES = 2**28  # the list of those blocks, which is 8 million or more
 MAX_UNPACKED_BYTES = 8 * 2**30  # a .gz or .bz2 file, which has to be unpacked in memory
 #: Beyond this, such a file may unpack to only so many times its length. Sky noise packs to over a half, and an
@@ -42,11 +44,26 @@ def require_image_size(source: object, shape: tuple[int, ...]) -> None:
         raise InputError(source, f"is shaped {shape}, and the limit for a stack is {MAX_STACK_LENGTH:,} galaxies")
 
 
+def _require_packed_within(source: object, how: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise InputError(source, f"is compressed {how.format(size)}, and the limit is {limit:,}; unpack it first")
+
+
 def require_block_size(source: object, pixels: int) -> None:
     """Refuse a tile-compressed image whose blocks have too many pixels."""
-    if pixels > MAX_BLOCK_PIXELS:
-        cause = f"is compressed in blocks of {pixels:,} pixels, and the limit is {MAX_BLOCK_PIXELS:,}; unpack it first"
-        raise InputError(source, cause)
+    _require_packed_within(source, "in blocks of {:,} pixels", pixels, MAX_BLOCK_PIXELS)
+
+
+def require_block_table_size(source: object, size: int) -> None:
+    """Refuse a tile-compressed image of whose table too many bytes would have to be read at once."""
+    _require_packed_within(source, "with a table of {:,} bytes", size, MAX_BLOCK_TABLE_BYTES)
+
+
+def require_decodable_size(source: object, block_bytes: int, blocksize: int, block_pixels: int) -> None:
+    """Refuse an image in Rice or PLIO whose longest block, or whose BLOCKSIZE, is too much for our decoders."""
+    _require_packed_within(source, "in blocks of {:,} bytes", block_bytes, MAX_BLOCK_BYTES)
+    if block_pixels > MAX_RICE_BLOCKSIZE:  # no more of a BLOCKSIZE counts than a block has pixels
+        _require_packed_within(source, "with a BLOCKSIZE of {:,}", blocksize, MAX_RICE_BLOCKSIZE)
 
 
 def require_unpacked_size(source: object, size: int, packed_size: int) -> None:

@@ -1,8 +1,8 @@
 """A plane's pixels, as float32, with NaN wherever they are masked, weightless or uncovered."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,8 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.gaps import blank_patches, mark_fill_values, regions_with_extremes
-from faintmorph.images.headers import fits_errors, is_npy, read_headers
-from faintmorph.images.open_file import OpenFile
+from faintmorph.images.headers import Hdu, fits_errors, is_npy, read_headers
+from faintmorph.images.open_file import OpenFile, StoredBytes, unpacked_part
 from faintmorph.images.regions import Pixels, checked_starts, read_regions, slice_by_regions, stored_regions
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.compiled import kernel
@@ -160,9 +160,14 @@ class PlanePixels:
 
 
 @lru_cache(maxsize=2)
-def _unpacked_cube(path: str, hdu: int, _digest: str) -> np.ndarray:
+def _unpacked_cube(path: str, hdu: int, compressed: bool, _digest: str) -> np.ndarray:
     """A cube that cannot be read a plane at a time. It is kept, since a stack's galaxies are read one by one."""
-    return fits.getdata(path, hdu, ignore_missing_end=True)
+    if not compressed:
+        return fits.getdata(path, hdu, ignore_missing_end=True)
+    from faintmorph.images.compressed import read_compressed
+
+    with ExitStack() as stack:
+        return read_compressed(*LayerReader(stack).packed(Layer(path, hdu)))
 
 
 class LayerReader:
@@ -184,12 +189,19 @@ class LayerReader:
         """Those of a plane's files that are still to be read from."""
         return [file for path, file in self._files.items() if any(layer.path == path for layer in plane.layers)]
 
-    def hdu(self, layer: Layer, *, raw: bool = False) -> Any:
+    def _in_astropy(self, layer: Layer, *, raw: bool = False) -> Any:
         if (layer.path, raw) not in self._open:
             self._file(layer)
             opened = fits.open(layer.path, disable_image_compression=raw, ignore_missing_end=True)
             self._open[layer.path, raw] = self._stack.enter_context(opened)
         return self._open[layer.path, raw][layer.hdu]
+
+    def packed(self, layer: Layer) -> tuple[StoredBytes, Hdu, Callable[[], Any]]:
+        """The bytes of a compressed layer, its header, and a way to open it in astropy."""
+        hdu, opener = self.headers(Path(layer.path))[layer.hdu], partial(self._in_astropy, layer)
+        if is_zipped(Path(layer.path)):
+            return unpacked_part(layer.path, hdu.offset, hdu.data_bytes), hdu, opener
+        return self._file(layer), hdu, opener
 
     def pixels(self, layer: Layer, shape: tuple[int, int]) -> Pixels:
         if layer.stored:  # astropy would parse every header again, which takes longer than classifying a stamp
@@ -202,18 +214,15 @@ class LayerReader:
             return np.load(layer.path, mmap_mode="r")[index]
         in_order, is_stack = layer.section[-2:] == (None, None), len(layer.section) > 3 or (layer.plane or 0) > 0
         if (layer.compressed and not in_order) or (is_stack and is_zipped(Path(layer.path))):
-            return _unpacked_cube(layer.path, layer.hdu, files_digest([layer.path]))[index]
+            return _unpacked_cube(layer.path, layer.hdu, layer.compressed, files_digest([layer.path]))[index]
         if not layer.compressed:
-            hdu = self.hdu(layer, raw=True)
+            hdu = self._in_astropy(layer, raw=True)
             return hdu.section[index] if layer.plane is not None and in_order else hdu.data[index]
-        from faintmorph.images.compressed import SectionRows, direct_reader
+        from faintmorph.images.compressed import open_compressed
 
-        if not is_zipped(Path(layer.path)):
-            header = self.headers(Path(layer.path))[layer.hdu]
-            if reader := direct_reader(header):
-                return reader(self._file(layer), header, index[:-2])
         with fits_errors(layer.path):
-            return SectionRows(self.hdu(layer), index[:-2])
+            file, header, opener = self.packed(layer)
+            return open_compressed(file, header, index[:-2], opener)
 
 
 @contextmanager

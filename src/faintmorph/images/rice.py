@@ -38,7 +38,6 @@ from faintmorph.runtime.compiled import kernel
 _LONGEST_USUAL_BLOCK = 32  # the longest in the standard
 #: The bytes that must follow the last tile. A lane is checked after each block, and cannot stray this far in one.
 PADDING = 16 * _LONGEST_USUAL_BLOCK
-MOST_BYTES = 2**29 - 2 * PADDING  # of tiles that are decoded together, since a position has 32 bits
 _FEWEST_LANES = 6  # fewer are quicker one at a time
 _CACHE_LINE = 64  # bytes
 

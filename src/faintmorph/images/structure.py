@@ -9,9 +9,12 @@ from faintmorph.images.checksums import Seal, fewest_flips
 from faintmorph.images.limits import MAX_HEADER_CARDS
 from faintmorph.runtime.errors import InputError
 
+MISFIT = "does not fit its compressed blocks"
+
 _EXTENSIONS = ("IMAGE", "BINTABLE", "TABLE", "IUEIMAGE", "A3DTABLE", "FOREIGN", "DUMP")  # all that are registered
 _BITPIX = (8, 16, 32, 64, -32, -64)
 _MOST_AXES = 999
+_DESCRIPTOR_BYTES = 8  # the least that a table takes to point to a block
 _END = re.compile(rb"(?s)(?:.{80})*?(?=END(?![A-Z0-9_-]))")
 _ZERO_IN_KEYWORD = re.compile(rb"(?s)(?:.{80})*?.{0,9}\0")
 _SMALLEST_IMAGE_HDU = 2 * BLOCK_BYTES
@@ -45,7 +48,7 @@ def read_header(stream: BinaryIO, first_block: bytes) -> tuple[bytes, int]:
     raise DamageError(f"has no END card within {MAX_HEADER_CARDS:,} cards, the limit")
 
 
-def _count(header: Header, key: str, default: int | None = None, *, least: int = 0, most: float = math.inf) -> int:
+def _count(header: Header, key: str, default: int | None = None, *, least: float = 0, most: float = math.inf) -> int:
     value = header.own(key, default)
     if type(value) is not int or not least <= value <= most:
         raise DamageError(f"has no {key}" if value is None else f"has {key} = {value!r}")
@@ -57,8 +60,9 @@ def _require_among(header: Header, key: str, allowed: tuple[Any, ...]) -> None:
         raise DamageError(f"has no {key}" if value is None else f"has {key} = {value!r}")
 
 
-def _lengths(header: Header, prefix: str) -> list[int]:
-    return [_count(header, f"{prefix}{axis}") for axis in range(1, _count(header, prefix, most=_MOST_AXES) + 1)]
+def _lengths(header: Header, prefix: str, least: float = 0) -> list[int]:
+    axes = range(1, _count(header, prefix, most=_MOST_AXES) + 1)
+    return [_count(header, f"{prefix}{axis}", least=least) for axis in axes]
 
 
 def data_bytes(header: Header, *, is_primary: bool) -> int:
@@ -73,28 +77,24 @@ def data_bytes(header: Header, *, is_primary: bool) -> int:
     return abs(header.own("BITPIX")) // 8 * groups * (heap + math.prod(lengths)) if lengths else 0
 
 
-def block_grid(header: Header) -> tuple[list[int], list[Any]]:
-    """The lengths of a tile-compressed image's axes, fastest first, and those that are stated for its blocks."""
-    lengths = _lengths(header, "ZNAXIS")
-    return lengths, [header.own(f"ZTILE{axis}", whole if axis == 1 else 1) for axis, whole in enumerate(lengths, 1)]
-
-
-def compressed_block_pixels(header: Header) -> int:
-    """The pixels in each block of a tile-compressed image; 0 for any other HDU."""
+def block_shape(header: Header) -> tuple[int, ...]:
+    """The shape of a whole block of a tile-compressed image, slowest axis first; empty for any other HDU."""
     if not header.compressed:
         if header.own("XTENSION") == "BINTABLE" and header.own("TTYPE1") == "COMPRESSED_DATA":
             raise DamageError("has compressed blocks but no ZIMAGE")
-        return 0
+        return ()
     _require_among(header, "ZBITPIX", _BITPIX)
     _count(header, "TFIELDS", least=1, most=_MOST_AXES)
-    lengths, sides = block_grid(header)
+    lengths = _lengths(header, "ZNAXIS", least=-math.inf)
     if not header.own("NAXIS2") and not (lengths and all(lengths)):
-        return 0
-    usable = lengths and all(type(side) is int and side > 0 for side in sides)
+        return ()
+    _count(header, "NAXIS1", least=_DESCRIPTOR_BYTES)
+    sides = [header.own(f"ZTILE{axis}", whole if axis == 1 else 1) for axis, whole in enumerate(lengths, 1)]
+    usable = lengths and all(type(side) is int and side > 0 for side in (*lengths, *sides))
     counts = [-(-length // side) for length, side in zip(lengths, sides, strict=True)] if usable else [-1]
     if math.prod(counts) != header.own("NAXIS2"):
-        raise DamageError("does not fit its compressed blocks")
-    return math.prod(map(min, lengths, sides))
+        raise DamageError(MISFIT)
+    return tuple(map(min, lengths[::-1], sides[::-1]))
 
 
 def require_intact_header(cards: bytes, seal: Seal) -> None:

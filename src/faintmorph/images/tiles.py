@@ -28,7 +28,8 @@ class Layer:
     pixel_scale_arcsec: float | None = None  #: of a PSF image, if it states one
     section: Section = (None, None)
     asinh: tuple[float, float] | None = None  #: Pan-STARRS's softening and offset
-    checkable: bool = True  #: its HDU has a checksum or ends in zeros, so that damage could be told
+    checksum: tuple[int, int, int] | None = None  #: where its HDU's data start, their bytes, and their stated sum
+    ends_in_zeros: bool = False  #: its HDU is the file's last and does so, as it would after a broken download
 
 
 @dataclass(frozen=True)
@@ -116,8 +117,19 @@ def layer_of(path: Path, hdu: Hdu, section: Section) -> Layer:
     stored = None
     if hdu.dtype and section[-2:] == (None, None) and not is_zipped(path):
         stored = hdu.offset + (plane or 0) * math.prod(hdu.shape[-2:]) * abs(hdu.bitpix) // 8, hdu.dtype
-    checkable = hdu.seal.data_sum is not None or hdu.ends_in_zeros
-    return Layer(str(path), hdu.index, plane, hdu.compressed, stored, section=section, checkable=checkable)
+    checksum = None if hdu.seal.data_sum is None else (hdu.offset, hdu.data_bytes, hdu.seal.data_sum)
+    if hdu.seal.header_error and not (hdu.compressed or hdu.ends_in_zeros):
+        checksum = None  # a cutout often has its parent's, so a wrong sum would show nothing
+    return Layer(
+        str(path),
+        hdu.index,
+        plane,
+        hdu.compressed,
+        stored,
+        section=section,
+        checksum=checksum,
+        ends_in_zeros=hdu.ends_in_zeros,
+    )
 
 
 def describe(group: Group, survey: Survey | None = None) -> list[Tile]:

@@ -5,6 +5,7 @@ file in groups of successive ones.
 """
 
 from collections.abc import Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -64,15 +65,18 @@ def _pieces(
     return pieces[:count], places[:count]
 
 
+def tile_sizes(shape: tuple[int, ...], tile_shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels in each tile of an image or a cube, in the order of its table. Those at the far edges have fewer."""
+    sides = [np.minimum(np.arange(whole, 0, -part), part) for whole, part in zip(shape, tile_shape, strict=True)]
+    return reduce(np.outer, sides).ravel()
+
+
 class Tiling:
     """The tiles of a plane. Those of a cube may be `depth` planes deep, and the image is their plane number `plane`."""
 
     def __init__(self, shape: tuple[int, int], tile_shape: tuple[int, int], depth: int, plane: int) -> None:
         self._layout = (*shape, *tile_shape, plane)
-        heights, widths = (
-            np.minimum(np.arange(whole, 0, -part), part) for whole, part in zip(shape, tile_shape, strict=True)
-        )
-        self.sizes, self.across = depth * np.outer(heights, widths).ravel(), len(widths)
+        self.sizes, self.across = depth * tile_sizes(shape, tile_shape), -(-shape[1] // tile_shape[1])
         self.largest = int(self.sizes[0])
         usual = LANES * max(round(_USUAL_GROUP_PIXELS / (LANES * self.largest)), 1)
         self.group_tiles = min(usual, max(_MOST_GROUP_PIXELS // self.largest, 1), len(self.sizes))
