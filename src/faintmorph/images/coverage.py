@@ -22,6 +22,6 @@ def centre_is_known(image: np.ndarray, x: float, y: float) -> bool:
 
 def is_known_at(image: Pixels, x: float, y: float) -> bool:
     """The same for an image that is not in memory, or not float32."""
-    left, bottom = (max(int(at) - _REACH, 0) for at in (x, y))
+    left, bottom = (max(int(at) - _REACH, 0) for at in (x, y))  # not `read_box`: what is off the image does not count
     part = np.array(image[bottom : bottom + 2 * _REACH + 2, left : left + 2 * _REACH + 2], np.float32, order="C")
     return centre_is_known(part, float(x - left), float(y - bottom))

@@ -8,19 +8,12 @@ import numpy as np
 from astropy.io import fits
 
 from faintmorph.images.headers import Hdu, is_npy
-from faintmorph.images.open_file import OpenFile
+from faintmorph.images.open_file import StoredBytes
 from faintmorph.images.regions import Pixels
 from faintmorph.images.tiles import Layer
 from faintmorph.runtime.copies import is_read_in_parts, open_ranges, partial_copy
 from faintmorph.runtime.urls import Url
 from faintmorph.runtime.zipped import is_zipped
-
-
-class _RemoteFile(OpenFile):
-    """Gives our own decoders the bytes of a stream. It cannot be mapped."""
-
-    def __init__(self, url: Url, stream: Any) -> None:
-        self.path, self._file, self.size = url, stream, stream.seek(0, os.SEEK_END)
 
 
 class _PlainRows:
@@ -43,11 +36,16 @@ def is_read_by_rows(url: Url, layer: Layer) -> bool:
 
 def remote_rows(url: Url, layer: Layer, header: Hdu, stack: ExitStack) -> Pixels:
     """A layer that `is_read_by_rows`. What is fetched of it is kept until `stack` closes."""
-    from faintmorph.images.compressed import SectionRows, direct_reader
+    from faintmorph.images.compressed import open_compressed
+
+    def in_astropy() -> Any:
+        stream = stack.enter_context(open_ranges(url))
+        return stack.enter_context(fits.open(stream, memmap=False, ignore_missing_end=True))[layer.hdu]
 
     stack.enter_context(partial_copy(url))
+    if not layer.compressed:
+        return _PlainRows(in_astropy(), layer.section[:-2])
     stream = stack.enter_context(open_ranges(url))
-    if layer.compressed and (reader := direct_reader(header)):
-        return reader(_RemoteFile(url, stream), header, layer.section[:-2])
-    hdu = stack.enter_context(fits.open(stream, memmap=False, ignore_missing_end=True))[layer.hdu]
-    return (SectionRows if layer.compressed else _PlainRows)(hdu, layer.section[:-2])
+    return open_compressed(
+        StoredBytes(url, stream, stream.seek(0, os.SEEK_END)), header, layer.section[:-2], in_astropy
+    )
