@@ -44,6 +44,7 @@ def _invalid_cards(folder):
 FORMS = {
     "cube": lambda folder: write(folder / "gal.fits", np.stack([BANDS[band] for band in "igr"]), BANDS="igr", **CARDS),
     "gzip": lambda folder: _packed(folder, gzip, ".gz"),
+    "gzip after .fz": lambda folder: _packed(folder, gzip, ".fz.gz"),
     "bzip2": lambda folder: _packed(folder, bz2, ".bz2"),
     "extensions": _extensions,
     "folder a band": lambda folder: write_bands(folder, "{}/gal.fits"),

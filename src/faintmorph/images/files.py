@@ -22,7 +22,8 @@ TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventor
 _LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
 UNREAD_ENDINGS = (".tif", ".tiff", ".npz", ".h5", ".hdf5", ".asdf")  #: images, perhaps, in formats that are not read
 _ENDING = re.compile(
-    r"(?i)\.(?:(?:fits?|fts)(?:\.(?:fz|gz|bz2))?|fz|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
+    r"(?i)\.(?:(?:(?:fits?|fts)(?:\.fz)?|fz)(?:\.(?:gz|bz2))?"
+    r"|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
 )
 _CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
 _LAST_NUMBER = re.compile(r"\d+$")
