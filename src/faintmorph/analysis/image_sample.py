@@ -19,7 +19,7 @@ from faintmorph.images.tiles import Tile, describe
 from faintmorph.measure.sources import Source, measure_source
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import build_index
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.paths import PathLike
 
 TILE_COUNT, SAMPLE_SIZE = 4, 800  #: at least this many tiles are read, and enough of them for this many galaxies
@@ -62,7 +62,7 @@ class ImageSample:
         self.tiles: list[Tile] = []
         self._rows_on_tiles: list[np.ndarray] = []
         if "FILE" in results.catalogue.fields:
-            by_path = {str(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
+            by_path = {printable(file.path.absolute()): group for group in find_groups(paths) for file in group.files}
             self._file_groups = by_path | {Path(path).name: group for path, group in by_path.items()}
         else:
             self._choose_tiles(paths, rng)
@@ -103,7 +103,7 @@ class ImageSample:
         files = take_rows(results.catalogue, rows, ["FILE"])["FILE"].to_pylist()
         described = lru_cache(1)(partial(describe, survey=self._survey))  # a stack's rows follow one another
         for row, file in zip(rows, files, strict=True):
-            group = self._file_groups.get(str(Path(file).absolute())) or self._file_groups.get(Path(file).name)
+            group = self._file_groups.get(printable(Path(file).absolute())) or self._file_groups.get(Path(file).name)
             if group is None:
                 raise InputError(file, "is in the catalogue, but not among the images given")
             if group.files[0].is_picture:

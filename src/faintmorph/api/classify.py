@@ -3,7 +3,7 @@
 import math
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,13 @@ from astropy.table import Table
 
 from faintmorph._version import __version__
 from faintmorph.api.array_field import as_tile
+from faintmorph.api.image_inputs import model_files, without_earlier_catalogue
+from faintmorph.api.inputs import option_files, tables_and_sidecars
 from faintmorph.api.psf_option import PsfLike, read_psf
 from faintmorph.catalogs.arrow import from_astropy, to_astropy
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.catalogs.units import PIXELS
-from faintmorph.catalogs.writing import check_row_limit, check_table_output, write_table
+from faintmorph.catalogs.writing import check_table_limits, claim_table, write_table
 from faintmorph.images.entries import UndecidedError
 from faintmorph.images.files import TABLE_ENDINGS
 from faintmorph.images.filters import REDDEST_NM, band_list, is_out_of_range
@@ -43,6 +45,7 @@ from faintmorph.pipeline.targets import SKY, ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import Checkpoints, FolderCheckpoints
 from faintmorph.runtime.errors import InputError, SettingError, require_choice
 from faintmorph.runtime.executors import worker_count
+from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 
@@ -74,12 +77,19 @@ def _show_inventory(listing: StampListing | TileListing, saved: Path | None, wor
         say(show, f"Wrote {saved}. Edit its ROLE, FIELD and BAND if need be, and give it as IMAGES.")
 
 
+def _listed_files(listing: StampListing | TileListing) -> Iterator[PathLike]:
+    if isinstance(listing, StampListing):
+        return (path for group in listing.groups for path in group.paths)
+    parts = [listing.inventory.rest, *(field.entries for field in listing.inventory.fields)]
+    return (entry.path for entries in parts for entry in entries)
+
+
 def _check_inventory_output(path: PathLike, images: Any, overwrite: bool) -> Path:
     if _is_arrays(images):
         raise SettingError("arrays have no inventory to save")
     if not str(path).lower().endswith(TABLE_ENDINGS):
         raise InputError(path, f"must end in one of {', '.join(TABLE_ENDINGS)} to be read back as an inventory")
-    return check_table_output(path, overwrite=overwrite)
+    return claim_table(path, overwrite=overwrite)
 
 
 def _choose_mode(
@@ -133,6 +143,7 @@ def _manifest(mode: Mode, recorded: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@guarded
 def classify(
     images: PathLike | Sequence[PathLike] | np.ndarray | Sequence[np.ndarray],
     output: PathLike | None = None,
@@ -249,6 +260,10 @@ def classify(
         raise SettingError("give exactly one of --catalog, --stamps and --detect")
     if refused := list(filter(is_out_of_range, band_list(bands))):
         raise SettingError(f"band {refused[0]} is not optical, nor near-infrared up to {REDDEST_NM / 1000:g} microns")
+    images = images if arrays else as_list(images)
+    protect_inputs(
+        () if arrays else images, tables_and_sidecars([catalog]), option_files(psf, survey), model_files(model)
+    )
     saved = None if inventory is None else _check_inventory_output(inventory, images, overwrite)
     dry_run = dry_run or saved is not None
     part = Shard.parse(shard)
@@ -269,7 +284,11 @@ def classify(
         raise SettingError(f"the pixel scale must be above 0, not {pixel_scale_arcsec}")
     if workers is not None:
         worker_count(workers)
-    target = check_table_output(output, overwrite=overwrite or dry_run) if output is not None else None
+    target = None if output is None else Path(output)
+    if target:
+        check_table_limits(target, [])
+        if not dry_run:
+            claim_table(target, overwrite=overwrite, shard=(part.number, part.count))
     opened = load_model(model)
     if model:
         opened.session  # noqa: B018  (a damaged model is reported now, not by every task)
@@ -301,11 +320,12 @@ def classify(
     else:
         paths = as_list(images)
         listing = StampListing(paths, options) if stamps else list_tiles(paths, options.survey, options.bands, workers)
+        protect_inputs(without_earlier_catalogue(_listed_files(listing), output))
         if dry_run:
             _show_inventory(listing, saved, workers, progress)
         mode = _choose_mode(listing, catalog, choices, options)
     if target and isinstance(mode, CatalogMode):
-        check_row_limit(target, len(mode.targets))
+        check_table_limits(target, mode.targets.copied.column_names, len(mode.targets))
     if dry_run:
         table, lines = summary.plan(mode, workers)
         say(progress, *lines)

@@ -7,7 +7,7 @@ from faintmorph.analysis.demo import FIELD
 from faintmorph.analysis.report_page import build_report
 from faintmorph.analysis.results import read_results
 from faintmorph.api.classify import classify
-from faintmorph.runtime.atomic import check_output
+from faintmorph.runtime.guard import claim_file, guarded
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import say
 
@@ -16,6 +16,7 @@ _NOTICE = (
 )
 
 
+@guarded
 def demo(output: PathLike = "faintmorph-demo", *, overwrite: bool = False, progress: bool = False) -> Path:
     """Classify the mock field that ships in the package, and write its report.
 
@@ -33,8 +34,8 @@ def demo(output: PathLike = "faintmorph-demo", *, overwrite: bool = False, progr
     pathlib.Path
         The report's file.
     """
-    catalogue_path = check_output(Path(output, "catalog.fits"), overwrite=overwrite)
-    report_path = check_output(Path(output, "report.html"), overwrite=overwrite)
+    catalogue_path = Path(output, "catalog.fits")
+    report_path = claim_file(Path(output, "report.html"), overwrite=overwrite)
     truth = FIELD / "truth.fits"
     say(progress, _NOTICE)
     classify(FIELD, catalogue_path, catalog=truth, overwrite=overwrite, progress=progress, load=False)

@@ -5,19 +5,22 @@ from pathlib import Path
 
 import numpy as np
 
+from faintmorph.api.image_inputs import model_files
 from faintmorph.catalogs.arrow import from_astropy
 from faintmorph.catalogs.writing import write_table
 from faintmorph.evaluation.evaluation_page import build_evaluation
 from faintmorph.evaluation.predictions import predict_labelled
 from faintmorph.inference.model import Model, load_model
 from faintmorph.plotting.page import Page
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, require_seed
+from faintmorph.runtime.folders import write_folder
+from faintmorph.runtime.guard import claim_folder, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 from faintmorph.samples.folds import TEST
 from faintmorph.samples.labels import Labels, read_labels
 
+_KIND = "evaluation"
 _ROW_NUMBER_DIGITS = 4  # so short a number is an id in countless tables, and names no galaxy outside its own
 
 
@@ -33,6 +36,7 @@ def _unseen(labels: Labels, model: Model, test_fifth: bool, table_names: str) ->
     return labels[fair], int(seen.sum())
 
 
+@guarded
 def evaluate(
     labels: PathLike | Sequence[PathLike],
     output: PathLike | None = None,
@@ -82,15 +86,19 @@ def evaluate(
     Page
         Its `items` holds every table and figure by name. A notebook shows it as it is.
     """
-    folder = check_output(output, overwrite=overwrite, folder=True) if output is not None else None
-    opened, tables = load_model(model), as_list(labels)
-    labelled = read_labels(tables, opened.settings.outputs, stretch=stretch, images=as_list(images))
+    require_seed(seed)
+    tables, fields = as_list(labels), as_list(images)
+    protect_inputs(tables, fields, model_files(model))
+    folder = claim_folder(output, _KIND, overwrite=overwrite) if output is not None else None
+    opened = load_model(model)
+    labelled = read_labels(tables, opened.settings.outputs, stretch=stretch, images=fields)
+    protect_inputs(labelled.paths())
     sample, left_out = _unseen(labelled, opened, test_fifth, ", ".join(map(str, tables)))
     predictions = predict_labelled(sample, opened, seed=seed, faint=faint, workers=workers, progress=progress)
     page = build_evaluation(predictions, sample, opened, left_out=left_out, seed=seed)
     lines = [*page.notices, *page.summary]
     if folder:
-        with atomic_write(folder) as scratch:
+        with write_folder(folder, _KIND) as scratch:
             page.export(scratch)
             page.write(scratch / "report.html")
             write_table(lambda: [from_astropy(predictions)], scratch / "predictions.fits", {"MODEL": opened.hash})

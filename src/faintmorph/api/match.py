@@ -6,17 +6,20 @@ import numpy as np
 import pyarrow as pa
 from astropy.table import Table
 
+from faintmorph.api.inputs import tables_and_sidecars
 from faintmorph.catalogs.arrow import arrow_field, to_astropy
 from faintmorph.catalogs.columns import as_numbers, find_column, unused_name
 from faintmorph.catalogs.formats import TableLike, open_table
 from faintmorph.catalogs.matching import Pairs, RaDec, read_positions, redshifts_agree, take_rows, unique_pairs
 from faintmorph.catalogs.reader import InMemory, TableReader
-from faintmorph.catalogs.writing import check_table_output, write_table
+from faintmorph.catalogs.writing import check_table_limits, claim_table, write_table
 from faintmorph.runtime.errors import InputError, SettingError
+from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 
 
+@guarded
 def match(
     first: TableLike,
     second: TableLike,
@@ -65,8 +68,13 @@ def match(
     """
     if bool(z_photo) != bool(z_spec):
         raise SettingError("--z-photo and --z-spec go together")
-    target = check_table_output(output, overwrite=overwrite) if output is not None else None
+    if not z_tolerance > 0:
+        raise SettingError(f"--z-tolerance must be above 0, not {z_tolerance}")
+    protect_inputs(tables_and_sidecars([first, second]))
+    target = claim_table(output, overwrite=overwrite) if output is not None else None
     left, right = open_table(first), open_table(second)
+    if target:
+        check_table_limits(target, [*left.fields, *right.fields])
     pairs = unique_pairs(_positions(left), _positions(right), radius_arcsec)
     table, name = _joined(left, right, pairs), f"{left.name} and {right.name}"
     meta: dict[str, Any] = {"RADIUS": radius_arcsec, "NPAIRS": len(table), "NMULTI": pairs.ambiguous}

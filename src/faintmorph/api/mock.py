@@ -4,9 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from faintmorph.mocksky import tile_recipe
-from faintmorph.runtime.atomic import atomic_write, check_output
 from faintmorph.runtime.errors import SettingError, require_choice, require_extra
 from faintmorph.runtime.executors import Task, map_in_order, worker_count
+from faintmorph.runtime.folders import write_folder
+from faintmorph.runtime.guard import claim_folder, guarded
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar, say
 
@@ -35,6 +36,7 @@ def _check_limits(**options: float | None) -> None:
             raise SettingError(f"--{name.replace('_', '-')} must be from {low} to {high}, not {value}")
 
 
+@guarded
 def mock(
     output: PathLike,
     *,
@@ -124,13 +126,14 @@ def mock(
         seeing_variation = tile_recipe.default_seeing_variation(size)
     if galaxies < (needed := crowding * tile_recipe.FEWEST_GALAXIES_IN_GROUP):
         raise SettingError(f"--crowding {crowding} needs --galaxies of {needed} or more for its groups, not {galaxies}")
-    folder = check_output(output, overwrite=overwrite, folder=True)
+    kind = "mock stamps" if stamps else "mock tiles"
+    folder = claim_folder(output, kind, overwrite=overwrite)
 
     total = stamps or tiles * galaxies
     if workers is None and total <= _FEW_GALAXIES:
         workers = 1
     workers = worker_count(workers, _BYTES_PER_WORKER + (0 if stamps else _BYTES_PER_TILE_PIXEL * size**2))
-    with atomic_write(folder) as scratch, progress_bar("Drawing", stamps or tiles, show=progress) as advance:
+    with write_folder(folder, kind) as scratch, progress_bar("Drawing", stamps or tiles, show=progress) as advance:
         scratch.mkdir()
         if stamps:
             write_labelled(scratch, stamps, seed, workers, advance)

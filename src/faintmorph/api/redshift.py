@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from faintmorph._version import __version__
+from faintmorph.api.inputs import option_files
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.redshifting.cosmology import PAPER_COSMOLOGY, Track
 from faintmorph.redshifting.des_galaxies import draw_radii
@@ -17,8 +18,9 @@ from faintmorph.redshifting.noise import Noise
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.psf import Psf
 from faintmorph.redshifting.simulation import Conditions, at_magnitude, at_redshift
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import SettingError, require_choice
+from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.errors import SettingError, require_choice, require_seed
+from faintmorph.runtime.guard import claim_file, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.loading import load_observation
 
@@ -85,12 +87,14 @@ class _Simulator:
 
 def _plot_sequence(simulator: _Simulator, path: Path) -> None:
     """Draw figure 1 of Vega-Ferrero et al. (2021) for this galaxy."""
-    from faintmorph.plotting.redshift_sequence import MAGNITUDES, sequence_figure  # matplotlib is slow to import
+    from faintmorph.plotting.plots import save_figure  # matplotlib is slow to import
+    from faintmorph.plotting.redshift_sequence import MAGNITUDES, sequence_figure
 
     require_choice("picture format", path.suffix[1:].lower(), _PLOT_FORMATS)
-    sequence_figure(simulator.sequence(MAGNITUDES)).savefig(path, dpi=_PLOT_DPI)
+    save_figure(sequence_figure(simulator.sequence(MAGNITUDES)), path, dpi=_PLOT_DPI)
 
 
+@guarded
 def redshift(
     stamp: Stamp,
     output: PathLike | None = None,
@@ -194,7 +198,9 @@ def redshift(
         raise SettingError("--z0 needs --type etg or --type ltg, for the k+e term, and leaves no choice of --radius")
     if size is not None and size < 1:
         raise SettingError(f"the size must be 1 or more pixels, not {size}")
-    stamp_path, plot_path = (check_output(path, overwrite=overwrite) if path else None for path in (output, plot))
+    require_seed(seed)
+    protect_inputs(option_files(stamp, sky, survey, to, filters))
+    stamp_path, plot_path = (claim_file(path, overwrite=overwrite) if path else None for path in (output, plot))
     source = load_observation(
         stamp, bands=bands, zero_point=zero_point, pixel_scale_arcsec=pixel_scale_arcsec, stretch=stretch, survey=survey
     )

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from astropy import cosmology
 
+from faintmorph.api.inputs import option_files
 from faintmorph.api.psf_option import moffat_numbers
 from faintmorph.api.redshift import is_paper, redshift
 from faintmorph.images.opening import load_file
 from faintmorph.redshifting.psf import ImagePsf, Moffat, Psf
 from faintmorph.redshifting.simulation import Conditions
 from faintmorph.runtime.errors import InputError, SettingError, require_choice
+from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.progress import say
 from faintmorph.samples.paper_copies import copy_sample
 
@@ -74,8 +76,10 @@ def _copy_stamp(stamp: Path, output: Path, options: dict[str, Any], progress: bo
     say(progress, f"Wrote {output}: {where}, {width} x {height} pixels")
 
 
+@guarded
 def redshift_command(stamp: Path, output: Path, *, copies: bool, progress: bool, **options: Any) -> None:
     """Redshift one stamp, or with `copies` a label table's. `options` are the command's, less any that are None."""
+    protect_inputs(option_files(options.get("psf"), options.get("target_psf")))
     for name, parse in _PARSERS.items():
         if name in options:
             options[name] = parse(options[name])

@@ -4,14 +4,21 @@ from collections.abc import Sequence
 
 from faintmorph.analysis.report_page import build_report
 from faintmorph.analysis.results import read_results
+from faintmorph.api.image_inputs import image_files, model_files
+from faintmorph.api.inputs import option_files, tables_and_sidecars
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.plotting.page import Page
-from faintmorph.runtime.atomic import atomic_write, check_output
+from faintmorph.runtime.errors import require_seed
+from faintmorph.runtime.folders import write_folder
+from faintmorph.runtime.guard import claim_file, claim_folder, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 
+_KIND = "report"
 
+
+@guarded
 def report(
     catalog: TableLike,
     output: PathLike | None = None,
@@ -58,19 +65,23 @@ def report(
     Page
         Its `items` holds every table and figure by name. A notebook shows it as it is.
     """
-    path = check_output(output, overwrite=overwrite) if output is not None else None
-    folder = check_output(export, overwrite=overwrite, folder=True) if export is not None else None
+    require_seed(seed)
+    fields, others = as_list(images), as_list(compare)
+    tables = tables_and_sidecars([catalog, *others])
+    protect_inputs(tables, image_files(fields), option_files(survey), model_files(model))
+    folder = claim_folder(export, _KIND, overwrite=overwrite) if export is not None else None
+    path = claim_file(output, overwrite=overwrite) if output is not None else None
     page = build_report(
         read_results(catalog),
-        images=as_list(images),
-        compare=as_list(compare),
+        images=fields,
+        compare=others,
         quality_cuts=quality_cuts,
         model=model,
         survey=load_survey(survey) if survey else None,
         seed=seed,
     )
     if folder:
-        with atomic_write(folder) as scratch:
+        with write_folder(folder, _KIND) as scratch:
             page.export(scratch)
     if path:
         page.write(path)

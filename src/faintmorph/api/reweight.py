@@ -9,11 +9,12 @@ import numpy as np
 import pyarrow as pa
 from astropy.table import Table
 
+from faintmorph.api.inputs import tables_and_sidecars
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.columns import unused_name
 from faintmorph.catalogs.formats import TableLike
 from faintmorph.catalogs.reader import TableReader
-from faintmorph.catalogs.writing import check_table_output, write_table
+from faintmorph.catalogs.writing import check_table_limits, claim_table, write_table
 from faintmorph.inference import flags, priors
 from faintmorph.inference.output_kinds import Column
 from faintmorph.inference.outputs import SCHEMES
@@ -21,6 +22,7 @@ from faintmorph.inference.priors import Priors
 from faintmorph.pipeline import catalogue as layout
 from faintmorph.pipeline.stored import ColumnNames, StoredRows, open_catalogue, probability_columns
 from faintmorph.pipeline.summary import classes_text
+from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import say
 
@@ -66,6 +68,7 @@ class _Reweighted:
         return header | {"FMFORMAT": layout.FORMAT_VERSION} | self.priors.header() | counts
 
 
+@guarded
 def reweight(
     catalog: TableLike,
     output: PathLike | None = None,
@@ -100,11 +103,13 @@ def reweight(
         The new catalogue.
     """
     chosen = Priors(etg_share, edge_on_share)
-    target = check_table_output(output, overwrite=overwrite) if output is not None else None
+    protect_inputs(tables_and_sidecars([catalog]))
+    target = claim_table(output, overwrite=overwrite) if output is not None else None
     stored = open_catalogue(catalog)
+    if target:
+        check_table_limits(target, list(stored.fields))
     catalogue = _Reweighted(stored, chosen.for_recipe(stored.meta.get("RECIPE", "default")))
     header = catalogue.header()
-    # The rows are loaded first, since the output may be the very file that they are read from.
     result = to_astropy(pa.concat_tables(catalogue.batches()), header) if load else Table(meta=header)
     if target:
         write_table(catalogue.batches, target, header)

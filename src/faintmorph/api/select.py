@@ -7,16 +7,22 @@ from pathlib import Path
 import pyarrow as pa
 from astropy.table import Table
 
+from faintmorph.api.inputs import tables_and_sidecars
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.columns import find_column
 from faintmorph.catalogs.formats import TableLike, open_table, table_files
 from faintmorph.catalogs.selection import MaskCut, Selection, SqlCut, des_cuts
 from faintmorph.catalogs.skymask import SkyMask
-from faintmorph.catalogs.writing import check_table_output, write_table
+from faintmorph.catalogs.writing import check_table_limits, claim_table, write_table
+from faintmorph.runtime.atomic import real_path, scratch_beside
+from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import progress_bar, say
 
+_AMONG_INPUTS = "INFOLDER"  # the header card of a selection that was written into a folder that it was made from
 
+
+@guarded
 def select(
     tables: TableLike | Sequence[TableLike],
     output: PathLike | None = None,
@@ -67,12 +73,14 @@ def select(
         The rows that pass every cut, in their original order. The header counts the rows read (``NREAD``) and kept
         (``NROWS``). For each cut in turn, ``CUTn`` names it and ``NCUTn`` counts the rows that it removed.
     """
-    target = check_table_output(output, overwrite=overwrite) if output is not None else None
-    inputs = _inputs(tables, target)
-    masks = [SkyMask(path) for path in as_list(mask)]
-    vetoes = [SkyMask(path) for path in as_list(veto)]
-    with tempfile.TemporaryDirectory(prefix=".select-", dir=target.parent if target else None) as scratch:
-        selection = Selection(Path(scratch))
+    given, mask_files, veto_files = as_list(tables), as_list(mask), as_list(veto)
+    inputs, is_among_inputs = _inputs(given, output)
+    protect_inputs(tables_and_sidecars([*inputs, *mask_files, *veto_files]))
+    target = claim_table(output, overwrite=overwrite) if output is not None else None
+    masks, vetoes = list(map(SkyMask, mask_files)), list(map(SkyMask, veto_files))
+    with scratch_beside(target or Path(tempfile.gettempdir(), "selection")) as scratch:
+        scratch.mkdir(0o700)
+        selection = Selection(scratch)
         with progress_bar("Selecting", len(inputs), show=progress) as advance:
             for table in inputs:
                 reader = open_table(table)
@@ -82,23 +90,32 @@ def select(
                 if where:
                     cuts.append(SqlCut(reader, where))
                 chosen = [str(find_column(reader, [], name)) for name in as_list(columns, split=True)]
-                selection.add(reader, cuts, chosen or list(reader.fields))
+                chosen = chosen or list(reader.fields)
+                if target:
+                    check_table_limits(target, chosen)
+                selection.add(reader, cuts, chosen)
                 advance(1)
         selection.unify_columns()
+        header = selection.header() | ({_AMONG_INPUTS: True} if is_among_inputs else {})
         if target:
-            write_table(selection.batches, target, selection.header())
-        result = to_astropy(pa.concat_tables(selection.batches()) if load else pa.table({}), selection.header())
+            write_table(selection.batches, target, header)
+        result = to_astropy(pa.concat_tables(selection.batches()) if load else pa.table({}), header)
     say(progress, *_report(selection, target))
     return result
 
 
-def _inputs(tables: TableLike | Sequence[TableLike], target: Path | None) -> list[TableLike]:
-    """Each table or file to read. An earlier output among them is left out, unless there is nothing else."""
-    inputs = [file for table in as_list(tables) for file in table_files(table)]
-    if target is None:
-        return inputs
-    others = [each for each in inputs if not (isinstance(each, Path) and each.resolve() == target.resolve())]
-    return others or inputs
+def _inputs(tables: Sequence[TableLike], output: PathLike | None) -> tuple[list[TableLike], bool]:
+    """Each table or file to read, less an earlier selection from its own folder; and whether the output is in one."""
+    inputs, is_among_inputs = [], False
+    target = None if output is None else real_path(Path(output))
+    for table in tables:
+        files = table_files(table)
+        if target and files[0] is not table and target.is_relative_to(real_path(Path(table))):
+            is_among_inputs = True
+            if target.is_file() and open_table(target).meta.get(_AMONG_INPUTS):
+                files = [file for file in files if not target.samefile(file)] or files
+        inputs += files
+    return inputs, is_among_inputs
 
 
 def _report(selection: Selection, target: Path | None) -> list[str]:

@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from faintmorph.api.image_inputs import model_files
 from faintmorph.images.files import ImageFile
 from faintmorph.images.stretches import STRETCHES, require_stretch
 from faintmorph.inference.model import SETTINGS_FILE, Model, load_model
-from faintmorph.runtime.atomic import check_output
 from faintmorph.runtime.errors import InputError, SettingError, require_choice, require_extra
+from faintmorph.runtime.guard import claim_folder, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.samples.folds import FOLDS, TEST
 from faintmorph.samples.labels import Labels, read_labels
-from faintmorph.training.configuration import TrainingOptions
+from faintmorph.training.configuration import MODEL_KIND, TrainingOptions
 
 _FEWEST_GALAXIES = 20
 
@@ -36,6 +37,7 @@ def _check_sample(labels: Labels, tables: Sequence[PathLike]) -> None:
             require_choice("stretch", require_stretch(file, stretch), STRETCHES)
 
 
+@guarded
 def train(
     labels: PathLike | Sequence[PathLike],
     output: PathLike,
@@ -109,11 +111,13 @@ def train(
     if (recipe == "paper" and from_model) or (recipe == "default" and minutes):
         raise SettingError("--from is for the default recipe, and --minutes for the paper's")
     require_extra("train", "torch", "onnx", "onnxscript", "safetensors")
-    check_output(output, overwrite=overwrite, folder=True)
+    tables = as_list(labels)
+    protect_inputs(tables, model_files(from_model) if from_model else ())
+    claim_folder(output, MODEL_KIND, overwrite=overwrite)
     options = replace(options, parent=_open_parent(from_model) if from_model else None)
     outputs = options.default_outputs()
-    tables = as_list(labels)
     galaxies = read_labels(tables, outputs, stretch=stretch)
+    protect_inputs(galaxies.paths())
     _check_sample(galaxies, tables)
 
     from faintmorph.training.trainer import train_model

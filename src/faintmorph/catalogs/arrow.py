@@ -1,6 +1,8 @@
 """Between astropy tables and Arrow tables, which carry units and descriptions as field metadata."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,8 +11,15 @@ import pyarrow.compute as pc
 from astropy.table import Column, MaskedColumn, Table, represent_mixins_as_columns
 from astropy.units import Unit
 
+from faintmorph.runtime.errors import printable
+
 FLOAT_DIGITS = 15  #: The decimal digits that a float64, and so a spreadsheet, always keeps.
 FLOAT64_EXACT_BELOW = 2**53  #: From here on, a float64 no longer holds every whole number.
+
+
+def open_arrow_file(path: Path, mode: str = "r") -> pa.NativeFile:
+    """A file for Arrow, which takes a name that is not UTF-8 only as bytes."""
+    return pa.OSFile(os.fsencode(path), mode)
 
 
 def arrow_field(name: str, kind: pa.DataType, unit: object = None, description: str | None = None) -> pa.Field:
@@ -78,6 +87,11 @@ def to_array(values: Any) -> pa.Array:
     if data.dtype.kind == "S":
         padded = pa.array(np.ascontiguousarray(data), pa.binary(), mask=mask).cast(pa.string())
         return pc.utf8_rtrim(padded, " ")
+    if data.dtype.kind == "U":
+        try:
+            return pa.array(data.astype(data.dtype.newbyteorder("=")), mask=mask)
+        except UnicodeError:  # it holds the name of a file that is not UTF-8
+            return pa.array(list(map(printable, data)), pa.string(), mask=mask)
     if data.dtype.kind == "O":
         if len(data) and all(isinstance(each, np.ndarray) for each in data):
             return to_varying(list(data), np.ma.concatenate([each.ravel() for each in data]), mask)

@@ -13,7 +13,7 @@ from astropy.table.meta import get_header_from_yaml
 from astropy.utils.exceptions import AstropyWarning
 from pyarrow import parquet
 
-from faintmorph.catalogs.arrow import arrow_field, field_metadata, to_array, to_varying
+from faintmorph.catalogs.arrow import arrow_field, field_metadata, open_arrow_file, to_array, to_varying
 from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped
@@ -132,7 +132,8 @@ class ParquetTable(TableReader):
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        schema = parquet.read_schema(path)
+        with open_arrow_file(path) as stream:
+            schema = parquet.read_schema(stream)
         header: dict[str, Any] = {}
         if stored := (schema.metadata or {}).get(ASTROPY_METADATA):
             header = get_header_from_yaml(stored.decode().splitlines())
@@ -150,7 +151,10 @@ class ParquetTable(TableReader):
     def _batches(self, columns: list[str], verbatim: Collection[str]) -> Iterator[pa.Table]:
         schema = pa.schema(self.fields[name] for name in columns)
         batch_rows = min(BATCH_ROWS, BATCH_BYTES // (_BYTES_PER_VALUE * len(columns)))
-        with parquet.ParquetFile(self._path, pre_buffer=False, buffer_size=_PARQUET_BUFFER_BYTES) as file:
+        with (
+            open_arrow_file(self._path) as stream,
+            parquet.ParquetFile(stream, pre_buffer=False, buffer_size=_PARQUET_BUFFER_BYTES) as file,
+        ):
             for batch in file.iter_batches(batch_rows, columns=columns):
                 yield pa.table([batch[name] for name in columns], schema=schema)
             if not file.metadata.num_rows:

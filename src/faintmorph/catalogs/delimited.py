@@ -4,8 +4,8 @@ import csv
 import io
 import re
 import tempfile
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import closing, contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,9 @@ from faintmorph.catalogs.text_values import TYPES, narrowest_type, parse, withou
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
+NOT_TEXT = "holds zero bytes, so it is damaged or is not UTF-8 text"
+
+_MOST_COLUMNS = 10_000
 _HEAD_LINES = 3000  # The header is looked for among these.
 _TEXT_BYTES = BATCH_BYTES // 8  # The text of one batch, which is copied several times as it is trimmed and parsed.
 _DUCKDB_BYTES = 16 * _TEXT_BYTES  # With no limit, DuckDB caches the whole file.
@@ -64,9 +67,10 @@ class DelimitedTable(TableReader):
 
     def __init__(self, path: Path, notes: Notes | None = None, *, content: bytes | None = None) -> None:
         self._path, self._content, self._has_commented_rows = path, content, False
-        with self._open() as text:
-            head = list(islice(text, _HEAD_LINES))
+        head = self._head()
         self._dialect = dialect = find_dialect(head, path)
+        if len(dialect.names) > _MOST_COLUMNS:
+            raise InputError(path, f"has {len(dialect.names):,} columns; a text table may have {_MOST_COLUMNS:,}")
         self._preamble = head[: dialect.first_row]
         self._has_bare_returns = any(line.endswith("\r") for line in head)
         self._batch_rows = max(1, min(BATCH_ROWS, _TEXT_BYTES * len(head) // sum(map(len, head))))
@@ -106,14 +110,29 @@ class DelimitedTable(TableReader):
     def _for_type(self, text: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
         return without_thousands_commas(text) if self._dialect.groups_thousands and dtype != pa.string() else text
 
-    def _open(self) -> io.TextIOWrapper:
+    def _lines(self) -> Generator[str, None, None]:
         stream = open_bytes(self._path) if self._content is None else io.BytesIO(self._content)
-        return io.TextIOWrapper(stream, "utf-8-sig", newline="")
+        with io.TextIOWrapper(stream, "utf-8-sig", newline="") as text:
+            while line := text.readline(_TEXT_BYTES):
+                if "\0" in line:
+                    raise InputError(self._path, NOT_TEXT)
+                if len(line) == _TEXT_BYTES:
+                    raise InputError(self._path, f"has a line of over {_TEXT_BYTES >> 20} MB, so it is no table")
+                yield line
+
+    def _head(self) -> list[str]:
+        """The first lines, up to a batch's worth of text."""
+        head: list[str] = []
+        size = 0
+        with closing(self._lines()) as lines:
+            while len(head) < _HEAD_LINES and size < _TEXT_BYTES and (line := next(lines, "")):
+                head.append(line)
+                size += len(line)
+        return head
 
     def _data_lines(self) -> Iterator[str]:
-        with self._open() as text:
-            lines = islice(text, self._dialect.first_row, None)
-            yield from _without_comments(lines, self._dialect.delimiter) if self._has_commented_rows else lines
+        lines = islice(self._lines(), self._dialect.first_row, None)
+        yield from _without_comments(lines, self._dialect.delimiter) if self._has_commented_rows else lines
 
     def _is_readable_in_place(self, path: Path) -> bool:
         """Whether DuckDB can open the file by this path, split its rows, and skip exactly the lines above them."""

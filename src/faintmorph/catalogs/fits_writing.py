@@ -1,6 +1,8 @@
 """Writing a FITS table batch by batch."""
 
 import io
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,28 @@ from astropy.io import fits
 from astropy.table import Column
 
 from faintmorph.catalogs.arrow import elements, field_metadata, is_varying, to_astropy, to_numpy
-from faintmorph.catalogs.table_summary import Batches, Meta, Summary, row_lengths, summarise
+from faintmorph.catalogs.table_summary import Batches, Meta, Summary, row_lengths
 
 _FITS_BLOCK_BYTES = 2880
+_LONGEST_NAME = 68  # characters: a column's name must fit on one header card, where a quote takes two
+_MOST_COLUMNS = 999
 _HEAP_FORMATS = {"b1": "L", "u1": "B", "i2": "I", "i4": "J", "i8": "K", "f4": "E", "f8": "D"}
 
 
 def header_text(text: object) -> str:
     """Text that a FITS header can hold, with escapes for any other characters."""
     return "".join(each if " " <= each <= "~" else each.encode("unicode_escape").decode() for each in str(text))
+
+
+def why_not_fits_columns(names: Sequence[str]) -> str:
+    """Why a FITS table cannot have columns of these names, and what to do; "" if it can."""
+    if len(names) > _MOST_COLUMNS:
+        return f"would have {len(names):,} columns, and FITS allows {_MOST_COLUMNS}; choose fewer"
+    for name in names:
+        if (length := len(header_text(name)) + name.count("'")) > _LONGEST_NAME:
+            takes = f"its name takes {length} ASCII characters, and FITS allows {_LONGEST_NAME}"
+            return f"cannot hold the column {name}: {takes}; rename it"
+    return ""
 
 
 def _empty_hdu(summary: Summary) -> fits.BinTableHDU:
@@ -93,9 +108,8 @@ def _describe_column(header: fits.Header, number: int, summary: Summary, itemsiz
         header[f"TNULL{number}"] = _fits_null(itemsize, signed=pa.types.is_signed_integer(dtype))
 
 
-def write_fits(batches: Batches, stream: Any, meta: Meta) -> None:
+def write_fits(batches: Batches, summary: Summary, stream: Any, meta: Meta) -> None:
     """Astropy writes only tables that are whole in memory, so it makes the header and the rows are appended here."""
-    summary = summarise(batches)
     hdu = _empty_hdu(summary)
     header, layout = hdu.header, hdu.columns.dtype.newbyteorder(">")
     heap_bytes = sum(
@@ -105,7 +119,8 @@ def write_fits(batches: Batches, stream: Any, meta: Meta) -> None:
     for index in range(len(summary.schema)):
         _describe_column(header, index + 1, summary, layout[index].base.itemsize)
     for key, value in meta.items():
-        header[key] = value if isinstance(value, bool | int | float) else header_text(value)
+        is_number = isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+        header[key] = value if is_number else header_text(value)
 
     stream.write(fits.PrimaryHDU().header.tostring().encode() + header.tostring().encode())
     heap_offset = 0

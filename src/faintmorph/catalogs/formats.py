@@ -15,7 +15,7 @@ from astropy.utils.exceptions import AstropyWarning
 from faintmorph.catalogs.arrow import from_astropy, to_astropy
 from faintmorph.catalogs.binary import ParquetTable, fits_tables
 from faintmorph.catalogs.columns import has_positions
-from faintmorph.catalogs.delimited import DelimitedTable
+from faintmorph.catalogs.delimited import NOT_TEXT, DelimitedTable
 from faintmorph.catalogs.reader import InMemory, TableReader, table_errors
 from faintmorph.catalogs.sidecar import read_notes
 from faintmorph.runtime.errors import InputError
@@ -26,6 +26,7 @@ TableLike = Any  #: A path, an astropy table, a pandas data frame, an Arrow tabl
 MAX_PARSED_BYTES = 2 * 2**30  #: The limit for formats that have to be parsed in memory.
 
 _TABLE_FILE = re.compile(r"(?i)\.(fits?|parquet|parq|pq|csv|tsv|ecsv|vot)(\.gz)?$")
+_CHUNK_BYTES = 2**20
 _HEAD_CHARACTERS = 65536  # A text format is recognised from these.
 _FITS_SIGNATURE, _PARQUET_SIGNATURE = b"SIMPLE", b"PAR1"
 _SPREADSHEET_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11")  # Those of zip, which .xlsx and .ods use, and of .xls.
@@ -36,12 +37,19 @@ _IPAC_HEADER = re.compile(r"(\\.*\s*)*\|.*\|\s*\|\s*(int|double|char|float|real|
 
 def _read_whole(path: Path) -> bytes:
     """The file's unpacked content, if that is within `MAX_PARSED_BYTES`."""
-    if path.stat().st_size <= MAX_PARSED_BYTES:
-        with open_bytes(path) as stream:
-            content: bytes = stream.read(MAX_PARSED_BYTES + 1)
-        if len(content) <= MAX_PARSED_BYTES:
-            return content
-    raise InputError(path, f"is over {MAX_PARSED_BYTES >> 30} GB, the limit for its format; use FITS, Parquet or CSV")
+    size = path.stat().st_size
+    if size <= MAX_PARSED_BYTES:
+        size = 0
+        with open_bytes(path) as stream:  # a first reading keeps nothing, since a small archive may unpack to any size
+            while size <= MAX_PARSED_BYTES and (chunk := stream.read(_CHUNK_BYTES)):
+                if b"\0" in chunk:
+                    raise InputError(path, NOT_TEXT)
+                size += len(chunk)
+    if size > MAX_PARSED_BYTES:
+        cause = f"is over {MAX_PARSED_BYTES >> 30} GB, the limit for its format; use FITS, Parquet or CSV"
+        raise InputError(path, cause)
+    with open_bytes(path) as stream:
+        return bytes(stream.read())
 
 
 def _read_lines(path: Path) -> list[str]:

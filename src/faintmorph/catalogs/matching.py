@@ -1,6 +1,5 @@
 """Cross-matching two catalogues by position, as in section 3.2.1 of Vega-Ferrero et al. (2021)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -20,7 +19,8 @@ RaDec = tuple[np.ndarray, np.ndarray]  #: ICRS degrees, with NaN where a row has
 _SIEVE_SIZE = 2**27  # These 128 MB stay mostly empty with millions of positions.
 _HASH_PRIMES = np.array([73856093, 19349663, 83492791])  # Large primes scatter adjacent cells over the sieve.
 _CELL_CHORDS = 4  # In cells this many search radii wide, a search sphere touches at most eight, and usually fewer.
-_NEIGHBOUR_GROWTH = 4  # A crowded position is asked about again, for this many times more neighbours.
+_SMALLEST_CELL = 1e-12  # Any smaller, and a cell's number would overflow.
+_MANY_COPIES = 32  # A k-d tree cannot split equal positions, so each search would go through all of them.
 
 
 @dataclass(frozen=True)
@@ -43,11 +43,15 @@ def read_positions(reader: TableReader, ra: str | None = None, dec: str | None =
     return np.concatenate(ras), np.concatenate(decs)
 
 
-def _points(positions: RaDec, start: int = 0, stop: int | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The rows from `start` to `stop` that have a position, and their unit vectors."""
+def _without_many_copies(positions: RaDec, rows: np.ndarray) -> np.ndarray:
+    """These rows, perhaps with only two of those at any one position: enough to show that a neighbour is not alone."""
     ra, dec = positions
-    rows = start + np.flatnonzero(np.isfinite(ra[start:stop]))
-    return rows, unit_vectors(ra[rows], dec[rows])
+    in_order = np.sort(ra[rows])
+    if not np.any(in_order[_MANY_COPIES:] == in_order[:-_MANY_COPIES]):
+        return rows
+    rows = rows[np.lexsort((dec[rows], ra[rows]))]
+    is_third = (ra[rows[2:]] == ra[rows[:-2]]) & (dec[rows[2:]] == dec[rows[:-2]])
+    return np.concatenate([rows[:2], rows[2:][~is_third]])
 
 
 class _NeighbourIndex:
@@ -57,9 +61,10 @@ class _NeighbourIndex:
     both catalogues in trees.
     """
 
-    def __init__(self, positions: RaDec, radius_arcsec: float) -> None:
+    def __init__(self, positions: RaDec, rows: np.ndarray, radius_arcsec: float) -> None:
         self._chord = 2 * float(np.sin(radius_arcsec * u.arcsec / 2))  # The radius, as a distance between unit vectors.
-        self._rows, points = _points(positions)
+        self._rows = _without_many_copies(positions, rows)
+        points = unit_vectors(positions[0][self._rows], positions[1][self._rows])
         self._tree = KDTree(points, balanced_tree=False, compact_nodes=False)
         self._sieve = np.zeros(_SIEVE_SIZE, bool)
         for start in range(0, len(points), BATCH_ROWS):
@@ -68,27 +73,24 @@ class _NeighbourIndex:
 
     def _cells(self, points: np.ndarray) -> np.ndarray:
         """A hash of the cube that each point lies in."""
-        cubes = np.floor(points / (_CELL_CHORDS * self._chord)).astype(np.int64)
+        cubes = np.floor(points / max(_CELL_CHORDS * self._chord, _SMALLEST_CELL)).astype(np.int64)
         return (cubes @ _HASH_PRIMES) & (_SIEVE_SIZE - 1)
 
-    def _search(self, rows: np.ndarray, points: np.ndarray) -> Iterator[np.ndarray]:
-        near = self._sieve[self._cells(points)]
-        rows, points = rows[near], points[near]
-        neighbours = 2
-        while rows.size:  # Every neighbour counts, so the search is repeated wherever its list came back full.
-            distance, index = self._tree.query(points, neighbours, distance_upper_bound=self._chord, workers=-1)
-            full = np.isfinite(distance[:, -1])
-            found = np.isfinite(distance) & ~full[:, None]
-            yield np.stack([self._rows[index[found]], rows[np.nonzero(found)[0]]])
-            rows, points = rows[full], points[full]
-            neighbours *= _NEIGHBOUR_GROWTH
+    def neighbours(self, positions: RaDec, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Those of these rows that have a neighbour here, and its row; or -1 if there are several.
 
-    def close_pairs(self, others: RaDec) -> np.ndarray:
-        """Every pair within the radius, as an array (2, n) of this catalogue's rows and the other's."""
-        pairs = [np.empty((2, 0), int)]
-        for start in range(0, len(others[0]), BATCH_ROWS):
-            pairs.extend(self._search(*_points(others, start, start + BATCH_ROWS)))
-        return np.concatenate(pairs, axis=1)
+        No more than two are looked for, so the cost does not grow with the number of close pairs.
+        """
+        found = [np.empty((2, 0), int)]
+        for start in range(0, len(rows), BATCH_ROWS):
+            some = rows[start : start + BATCH_ROWS]
+            points = unit_vectors(positions[0][some], positions[1][some])
+            near = self._sieve[self._cells(points)]
+            distance, index = self._tree.query(points[near], 2, distance_upper_bound=self._chord, workers=-1)
+            has_one, has_two = np.isfinite(distance).T
+            found.append(np.stack([some[near][has_one], np.where(has_two[has_one], -1, self._rows[index[has_one, 0]])]))
+        with_neighbour, neighbour = np.concatenate(found, axis=1)
+        return with_neighbour, neighbour
 
 
 def unique_pairs(first: RaDec, second: RaDec, radius_arcsec: float) -> Pairs:
@@ -97,15 +99,17 @@ def unique_pairs(first: RaDec, second: RaDec, radius_arcsec: float) -> Pairs:
 
     if not 0 < radius_arcsec <= MAX_RADIUS_ARCSEC:
         raise SettingError(f"the radius must be above 0 and at most {MAX_RADIUS_ARCSEC:g} arcsec, not {radius_arcsec}")
-    if len(first[0]) <= len(second[0]):  # The shorter catalogue is the one to index.
-        first_rows, second_rows = _NeighbourIndex(first, radius_arcsec).close_pairs(second)
-    else:
-        second_rows, first_rows = _NeighbourIndex(second, radius_arcsec).close_pairs(first)
+    first_is_shorter = len(first[0]) <= len(second[0])  # The shorter catalogue is the one to index.
+    short, long = (first, second) if first_is_shorter else (second, first)
+    short_rows, long_rows = (np.flatnonzero(np.isfinite(ra)) for ra, _ in (short, long))
+    long_rows, of_long = _NeighbourIndex(short, short_rows, radius_arcsec).neighbours(long, long_rows)
+    short_rows, of_short = _NeighbourIndex(long, long_rows, radius_arcsec).neighbours(short, short_rows)
 
-    unique = (np.bincount(first_rows)[first_rows] == 1) & (np.bincount(second_rows)[second_rows] == 1)
-    ambiguous = len(np.unique(first_rows[~unique]))
-    kept = np.flatnonzero(unique)[np.argsort(first_rows[unique])]
-    first_rows, second_rows = first_rows[kept], second_rows[kept]
+    sides = [(short_rows, of_short), (long_rows, of_long)]
+    (first_rows, second_rows), (others, of_others) = sides if first_is_shorter else sides[::-1]
+    unique = np.isin(second_rows, others[of_others >= 0])
+    ambiguous = int(np.sum(~unique))
+    first_rows, second_rows = first_rows[unique], second_rows[unique]
     separation = angular_separation(
         *(angle[first_rows] * u.deg for angle in first), *(angle[second_rows] * u.deg for angle in second)
     )

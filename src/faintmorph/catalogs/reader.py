@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, printable
 
 # A batch is large enough to hide the cost of Python's loops, and small enough for a laptop's memory.
 BATCH_ROWS = 500_000
@@ -21,6 +21,8 @@ def table_errors(table_name: object) -> Iterator[None]:
         yield
     except InputError:
         raise
+    except MemoryError as error:
+        raise InputError(table_name, "does not fit in memory; FITS, Parquet and CSV tables are streamed") from error
     except UnicodeError as error:
         raise InputError(table_name, "is not UTF-8 text or a table format that is known; save it as UTF-8") from error
     except (OSError, EOFError, ValueError, TypeError, LookupError, csv.Error, pa.ArrowException) as error:
@@ -38,7 +40,7 @@ class TableReader:
     text_columns: Collection[str] = ()  #: Those of a text file that were written as text, whatever they look like.
 
     def __init__(self, name: object, fields: Sequence[pa.Field], meta: dict[str, Any] | None = None) -> None:
-        self.name = str(name)
+        self.name = printable(name)
         self.fields = {field.name: field for field in fields}
         self.meta = meta or {}
 

@@ -10,12 +10,13 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from faintmorph.catalogs.arrow import open_arrow_file
 from faintmorph.catalogs.columns import as_numbers, find_column, list_columns
 from faintmorph.catalogs.coordinates import Positions
 from faintmorph.catalogs.database import confined_database
 from faintmorph.catalogs.reader import TableReader
 from faintmorph.catalogs.skymask import SkyMask
-from faintmorph.runtime.errors import InputError, SettingError
+from faintmorph.runtime.errors import InputError, SettingError, printable
 
 # The two limits on SPREAD_MODEL by which DES DR1 defines EXTENDED_CLASS_COADD.
 _LOOSE_SPREAD_LIMIT, _SPREAD_LIMIT = 0.005, 0.003
@@ -103,6 +104,8 @@ class _ImageFlagCut(_DesCut):
 
 def des_cuts(reader: TableReader, max_magnitude: float, min_radius: float) -> list[SelectionCut]:
     """The cuts of Vega-Ferrero et al. (2021), in the order in which they are applied. `min_radius` is in pixels."""
+    if np.isnan([max_magnitude, min_radius]).any():
+        raise SettingError("--max-magnitude and --min-radius must be numbers, not NaN")
     galaxies, unflagged = _GalaxyCut(reader), _ImageFlagCut(reader)
     bright = _RangeCut(reader, f"MAG_AUTO_R < {max_magnitude:g}", "MAG_AUTO_R", _MISSING_MAGNITUDE, max_magnitude)
     resolved = _RangeCut(reader, f"FLUX_RADIUS_R > {min_radius:g}", "FLUX_RADIUS_R", min_radius)
@@ -113,6 +116,8 @@ class SqlCut:
     """Keeps the rows that satisfy a SQL condition, in a database that can reach nothing but the batch."""
 
     def __init__(self, reader: TableReader, expression: str) -> None:
+        if printable(expression) != expression:
+            raise SettingError(f"--where {printable(expression)} is not UTF-8 text")
         self._table_name, self._database = reader.name, confined_database()
         self.name = expression
         named = [name for name in reader.fields if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", expression)]
@@ -172,7 +177,8 @@ class Selection:
             for number, batch in enumerate(reader.batches(needed)):
                 kept = self._apply(cuts, batch).select(columns)
                 if number == 0:
-                    writer = stack.enter_context(pa.ipc.new_stream(str(file), kept.schema))
+                    stream = stack.enter_context(open_arrow_file(file, "w"))
+                    writer = stack.enter_context(pa.ipc.new_stream(stream, kept.schema))
                 writer.write_table(kept)
                 # A later table that gives no rows has no say in the column types.
                 if len(kept) or not self._schemas:
@@ -205,7 +211,7 @@ class Selection:
         """The stored rows in order, as one or more tables of one schema."""
         yield self._schema.empty_table()
         for file in self._files:
-            with pa.OSFile(str(file)) as stream:
+            with open_arrow_file(file) as stream:
                 for batch in filter(len, pa.ipc.open_stream(stream)):
                     yield self._with_common_types(pa.Table.from_batches([batch]))
 

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from faintmorph.catalogs.arrow import field_metadata, is_text
-from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.atomic import atomic_write, real_path
 from faintmorph.runtime.errors import InputError
 
 _COLUMNS = "columns"  # Every other key is a header card, and those are in upper case.
@@ -25,7 +25,9 @@ class Notes:
 
 
 def sidecar(path: Path) -> Path:
-    return path.with_name(path.name + ".meta.json")
+    """That of a symbolic link is beside its target, unless the link has one of its own."""
+    own = path.parent / f"{path.name}.meta.json"
+    return Path(f"{real_path(path)}.meta.json") if path.is_symlink() and not own.exists() else own
 
 
 def read_notes(path: Path) -> Notes:

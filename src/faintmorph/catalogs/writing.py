@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +16,13 @@ from pyarrow import csv, parquet
 
 from faintmorph.catalogs.arrow import elements, is_text, to_astropy
 from faintmorph.catalogs.binary import ASTROPY_METADATA
-from faintmorph.catalogs.fits_writing import header_text, write_fits
-from faintmorph.catalogs.sidecar import write_notes
+from faintmorph.catalogs.fits_writing import header_text, why_not_fits_columns, write_fits
+from faintmorph.catalogs.sidecar import sidecar, write_notes
 from faintmorph.catalogs.table_summary import Batches, Meta, summarise
 from faintmorph.catalogs.text_values import guard_formulas
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.atomic import atomic_write, require_still_locked
+from faintmorph.runtime.errors import InputError, printable
+from faintmorph.runtime.guard import claim_file
 from faintmorph.runtime.paths import PathLike
 
 MAX_VOTABLE_ROWS = 2_000_000  #: A VOTable is built in memory.
@@ -49,14 +51,17 @@ def _format(path: Path) -> str:
     raise InputError(path, "has an ending that names no table format; use .fits, .parquet, .csv, .tsv, .ecsv or .vot")
 
 
-def check_table_output(path: PathLike, *, overwrite: bool) -> Path:
-    """Check the format and that nothing would be replaced, before any work is done."""
-    _format(Path(path))
-    return check_output(path, overwrite=overwrite)
+def claim_table(output: PathLike, *, overwrite: bool, shard: tuple[int, int] = (0, 1)) -> Path:
+    """Check the format, and `claim_file` the table with its sidecar."""
+    path = Path(output)
+    companions = [sidecar(path)] if _format(path) in _DELIMITERS else []
+    return claim_file(path, overwrite=overwrite, companions=companions, shard=shard)
 
 
-def check_row_limit(path: Path, rows: int) -> None:
-    """Raise if the file's format cannot take this many rows."""
+def check_table_limits(path: Path, names: Sequence[str], rows: int = 0) -> None:
+    """Raise if the file's format cannot take columns of these names, or this many rows."""
+    if _format(path) == "fits" and (cause := why_not_fits_columns(names)):
+        raise InputError(path, f"{cause}, or write Parquet or CSV")
     if _format(path) == "votable" and rows > MAX_VOTABLE_ROWS:
         raise InputError(path, f"would pass {MAX_VOTABLE_ROWS:,} rows, the limit for a VOTable; use FITS or Parquet")
 
@@ -120,7 +125,7 @@ def _gathered(batches: Batches, path: Path) -> pa.Table:
     parts, rows = [], 0
     for batch in batches():
         rows += len(batch)
-        check_row_limit(path, rows)
+        check_table_limits(path, [], rows)
         parts.append(batch)
     return pa.concat_tables(parts)
 
@@ -151,11 +156,14 @@ def _write_votable(rows: pa.Table, stream: Any, meta: Meta) -> None:
 
 def write_table(batches: Batches, path: Path, meta: Meta | None = None) -> None:
     """Write all the batches, of which there must be at least one, to `path`, or leave it untouched."""
-    format_name, meta = _format(path), meta or {}
+    format_name = _format(path)
+    meta = {key: printable(value) if isinstance(value, str) else value for key, value in (meta or {}).items()}
     with atomic_write(path) as scratch, warnings.catch_warnings(action="ignore", category=AstropyWarning):
         with gzip.open(scratch, "wb", _GZIP_LEVEL) if path.suffix.lower() == ".gz" else scratch.open("wb") as stream:
             if format_name == "fits":
-                write_fits(batches, stream, meta)
+                summary = summarise(batches)
+                check_table_limits(path, summary.schema.names)
+                write_fits(batches, summary, stream, meta)
             elif format_name == "parquet":
                 _write_parquet(batches, stream, meta)
             elif format_name == "votable":
@@ -165,4 +173,5 @@ def write_table(batches: Batches, path: Path, meta: Meta | None = None) -> None:
             else:
                 schema = _write_delimited(batches, stream, _DELIMITERS[format_name])
         if format_name in _DELIMITERS:
+            require_still_locked(path)
             write_notes(path, meta, schema)

@@ -2,13 +2,16 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from faintmorph._version import __version__
 from faintmorph.cli import image_verbs, model_verbs, table_verbs
+from faintmorph.cli.stopping import stopping_on_signals
 from faintmorph.runtime.errors import FaintmorphError
+from faintmorph.runtime.progress import show_line
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for verb in (
@@ -32,14 +35,35 @@ def _top(
     ] = False,
 ) -> None:
     """Early/late-type and edge-on classes for the faint galaxies of imaging surveys."""
+    try:
+        Path.cwd()
+    except FileNotFoundError:
+        raise FaintmorphError("the current folder has been deleted; change to one that exists") from None
+
+
+def _drop_unread_output() -> None:
+    """Python would complain at its exit of what it cannot flush to a closed pipe."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return "there is not enough memory" + (f" ({error})" if str(error) else "")
+    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
 def main() -> None:
     """Run the command. Bad input ends it with one line and status 1."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every product is small, and the idle threads slow start-up
     try:
-        app(prog_name="faintmorph")
-    except FaintmorphError as error:
-        sys.exit(f"faintmorph: {error}")
-    except OSError as error:
-        sys.exit(f"faintmorph: {error.filename}: {error.strerror}" if error.filename else f"faintmorph: {error}")
+        with stopping_on_signals():
+            app(prog_name="faintmorph")
+    except (FaintmorphError, OSError, MemoryError) as error:
+        show_line(f"faintmorph: {_cause(error)}", sys.stderr)
+        sys.exit(1)
+    finally:
+        _drop_unread_output()

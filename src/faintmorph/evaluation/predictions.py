@@ -25,13 +25,13 @@ from faintmorph.pipeline.classifier import Classifier
 from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.simulation import Conditions
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, SettingError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import standard_copies
 from faintmorph.samples.labelled_images import load_labelled, load_labelled_image
 from faintmorph.samples.labels import Labels
-from faintmorph.samples.paper_copies import paper_pair
+from faintmorph.samples.paper_copies import OutOfRangeError, paper_pair
 
 #: The versions of a galaxy, besides the "rnd" and "max" copies of Vega-Ferrero et al. (2021). Tables call them views.
 OBSERVED, AT_21, CROWDED = "as observed", "at r = 21", "at r = 21, crowded"
@@ -50,6 +50,7 @@ class Version(NamedTuple):
     magnitude: float = math.nan  #: the r magnitude that a copy was given
     position: Position | None = None  #: of the galaxy, if it is not at the centre
     fwhm: float = math.nan  #: of a copy's PSF, in pixels
+    status: Status = Status.UNREADABLE  #: why there is no image
 
     @classmethod
     def of_copy(cls, copy: Observation, magnitude: float) -> "Version":
@@ -95,7 +96,9 @@ def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour:
             for name, (copy, magnitude) in pair.items():
                 if magnitude < FAINTEST:
                     versions[name] = Version.of_copy(copy, magnitude)
-    except InputError:
+    except OutOfRangeError:
+        versions["rnd"] = versions["max"] = Version(None, status=Status.OUT_OF_RANGE)
+    except (InputError, SettingError):
         pass  # a version that is left without an image is scored as unclassified
     return versions
 
@@ -112,7 +115,7 @@ def _predict_rows(
             scale = version.image.pixel_scale_arcsec if version.image else None
             keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan))
             if version.image is None:
-                classifier.skip(Status.UNREADABLE)
+                classifier.skip(version.status)
             else:
                 classifier.add(version.image, version.position, fwhm=version.fwhm)
     return keys, classifier.predictions()

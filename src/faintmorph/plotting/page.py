@@ -15,9 +15,10 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from faintmorph._version import __version__
-from faintmorph.plotting.plots import NotebookFigure, png
+from faintmorph.plotting.plots import NotebookFigure, png, save_figure
 from faintmorph.plotting.table_text import cell_text, latex_table
 from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.errors import printable
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Page:
         environment.tests.update(
             table=lambda each: isinstance(each, Table), gallery=lambda each: isinstance(each, Gallery)
         )
-        return environment.get_template("page.html").render(page=self, version=__version__)
+        return printable(environment.get_template("page.html").render(page=self, version=__version__))
 
     def _repr_html_(self) -> str:
         """In a notebook: the page, in a frame that keeps its styles to itself."""
@@ -87,7 +88,7 @@ class Page:
 
     def write(self, path: Path) -> None:
         """Save the page as an HTML file."""
-        with atomic_write(path) as scratch:
+        with atomic_write(Path(path)) as scratch:
             scratch.write_text(self.html(), "utf-8")
 
     def export(self, folder: Path) -> None:
@@ -100,7 +101,7 @@ class Page:
                 (folder / f"{stem}.tex").write_text(latex_table(content), "utf-8")
             else:
                 figure = gallery_figure(content) if isinstance(content, Gallery) else content
-                figure.savefig(folder / f"{stem}.pdf")
+                save_figure(figure, folder / f"{stem}.pdf")
 
 
 def _data_uri(content: Figure | np.ndarray) -> str:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -96,3 +97,10 @@ def with_intervals(
     value, low, high = np.array(fractions).reshape(-1, 3).T
     errors = np.maximum([value - low, high - value], 0)
     axes.errorbar(x, value, errors, color=colour, marker=marker, ms=4, lw=1, capsize=2, label=label)
+
+
+def save_figure(figure: Figure, path: Path, dpi: float | str = "figure") -> None:
+    """Write a figure in the format of the file's ending. It is drawn first, as matplotlib garbles a disk's errors."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=path.suffix[1:].lower(), dpi=dpi)
+    path.write_bytes(buffer.getvalue())

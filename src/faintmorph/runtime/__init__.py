@@ -1,1 +1,1 @@
-"""Errors, atomic writes, progress, executors and checkpoints. Nothing here knows of astronomy."""
+"""Errors, guarded and atomic writes, locks, progress, executors and checkpoints. Nothing here knows of astronomy."""

@@ -3,19 +3,26 @@
 import json
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
-from faintmorph.runtime.atomic import atomic_write
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.atomic import atomic_write, real_path, scratch_beside, write_errors
+from faintmorph.runtime.errors import InputError, OutputError
+from faintmorph.runtime.locks import take_turn
 
 Arrays = dict[str, np.ndarray]  #: what one checkpoint holds
 
 _MANIFEST = "run.json"
+_TURN = ".turn"  # the lock by which shards take turns
+
+
+def work_folder(output: Path) -> Path:
+    """Where an output's unfinished run is kept."""
+    target = real_path(output) if output.is_symlink() or output.name in ("", "..") else output
+    return target.parent / f"{target.name}.work"
 
 
 class Checkpoints:
@@ -51,13 +58,14 @@ class FolderCheckpoints(Checkpoints):
 
     def __init__(self, output: Path, manifest: dict[str, Any], *, restart: bool) -> None:
         super().__init__()
-        self.folder = output.with_name(output.name + ".work")
+        self.folder = work_folder(output)
         manifest = json.loads(json.dumps(manifest, default=str))  # as it will be when it is read back
         if self.folder.exists() and not self._is_work_folder():
             raise InputError(self.folder, "is in the way of this run's work folder; move it, or choose another output")
-        self.folder.mkdir(exist_ok=True)
+        with write_errors(self.folder):
+            self.folder.mkdir(exist_ok=True)
         with self.lock():
-            if changes := self._changes(manifest):
+            if changes := self._changes(manifest, restart):
                 if not restart:
                     raise InputError(
                         self.folder,
@@ -65,8 +73,9 @@ class FolderCheckpoints(Checkpoints):
                         "Change them back to go on with it, or pass --overwrite to start again",
                     )
                 self.notes.append(f"Started again, because these changed: {changes}")
-                for file in self.folder.glob("*.np[yz]"):
-                    file.unlink()
+                for file in self.folder.iterdir():
+                    if file.name not in (_TURN, _MANIFEST):
+                        shutil.rmtree(file) if file.is_dir() else file.unlink()
             with atomic_write(self.folder / _MANIFEST) as scratch:
                 scratch.write_text(json.dumps(manifest, indent=1), "utf-8")
 
@@ -79,21 +88,33 @@ class FolderCheckpoints(Checkpoints):
             return True
         return _MANIFEST in names and all(name.endswith((".npz", ".npy")) for name in names - {_MANIFEST})
 
-    def _changes(self, manifest: dict[str, Any]) -> str:
+    def _changes(self, manifest: dict[str, Any], restart: bool) -> str:
         """How the manifest differs from that of an earlier run in this folder, or "" if it does not."""
-        try:
-            earlier = json.loads((self.folder / _MANIFEST).read_bytes())
-        except FileNotFoundError:
+        file = self.folder / _MANIFEST
+        if not file.exists():
             return ""
+        earlier = None
+        with suppress(ValueError):
+            earlier = json.loads(file.read_bytes())
+        if not isinstance(earlier, dict):
+            if not restart:
+                raise InputError(
+                    file, "is damaged, so the unfinished run cannot go on; pass --overwrite to start again"
+                )
+            return f"{file} (it was damaged)"
         changed = [key for key in manifest if earlier.get(key) != manifest[key]]
         return "; ".join(f"{key} ({earlier.get(key)} -> {manifest[key]})" for key in changed)
 
     def get(self, key: str) -> Arrays | None:
-        try:
-            with np.load(self.folder / f"{key}.npz", allow_pickle=False) as stored:
-                return dict(stored)
-        except (OSError, ValueError, EOFError, BadZipFile):
+        file = self.folder / f"{key}.npz"
+        if not file.exists():
             return None
+        # Damage can fail in more ways than the readers document. NumPy alone may stop short of a member's checksum.
+        with suppress(Exception), file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
+            if stored.zip.testzip() is None:
+                return dict(stored)
+        self.notes.append(f"{file} was damaged, so its work is done again.")
+        return None
 
     def put(self, key: str, result: Arrays) -> None:
         with atomic_write(self.folder / f"{key}.npz") as scratch:
@@ -104,10 +125,12 @@ class FolderCheckpoints(Checkpoints):
 
     @contextmanager
     def lock(self) -> Iterator[None]:
-        from filelock import FileLock
-
-        with FileLock(self.folder / ".lock"):
+        with ExitStack() as stack:
+            with write_errors(self.folder):
+                stack.enter_context(take_turn(self.folder / _TURN))
             yield
 
     def discard(self) -> None:
-        shutil.rmtree(self.folder, ignore_errors=True)
+        # It is renamed first, so that a kill leaves no part of it to be taken for a run or for the user's own.
+        with suppress(OutputError), scratch_beside(self.folder) as scratch:
+            self.folder.rename(scratch)

@@ -3,6 +3,13 @@
 import importlib.util
 from collections.abc import Iterable
 
+_LARGEST_SEED = 2**63
+
+
+def printable(text: object) -> str:
+    r"""Text that can be printed and stored. A byte of a file's name that is not UTF-8 becomes an escape, as \xe9."""
+    return str(text).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
 
 class FaintmorphError(Exception):
     """Base class. The command prints these without a traceback."""
@@ -21,7 +28,11 @@ class InputError(FaintmorphError, ValueError):
         super().__init__(self.source, self.cause)
 
     def __str__(self) -> str:
-        return f"{self.source}: {self.cause}"
+        return printable(f"{self.source}: {self.cause}")
+
+
+class OutputError(InputError):
+    """An output cannot, or must not, be written. It is no fault of the tile or the galaxy that was being worked on."""
 
 
 class IncompleteRunError(FaintmorphError):
@@ -33,6 +44,12 @@ def require_choice(what: str, value: object, allowed: Iterable[str]) -> None:
     choices = list(allowed)
     if value not in choices:
         raise SettingError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
+
+
+def require_seed(seed: object) -> None:
+    """Raise `SettingError` for a whole number that NumPy or torch cannot take as a seed."""
+    if isinstance(seed, int) and not 0 <= seed <= _LARGEST_SEED:
+        raise SettingError(f"the seed must be from 0 to {_LARGEST_SEED}, not {seed}")
 
 
 def require_extra(extra: str, *modules: str) -> None:

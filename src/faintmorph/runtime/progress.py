@@ -1,9 +1,12 @@
 """The progress bar and messages, which are off unless a caller asks for them."""
 
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TextIO
+
+from faintmorph.runtime.errors import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -24,7 +27,7 @@ class _Bar:
         if self._display.disable and time.monotonic() - self._last_line >= _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
             done = self._display.tasks[0].completed
-            self._display.console.out(f"{self._description}: {done:,.0f} of {self._total:,.0f}")
+            show_line(f"{self._description}: {done:,.0f} of {self._total:,.0f}", sys.stderr)
 
 
 @contextmanager
@@ -43,7 +46,15 @@ def progress_bar(description: str, total: float, *, show: bool, done: float = 0)
         yield _Bar(display, description, total, done).advance
 
 
+def show_line(text: str, stream: TextIO | None) -> None:
+    """Print what the stream can encode. The work goes on if nobody is reading, as after `| head`."""
+    if stream is not None:
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        with suppress(OSError):
+            print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
 def say(show: bool, *lines: str) -> None:
     """Print lines, if the caller asked for them."""
     if show and lines:
-        print(*lines, sep="\n", flush=True)
+        show_line("\n".join(map(str, lines)), sys.stdout)

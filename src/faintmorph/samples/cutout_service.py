@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -21,7 +21,7 @@ from faintmorph.images.filters import band_list
 from faintmorph.images.headers import fits_errors, read_headers
 from faintmorph.images.stamp_files import name_survey
 from faintmorph.runtime.atomic import atomic_write
-from faintmorph.runtime.errors import FaintmorphError, InputError
+from faintmorph.runtime.errors import FaintmorphError, InputError, OutputError
 from faintmorph.runtime.paths import cache_folder
 from faintmorph.samples.extraction import BAD_RADIUS, StampReport, StampRequest, side_for_radius
 
@@ -111,6 +111,13 @@ def _save(reply: httpx.Response, file: Path) -> _FailedAttempt | None:
     return None
 
 
+def _is_whole(file: Path) -> bool:
+    """Whether a reply is in the cache, and has not been damaged there."""
+    with suppress(InputError):
+        return file.exists() and bool(read_headers(file))
+    return False
+
+
 class Downloader:
     """Fetches cutouts of one layer in one set of bands. Several threads may use it at once."""
 
@@ -121,12 +128,17 @@ class Downloader:
             timeout=_TIMEOUT, follow_redirects=True, headers={"User-Agent": f"faintmorph/{__version__}"}
         )
         self._lock = threading.Lock()
+        self._stopped = threading.Event()
         self._quiet_until = 0.0
         self._failures_in_a_row = 0
         self._refusal: str | None = None
         self._covered: tuple[float, float] | None = None  # a position that has given a cutout
         self._folder = cache_folder() / "cutouts"
         self._folder.mkdir(parents=True, exist_ok=True)
+
+    def stop(self) -> None:
+        """Cut short every thread's wait, and let none ask again."""
+        self._stopped.set()
 
     def close(self) -> None:
         self._client.close()
@@ -138,6 +150,8 @@ class Downloader:
                 return _save(reply, file)
         except httpx.HTTPError as error:
             return _FailedAttempt(f"no whole reply ({error or type(error).__name__})")
+        except OutputError:
+            raise
         except InputError as error:
             return _FailedAttempt(f"the reply {error.cause}")
 
@@ -157,7 +171,8 @@ class Downloader:
         for attempt in range(1, _ATTEMPTS + 1):
             if self._refusal or self._failures_in_a_row >= _GIVE_UP_AFTER:
                 break
-            time.sleep(max(0.0, self._quiet_until - time.monotonic()))
+            if self._stopped.wait(max(0.0, self._quiet_until - time.monotonic())):
+                break
             failure = self._attempt(url, file)
             if failure is None:
                 self._failures_in_a_row = 0
@@ -198,7 +213,7 @@ class Downloader:
         binning = math.ceil(side / _MAX_SIDE)
         url = self._url(ra, dec, side, binning)
         file = self._folder / f"{hashlib.sha256(str(url).encode()).hexdigest()[:32]}.fits"
-        if not file.exists():
+        if not _is_whole(file):
             self._download(url, file)
         with fits_errors(file):
             with fits.open(file, memmap=False) as hdus:
@@ -214,17 +229,22 @@ class Downloader:
 
     def write_stamp(self, ra: float, dec: float, side: int | None, file: Path) -> str | FaintmorphError:
         """Returns "" if the stamp was written, or else why there can be none, or the error of a failed download."""
+        if file.exists():  # from a run that was stopped
+            return ""
         if side is None:
             return BAD_RADIUS
         if np.isnan(ra):
             return "its position is missing or impossible"
         try:
             hdus = self.stamp(ra, dec, side)
+        except OutputError:
+            raise
         except (DownloadError, InputError) as error:
             return error
         if hdus is None:
             return _off_footprint(self._layer)
-        hdus.writeto(file, output_verify="silentfix")
+        with atomic_write(file) as scratch:
+            hdus.writeto(scratch, output_verify="silentfix")
         return ""
 
 
@@ -271,11 +291,13 @@ def fetch_from_service(
     """
     service, galaxies, family = service or SERVICE, request.galaxies, _family(layer)
     asked, sides = "".join(bands) or family.bands, _sides(request, family.pixel_scale_arcsec)
-    with closing(Downloader(service, layer, asked)) as downloader, ThreadPoolExecutor(_AT_ONCE) as pool:
-        pending = pool.map(downloader.write_stamp, galaxies.ra, galaxies.dec, sides, request.files)
+    with closing(Downloader(service, layer, asked)) as downloader:
+        pool = ThreadPoolExecutor(_AT_ONCE)
         try:
+            pending = pool.map(downloader.write_stamp, galaxies.ra, galaxies.dec, sides, request.files)
             outcomes = _gather(pending, downloader, layer, advance)
         finally:
+            downloader.stop()
             pool.shutdown(cancel_futures=True)
     failures = [f"{service}: {outcome}" for outcome in outcomes if isinstance(outcome, FaintmorphError)]
     others = sorted(downloader.bands_received - {asked})

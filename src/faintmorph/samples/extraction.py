@@ -1,5 +1,6 @@
 """A FITS stamp for each row of a catalogue: its size, its file's name, and cutting it from local tiles."""
 
+import hashlib
 import math
 import re
 from collections import Counter
@@ -20,9 +21,14 @@ from faintmorph.images.tiles import Plane, Tile
 from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
 from faintmorph.pipeline.footprints import TileIndex
+from faintmorph.pipeline.mode import layout_of
 from faintmorph.pipeline.targets import TargetList
 from faintmorph.redshifting.observation import NOISE_FIELD_RADII
+from faintmorph.runtime.atomic import write_errors
+from faintmorph.runtime.checkpoints import Checkpoints
+from faintmorph.runtime.errors import OutputError
 from faintmorph.runtime.executors import run_tasks, worker_count
+from faintmorph.runtime.paths import files_digest
 
 BAD_RADIUS = "its radius is missing or absurd"
 
@@ -38,6 +44,8 @@ class StampRequest:
     galaxies: TargetList
     files: list[Path]
     size: int | None  #: pixels a side, or None to go by each galaxy's radius
+    checkpoints: Checkpoints  #: the tiles that are finished
+    earlier_files: list[Path]  #: where a stamp is if a run with failed tiles has put it in place
 
 
 @dataclass(frozen=True)
@@ -146,7 +154,8 @@ class _TileTask:
         boxes = _read_boxes(image, x, y, side)
         if all(np.isnan(box.pixels).all() for box in boxes):
             return "it is wholly masked or uncovered"
-        _to_fits(self.tile, boxes).writeto(self.files[row])
+        with write_errors(self.files[row]):
+            _to_fits(self.tile, boxes).writeto(self.files[row], overwrite=True)
         return ""
 
 
@@ -159,6 +168,22 @@ def _tasks(index: TileIndex, request: StampRequest, rows_of: dict[int, np.ndarra
         yield number, _TileTask(tile, galaxies.ra[rows], galaxies.dec[rows], radii, request.size, files)
 
 
+def _tile_key(tile: Tile, rows: np.ndarray) -> str:
+    """The name of a tile's checkpoint. It changes with the tile's files, with how they are read, and with its rows."""
+    state = repr((layout_of(tile), files_digest(tile.paths))).encode() + rows.tobytes()
+    return hashlib.sha256(state).hexdigest()[:20]
+
+
+def _finished_causes(request: StampRequest, key: str, rows: np.ndarray) -> list[str] | None:
+    """What an earlier run made of a tile's rows, if it finished the tile and the stamps are still there."""
+    if (saved := request.checkpoints.get(key)) is None:
+        return None
+    cut = rows[saved["causes"] == ""]
+    if all(request.files[row].exists() or request.earlier_files[row].exists() for row in cut):
+        return list(saved["causes"].tolist())
+    return None
+
+
 def cut_from_images(
     request: StampRequest, index: TileIndex, workers: int | None, advance: Callable[[float], None]
 ) -> StampReport:
@@ -166,16 +191,27 @@ def cut_from_images(
     galaxies = request.galaxies
     report = StampReport(["it lies on none of the images"] * len(galaxies), list(index.broken.values()))
     rows_of = rows_by_tile(assign_tiles(index.footprints, galaxies.ra, galaxies.dec))
-    in_parallel = workers or len(galaxies) > _WORTH_PROCESSES
+    keys = {number: _tile_key(index.tiles[number], rows) for number, rows in rows_of.items()}
+
+    def settle(number: int, causes: list[str]) -> None:
+        for row, cause in zip(rows_of.pop(number), causes, strict=True):
+            report.causes[row] = cause
+        advance(len(causes))
+
+    for number, key in keys.items():
+        if (causes := _finished_causes(request, key, rows_of[number])) is not None:
+            settle(number, causes)
+    if finished := len(keys) - len(rows_of):
+        request.checkpoints.notes.append(f"Went on from an earlier run: {finished} of {len(keys)} tiles were finished.")
+    in_parallel = workers is not None or sum(map(len, rows_of.values())) > _WORTH_PROCESSES
     processes = min(worker_count(workers), len(rows_of)) if in_parallel else 1
-    for number, outcome in run_tasks(_tasks(index, request, rows_of), workers=processes):
-        rows = rows_of[number]
+    for number, outcome in run_tasks(_tasks(index, request, dict(rows_of)), workers=processes):
+        if isinstance(outcome, OutputError):
+            raise outcome
         if isinstance(outcome, BaseException):
             report.failures.append(str(outcome))
-            causes = [str(outcome)] * len(rows)
+            settle(number, [str(outcome)] * len(rows_of[number]))
         else:
-            causes = outcome
-        for row, cause in zip(rows, causes, strict=True):
-            report.causes[row] = cause
-        advance(len(rows))
+            request.checkpoints.put(keys[number], {"causes": np.array(outcome, str)})
+            settle(number, outcome)
     return report

@@ -1,7 +1,7 @@
 """Label tables: a file and its labels for each galaxy."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from faintmorph.inference.output_kinds import Category, Output, label_numbers
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, SCHEMES, reported
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles
 from faintmorph.pipeline.footprints import build_index
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.folds import fingerprint, fold_of
 
@@ -72,6 +72,12 @@ class Labels:
     def table_names(self) -> str:
         """The names of the tables that the rows came from, for a message."""
         return ", ".join(sorted(set(self.sample)))
+
+    def paths(self) -> Iterator[str]:
+        """Every image file that the rows lead to."""
+        yield from self.file
+        for tile in {id(tile): tile for tile in self.tile if tile}.values():
+            yield from tile.paths
 
     def fingerprints(self) -> np.ndarray:
         """For each galaxy (n, 2), a hash of its id and one of its file, so that neither renaming hides it.
@@ -190,7 +196,7 @@ def _read_one(
     galaxies_in = Counter(file for file, _ in places)
     shares_file = np.array([galaxies_in[file] > 1 or "file" not in table for file in files])
     ids = [
-        given or (f"{file.stem}:{row + 1}" if shares_file[row] else file.stem)
+        given or printable(f"{file.stem}:{row + 1}" if shares_file[row] else file.stem)
         for row, (given, file) in enumerate(zip(table.ids(), files, strict=True))
     ]
     return Labels(
@@ -215,7 +221,7 @@ def _read_one(
 
 
 def _sample_names(paths: Sequence[Path]) -> list[str]:
-    names = [path.absolute().parent.name if path.stem == "labels" else path.stem for path in paths]
+    names = [printable(path.absolute().parent.name if path.stem == "labels" else path.stem) for path in paths]
     return [name if names.count(name) == 1 else f"{name}-{at + 1}" for at, name in enumerate(names)]
 
 

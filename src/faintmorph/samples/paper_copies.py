@@ -12,13 +12,15 @@ from faintmorph.redshifting.cosmology import Limits, Track
 from faintmorph.redshifting.des_galaxies import DES_PIXEL_SCALE, draw_radii
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.simulation import Conditions, at_magnitude, at_redshift
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, SettingError, require_seed
+from faintmorph.runtime.folders import write_folder
+from faintmorph.runtime.guard import claim_folder, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples.labelled_images import load_labelled
 from faintmorph.samples.labels import Labels, read_labels
 
+_KIND = "copies"
 _STAMP_RADII = 11.4  # half-light radii across a stamp of Vega-Ferrero et al. (2021), section 3.1
 _MIN_REDSHIFT = 0.005  # below this a galaxy's own motion hides its distance
 _LABELLED_LIMIT = 17.7  # the r magnitude of their faintest labelled galaxies
@@ -26,6 +28,10 @@ _MAX_COPY_RANGE = 2  # their `max` copies mostly lie within this many magnitudes
 _MAX_ENLARGEMENT = 1.5  # in pixels; beyond this the source has too little detail
 _COPY_RADII = 16  # half-light radii across a copy made by magnitude, which leaves sky around it
 _SEEING_RADIUS = 3  # pixels: a generous half-light radius for the PSF, to be added in quadrature
+
+
+class OutOfRangeError(InputError):
+    """A galaxy's redshift or band is one for which no k+e correction is known."""
 
 
 class FaintCopy(NamedTuple):
@@ -53,7 +59,7 @@ def faint_copy(
 def _pair_by_redshift(
     source: Observation, track: Track, conditions: Conditions, rng: np.random.Generator
 ) -> dict[str, FaintCopy]:
-    band, magnitude = source.bands[source.reference], source.magnitude
+    band, magnitude = source.bands[source.reference] or "r", source.magnitude
     z_max = track.z_max(magnitude, _STAMP_RADII * source.measurement.radius, band)
     redshifts = {"rnd": rng.uniform(track.z0, z_max), "max": z_max}
     return {
@@ -83,8 +89,11 @@ def paper_pair(
     """
     calibrated = source.zero_point is not None and source.pixel_scale_arcsec
     if z0 > _MIN_REDSHIFT and ltg in (0, 1) and calibrated:
-        track = Track(z0, "ltg" if ltg else "etg", source.survey.filters or "decam")
-        return _pair_by_redshift(source, track, conditions, rng)
+        try:
+            track = Track(z0, "ltg" if ltg else "etg", source.survey.filters or "decam")
+            return _pair_by_redshift(source, track, conditions, rng)
+        except SettingError as error:  # the redshift or the band, which are this galaxy's own, is not in the k+e table
+            raise OutOfRangeError(source.name, f"cannot be moved from z = {z0:g}: {error}") from error
     return _pair_by_magnitude(source, conditions, rng)
 
 
@@ -112,6 +121,7 @@ def _write_pair(
     return rows
 
 
+@guarded
 def copy_sample(
     labels: PathLike,
     output: PathLike,
@@ -152,10 +162,12 @@ def copy_sample(
     InputError
         If no galaxy can be copied.
     """
+    require_seed(seed)
     sample = read_labels([labels], stretch=stretch)
-    folder = check_output(output, overwrite=overwrite, folder=True)
+    protect_inputs([labels], sample.paths())
+    folder = claim_folder(output, _KIND, overwrite=overwrite)
     rows, skipped = [], []
-    with atomic_write(folder) as scratch, progress_bar("Copying", len(sample), show=progress) as advance:
+    with write_folder(folder, _KIND) as scratch, progress_bar("Copying", len(sample), show=progress) as advance:
         (scratch / "images").mkdir(parents=True)
         for row in range(len(sample)):
             rng = np.random.default_rng([seed, row])

@@ -1,13 +1,16 @@
 """What a training run is asked to do. This module needs no torch, so that bad options are refused at once."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 from faintmorph.inference.model import Model
 from faintmorph.inference.output_kinds import Output
 from faintmorph.inference.outputs import EDGE_ON, IMPOSTOR, LATE_TYPE, STRUCTURE, T_TYPE
-from faintmorph.runtime.errors import SettingError, require_choice
+from faintmorph.runtime.errors import SettingError, require_choice, require_seed
 from faintmorph.samples.folds import FOLDS
+
+MODEL_KIND = "model"  #: what the record of an output folder calls it
 
 CLASSES_ONLY: tuple[Output, ...] = (LATE_TYPE, EDGE_ON, IMPOSTOR)
 DEFAULT_OUTPUTS: tuple[Output, ...] = (*CLASSES_ONLY, T_TYPE, *STRUCTURE)
@@ -32,8 +35,9 @@ class TrainingOptions:
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, ("default", "paper"))
         limits = [limit for limit in (self.steps, self.minutes) if limit is not None]
-        if not 1 <= self.folds <= FOLDS or self.seed < 0 or any(limit <= 0 for limit in limits):
+        if not 1 <= self.folds <= FOLDS or self.seed < 0 or not all(0 < limit < math.inf for limit in limits):
             raise SettingError(f"folds must be from 1 to {FOLDS}, steps and minutes above 0, and the seed 0 or more")
+        require_seed(self.seed)
 
     def default_outputs(self) -> tuple[Output, ...]:
         """The parent's outputs, or else all that the recipe can teach. Structure is learnt from faint mocks."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import templates
 from faintmorph.samples.labels import Labels
+from faintmorph.training.loading import load_batches
 from faintmorph.training.networks import AlignedMember, Ensemble, Member
 from faintmorph.training.objectives import Objectives
 from faintmorph.training.optimiser import ConvMuon
@@ -97,16 +99,15 @@ def _fit(ensemble: Ensemble, batches: StepBatches, run: TrainingRun, steps: int,
     counters = run.restore("checkpoint", [ensemble], optimisers)
     first_step, last_saved = int(counters.get("step", 0)), time.monotonic()
     began = last_saved - counters.get("seconds", 0)
-    loader = torch.utils.data.DataLoader(
-        batches, batch_size=None, sampler=range(first_step, steps), num_workers=loaders
-    )
-    loaded = iter(loader)  # its workers are forked before the progress bar starts a thread
-    with progress_bar("Training", steps, show=run.options.progress, done=first_step) as advance:
-        for step, tensors in enumerate(loaded, first_step):
+    with (
+        closing(load_batches(batches, range(first_step, steps), loaders)) as loaded,
+        progress_bar("Training", steps, show=run.options.progress, done=first_step) as advance,
+    ):
+        for step, arrays in enumerate(loaded, first_step):
             for optimiser, peak_rate in zip(optimisers, peak_rates, strict=True):
                 optimiser.param_groups[0]["lr"] = peak_rate * _rate_schedule(step, steps)
             ensemble.zero_grad()
-            batch = StepBatch(*(tensor.to(run.device) for tensor in tensors))
+            batch = StepBatch(*(torch.as_tensor(array, device=run.device) for array in arrays))
             _accumulate_gradients(ensemble, teacher, batch, objectives)
             for optimiser in optimisers:
                 optimiser.step()

@@ -68,6 +68,15 @@ class TrainingSample:
     values: np.ndarray  #: (galaxy, objective): the labels, with NaN for none
     balance: np.ndarray  #: (galaxy, objective): the weights that make the classes equal
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker maps the templates' file for itself, since they may not fit in memory."""
+        return vars(self) | {"templates": getattr(self.templates, "filename", self.templates)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not isinstance(self.templates, np.ndarray):
+            vars(self)["templates"] = np.load(self.templates, mmap_mode="r")
+
 
 def _chances_within(table: Labels) -> np.ndarray:
     """The relative chances of one table's galaxies. Small tables are drawn more than their size would give."""
@@ -125,7 +134,7 @@ class Images(NamedTuple):
 
 
 class StepBatch(NamedTuple):
-    """What one step learns from. A `DataLoader` turns the arrays into tensors."""
+    """What one step learns from. It is made as arrays, which are then turned into tensors."""
 
     network_input: Any
     targets: Any
@@ -133,7 +142,7 @@ class StepBatch(NamedTuple):
     folds: Any
 
 
-class StepBatches(torch.utils.data.Dataset):
+class StepBatches:
     """A step's batch depends only on the seed and the step, so a resumed run sees what an unbroken one would."""
 
     def __init__(

@@ -12,15 +12,15 @@ import torch
 from faintmorph._version import __version__
 from faintmorph.inference.output_kinds import Output
 from faintmorph.inference.outputs import check_outputs, reported
-from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.checkpoints import FolderCheckpoints
 from faintmorph.runtime.errors import InputError, SettingError
 from faintmorph.runtime.executors import one_thread, worker_count
+from faintmorph.runtime.folders import write_folder
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import say
 from faintmorph.samples.folds import TEST
 from faintmorph.samples.labels import Labels
-from faintmorph.training.configuration import CLASSES_ONLY, DEFAULT_OUTPUTS, TrainingOptions
+from faintmorph.training.configuration import CLASSES_ONLY, DEFAULT_OUTPUTS, MODEL_KIND, TrainingOptions
 from faintmorph.training.default_recipe import train_default
 from faintmorph.training.export import write_model
 from faintmorph.training.paper_recipe import train_paper
@@ -30,7 +30,7 @@ from faintmorph.training.workspace import TrainingRun
 def _device(name: str | None) -> torch.device:
     try:
         return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:
+    except (RuntimeError, AssertionError, ImportError) as error:
         raise SettingError(f"the device {name!r} cannot be used: {str(error).splitlines()[0]}") from error
 
 
@@ -116,7 +116,7 @@ def train_model(
     trained_on = fingerprints.ravel()
     if options.parent:
         trained_on = np.concatenate([trained_on, options.parent.trained_on()])
-    with atomic_write(folder) as scratch:
+    with write_folder(folder, MODEL_KIND) as scratch:
         write_model(scratch, ensemble, replace(settings, provenance=provenance), trained_on)
     checkpoints.discard()
     for name, score in settings.provenance.get("validation_balanced_accuracy", {}).items():

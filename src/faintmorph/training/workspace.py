@@ -1,16 +1,21 @@
 """What a training run keeps on disk, beside its output, so that it can go on after a kill."""
 
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.lib.format import open_memmap
+from numpy.lib.format import dtype_to_descr, write_array_header_1_0
 
+from faintmorph.runtime.atomic import HIDDEN_PREFIX, atomic_write
 from faintmorph.runtime.checkpoints import Arrays, FolderCheckpoints
+from faintmorph.runtime.errors import InputError, OutputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks
-from faintmorph.runtime.progress import progress_bar
+from faintmorph.runtime.folder_record import checksum
+from faintmorph.runtime.progress import progress_bar, say
 from faintmorph.samples.labels import Labels
 from faintmorph.training.configuration import TrainingOptions
 
@@ -35,19 +40,40 @@ class TrainingRun:
         `prepare` is given a run of the labels' rows and the number of the first, and returns their images.
         """
         file = self.checkpoints.folder / f"{name}.npy"
-        if not file.exists():
-            unfinished = file.with_name(f".{file.name}")
-            array = open_memmap(unfinished, "w+", dtype.base, (len(labels), *dtype.shape))
-            spans = split_into_tasks(len(labels), _ROWS_PER_TASK)
-            tasks = [partial(prepare, labels[span], span.start) for span in spans]
-            workers = self.cores if len(tasks) >= _FEWEST_TASKS_FOR_WORKERS else 1
-            with progress_bar("Preparing", len(tasks), show=self.options.progress) as advance:
-                for span, images in zip(spans, map_in_order(tasks, workers=workers, advance=advance), strict=True):
-                    array[span] = images
-            array.flush()
-            del array
-            unfinished.replace(file)
+        saved = self._saved(f"{name}-checksum")
+        if not (saved and file.is_file() and checksum(file) == str(saved["checksum"])):
+            file.unlink(missing_ok=True)
+            self._write_images(file, labels, dtype, prepare)
+            self.checkpoints.put(f"{name}-checksum", {"checksum": np.array(checksum(file))})
         return np.load(file, mmap_mode="r")
+
+    def _write_images(
+        self, file: Path, labels: Labels, dtype: np.dtype, prepare: Callable[[Labels, int], np.ndarray]
+    ) -> None:
+        """They are written in order, and not through a map, by which a full disk would kill the process."""
+        for leftover in file.parent.glob(f"{HIDDEN_PREFIX}*"):
+            leftover.unlink()
+        needed, free = len(labels) * dtype.itemsize, shutil.disk_usage(file.parent).free
+        if needed > free:
+            raise OutputError(file, f"needs {needed / 1e6:,.1f} MB, and its disk has {free / 1e6:,.1f} MB free")
+        tasks = [partial(prepare, labels[span], span.start) for span in split_into_tasks(len(labels), _ROWS_PER_TASK)]
+        workers = self.cores if len(tasks) >= _FEWEST_TASKS_FOR_WORKERS else 1
+        header = {"descr": dtype_to_descr(dtype.base), "fortran_order": False, "shape": (len(labels), *dtype.shape)}
+        with (
+            atomic_write(file) as scratch,
+            scratch.open("wb") as stream,
+            progress_bar("Preparing", len(tasks), show=self.options.progress) as advance,
+        ):
+            write_array_header_1_0(stream, header)
+            for images in map_in_order(tasks, workers=workers, advance=advance):
+                stream.write(images.astype(dtype.base).tobytes())
+
+    def _saved(self, name: str) -> Arrays | None:
+        """A checkpoint. If it is damaged, the user is told now, and not after hours."""
+        told = len(self.checkpoints.notes)
+        arrays = self.checkpoints.get(name)
+        say(self.options.progress, *self.checkpoints.notes[told:])
+        return arrays
 
     def save(
         self,
@@ -70,15 +96,19 @@ class TrainingRun:
         self, name: str, networks: Sequence[torch.nn.Module], optimisers: Sequence[torch.optim.Optimizer]
     ) -> dict[str, float]:
         """Load a checkpoint, if there is one, and return its counters."""
-        arrays = self.checkpoints.get(name)
+        arrays = self._saved(name)
         if arrays is None:
             return {}
-        for index, network in enumerate(networks):
-            network.load_state_dict(_tensors_under(f"net/{index}/", arrays))
-        for index, optimiser in enumerate(optimisers):
-            parameters = {int(key.split("/")[0]) for key in _tensors_under(f"opt/{index}/", arrays)}
-            state = {parameter: _tensors_under(f"opt/{index}/{parameter}/", arrays) for parameter in parameters}
-            optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        try:
+            for index, network in enumerate(networks):
+                network.load_state_dict(_tensors_under(f"net/{index}/", arrays))
+            for index, optimiser in enumerate(optimisers):
+                parameters = {int(key.split("/")[0]) for key in _tensors_under(f"opt/{index}/", arrays)}
+                state = {parameter: _tensors_under(f"opt/{index}/{parameter}/", arrays) for parameter in parameters}
+                optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
+        except (RuntimeError, ValueError, TypeError, KeyError) as error:
+            file = self.checkpoints.folder / f"{name}.npz"
+            raise InputError(file, "is not a checkpoint of this run; remove it to train from the start") from error
         return {key: value.item() for key, value in arrays.items() if "/" not in key}
 
 
