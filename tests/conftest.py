@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 from pathlib import Path
 
@@ -11,6 +12,7 @@ settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+multiprocessing.set_start_method("spawn", force=True)  # as on macOS, so that nothing comes to rely on a fork
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -43,11 +43,14 @@ from faintmorph.pipeline.running import Run, Shard
 from faintmorph.pipeline.stamps_mode import STAMPS_PER_TASK, StampListing, StampsMode
 from faintmorph.pipeline.targets import SKY, ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import Checkpoints, FolderCheckpoints
-from faintmorph.runtime.errors import InputError, SettingError, require_choice
+from faintmorph.runtime.errors import InputError, SettingError, require_choice, require_within
 from faintmorph.runtime.executors import worker_count
 from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
+
+
+_MOST_SHARDS = 100_000  # each looks for every other's mark when it ends
 
 
 def _is_arrays(images: Any) -> bool:
@@ -262,11 +265,12 @@ def classify(
         raise SettingError(f"band {refused[0]} is not optical, nor near-infrared up to {REDDEST_NM / 1000:g} microns")
     images = images if arrays else as_list(images)
     protect_inputs(
-        () if arrays else images, tables_and_sidecars([catalog]), option_files(psf, survey), model_files(model)
+        () if arrays else as_list(images), tables_and_sidecars([catalog]), option_files(psf, survey), model_files(model)
     )
     saved = None if inventory is None else _check_inventory_output(inventory, images, overwrite)
     dry_run = dry_run or saved is not None
     part = Shard.parse(shard)
+    require_within("the number of shards", part.count, 1, _MOST_SHARDS)
     if part.count > 1 and (output is None or arrays):
         raise SettingError("shards need image files, and the same output for all of them")
     if arrays and (detect or catalog is not None):

@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from faintmorph.mocksky import tile_recipe
-from faintmorph.runtime.errors import SettingError, require_choice, require_extra
+from faintmorph.runtime.errors import SettingError, require_choice, require_extra, require_seed, require_within
 from faintmorph.runtime.executors import Task, map_in_order, worker_count
 from faintmorph.runtime.folders import write_folder
 from faintmorph.runtime.guard import claim_folder, guarded
@@ -23,7 +23,6 @@ _LIMITS = {
     "seeing_variation": (0, 0.5),
     "depth": (20, 28),
     "stamps": (1, 10**6),
-    "seed": (0, 2**63),
 }
 _FEW_GALAXIES = 500  # drawn sooner than workers would start
 _BYTES_PER_WORKER, _BYTES_PER_TILE_PIXEL = 2**29, 32
@@ -31,9 +30,7 @@ _BYTES_PER_WORKER, _BYTES_PER_TILE_PIXEL = 2**29, 32
 
 def _check_limits(**options: float | None) -> None:
     for name, value in options.items():
-        low, high = _LIMITS[name]
-        if value is not None and not low <= value <= high:
-            raise SettingError(f"--{name.replace('_', '-')} must be from {low} to {high}, not {value}")
+        require_within(f"--{name.replace('_', '-')}", value, *_LIMITS[name])
 
 
 @guarded
@@ -114,7 +111,8 @@ def mock(
 
     _check_limits(tiles=tiles, size=size, galaxies=galaxies, etg_share=etg_share, brightest=brightest)
     _check_limits(stars=stars, crowding=crowding, seeing=seeing_arcsec, seeing_variation=seeing_variation, depth=depth)
-    _check_limits(stamps=stamps, seed=seed)
+    _check_limits(stamps=stamps)
+    require_seed(seed)
     require_choice("PSF profile", psf_profile, PSF_PROFILES)
     if galaxies is None:
         galaxies = tile_recipe.default_galaxies(size)

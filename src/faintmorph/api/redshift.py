@@ -19,12 +19,17 @@ from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.psf import Psf
 from faintmorph.redshifting.simulation import Conditions, at_magnitude, at_redshift
 from faintmorph.runtime.atomic import atomic_write
-from faintmorph.runtime.errors import SettingError, require_choice, require_seed
+from faintmorph.runtime.errors import SettingError, require_choice, require_seed, require_within
 from faintmorph.runtime.guard import claim_file, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.loading import load_observation
 
 Stamp = PathLike | np.ndarray | Observation
+
+# These limits are far beyond any real image's. Past them the arithmetic overflows.
+ANGLES_ARCSEC = (0.0001, 1000)
+_REDSHIFTS = (0.000001, 100)
+_MAGNITUDES = (-50, 70)
 
 _PLOT_FORMATS = ("png", "jpg", "pdf", "svg")
 _PLOT_DPI = 110
@@ -199,6 +204,12 @@ def redshift(
     if size is not None and size < 1:
         raise SettingError(f"the size must be 1 or more pixels, not {size}")
     require_seed(seed)
+    require_within("--z0", z0, *_REDSHIFTS)
+    require_within("--radius", radius_arcsec, *ANGLES_ARCSEC)
+    require_within("--pixel-scale", pixel_scale_arcsec, *ANGLES_ARCSEC)
+    require_within("--target-pixel-scale", target_pixel_scale_arcsec, *ANGLES_ARCSEC)
+    for option, magnitude in {"--mag": mag, "--depth": depth, "--zero-point": zero_point}.items():
+        require_within(option, magnitude, *_MAGNITUDES)
     protect_inputs(option_files(stamp, sky, survey, to, filters))
     stamp_path, plot_path = (claim_file(path, overwrite=overwrite) if path else None for path in (output, plot))
     source = load_observation(
@@ -225,6 +236,8 @@ def redshift(
     else:
         assert z is not None
         copy = simulator.at_redshift(z)
+    if not np.isfinite(copy.pixels).all():
+        raise SettingError("these options give pixels that overflow; check the magnitudes, PSFs and pixel scales")
     copy = replace(copy, cards={**copy.cards, "CREATOR": (f"faintmorph {__version__}", "artificially redshifted")})
 
     with ExitStack() as outputs:  # neither file is put in place until both are written

@@ -9,23 +9,27 @@ from astropy import cosmology
 
 from faintmorph.api.inputs import option_files
 from faintmorph.api.psf_option import moffat_numbers
-from faintmorph.api.redshift import is_paper, redshift
+from faintmorph.api.redshift import ANGLES_ARCSEC, is_paper, redshift
 from faintmorph.images.opening import load_file
 from faintmorph.redshifting.psf import ImagePsf, Moffat, Psf
 from faintmorph.redshifting.simulation import Conditions
-from faintmorph.runtime.errors import InputError, SettingError, require_choice
+from faintmorph.runtime.errors import InputError, SettingError, require_choice, require_within
 from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.progress import say
 from faintmorph.samples.paper_copies import copy_sample
 
 _OPTIONS_OF_COPIES = {"noise", "setting", "stretch", "seed", "overwrite"}
+_LARGEST_BETA = 10_000  # by which a Moffat profile has long been a Gaussian
 _SKIPPED_SHOWN = 10  # the rest are only in skipped.txt
 
 
 def _parse_psf(text: str) -> Psf:
     """A Moffat profile's FWHM in arcseconds and its beta, as in 0.9 or 0.9,3; or else a FITS image of a star."""
     if numbers := moffat_numbers(text):
-        return Moffat(*numbers)
+        require_within("a PSF's FWHM", numbers[0], *ANGLES_ARCSEC)
+        psf = Moffat(*numbers)
+        require_within("a PSF's beta", psf.beta, 1, _LARGEST_BETA)
+        return psf
     star = load_file(Path(text))
     if not star.pixel_scale_arcsec:
         raise InputError(text, "has no pixel scale: add a WCS or a PIXSCALE card")

@@ -2,6 +2,8 @@
 
 import importlib.util
 from collections.abc import Iterable
+from numbers import Real
+from typing import cast
 
 _LARGEST_SEED = 2**63
 
@@ -46,10 +48,15 @@ def require_choice(what: str, value: object, allowed: Iterable[str]) -> None:
         raise SettingError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
 
 
+def require_within(option: str, value: object, low: float, high: float) -> None:
+    """Raise `SettingError` for a number outside these limits, as NaN is. Any other value, such as None, passes."""
+    if isinstance(value, Real) and not low <= cast(float, value) <= high:
+        raise SettingError(f"{option} must be from {low} to {high}, not {value}")
+
+
 def require_seed(seed: object) -> None:
-    """Raise `SettingError` for a whole number that NumPy or torch cannot take as a seed."""
-    if isinstance(seed, int) and not 0 <= seed <= _LARGEST_SEED:
-        raise SettingError(f"the seed must be from 0 to {_LARGEST_SEED}, not {seed}")
+    """Raise `SettingError` for a number that NumPy or torch cannot take as a seed."""
+    require_within("--seed", seed, 0, _LARGEST_SEED)
 
 
 def require_extra(extra: str, *modules: str) -> None:
