@@ -243,9 +243,9 @@ def test_a_column_that_fits_cannot_name_is_refused_before_the_work(home, name):
 
 
 def test_the_names_that_fits_can_hold_are_written(home):
-    rows = ROWS | {"x" * 68: [1, 2], "é": [3, 4]}
+    rows = ROWS | {"x" * 68: [1, 2], "café": [3, 4]}
     faintmorph.classify("tiles", "out.fits", catalog=rows, keep="all")
-    assert Table.read("out.fits").colnames[-2:] == ["x" * 68, r"\xe9"]
+    assert Table.read("out.fits").colnames[-2:] == ["x" * 68, r"caf\xe9"]
 
 
 @pytest.mark.parametrize("ending", ["fits", "parquet", "csv", "ecsv", "vot"])

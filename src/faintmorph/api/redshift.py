@@ -204,7 +204,6 @@ def redshift(
     if size is not None and size < 1:
         raise SettingError(f"the size must be 1 or more pixels, not {size}")
     require_seed(seed)
-    require_within("--z0", z0, *_REDSHIFTS)
     require_within("--radius", radius_arcsec, *ANGLES_ARCSEC)
     require_within("--pixel-scale", pixel_scale_arcsec, *ANGLES_ARCSEC)
     require_within("--target-pixel-scale", target_pixel_scale_arcsec, *ANGLES_ARCSEC)
@@ -229,6 +228,7 @@ def redshift(
     if z0 is not None:
         target_filters = conditions.to.filters if conditions.to and not filters else None
         track = Track(z0, str(type).lower(), filters or source.survey.filters or "decam", target_filters, cosmology)
+        require_within("--z0", z0, *_REDSHIFTS)
     simulator = _Simulator(source, track, radius_arcsec, conditions, np.random.default_rng(seed), size)
 
     if mag is not None:

@@ -1,6 +1,7 @@
 """What a CSV or TSV file has no place for, kept in a JSON file beside it: the header, and the columns' units."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,7 +28,8 @@ class Notes:
 def sidecar(path: Path) -> Path:
     """That of a symbolic link is beside its target, unless the link has one of its own."""
     own = path.parent / f"{path.name}.meta.json"
-    return Path(f"{real_path(path)}.meta.json") if path.is_symlink() and not own.exists() else own
+    beside_target = os.path.islink(path) and not own.exists()  # noqa: PTH114  (`Path` raises if the name is too long)
+    return Path(f"{real_path(path)}.meta.json") if beside_target else own
 
 
 def read_notes(path: Path) -> Notes:
