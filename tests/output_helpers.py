@@ -1,7 +1,9 @@
 """Looking at what a run has left on disk, and making the disk fail."""
 
 import resource
+import sys
 from contextlib import contextmanager
+from unittest import mock
 
 
 def contents(folder):
@@ -19,6 +21,7 @@ def files_limited_to(size):
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
-        yield
+        with mock.patch.object(sys, "dont_write_bytecode", True):  # Python would keep a cut-off .pyc file
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)

@@ -104,6 +104,7 @@ def test_pairs_equal_brute_force_across_ra_zero_and_the_poles(centre, sizes, see
     expected = np.argwhere(close & (close.sum(0) == 1) & (close.sum(1) == 1)[:, None])
     pairs = unique_pairs((one.ra.deg, one.dec.deg), (other.ra.deg, other.dec.deg), 2)
     assert np.column_stack([pairs.first, pairs.second]).tolist() == expected.tolist()
+    assert pairs.ambiguous == close.any(axis=1).sum() - len(expected)
     np.testing.assert_allclose(pairs.separation_arcsec, apart[pairs.first, pairs.second], atol=1e-6)
 
 

@@ -49,7 +49,6 @@ from faintmorph.runtime.guard import guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import say
 
-
 _MOST_SHARDS = 100_000  # each looks for every other's mark when it ends
 
 

@@ -11,8 +11,6 @@ import pyarrow.compute as pc
 from astropy.table import Column, MaskedColumn, Table, represent_mixins_as_columns
 from astropy.units import Unit
 
-from faintmorph.runtime.errors import printable
-
 FLOAT_DIGITS = 15  #: The decimal digits that a float64, and so a spreadsheet, always keeps.
 FLOAT64_EXACT_BELOW = 2**53  #: From here on, a float64 no longer holds every whole number.
 
@@ -87,11 +85,6 @@ def to_array(values: Any) -> pa.Array:
     if data.dtype.kind == "S":
         padded = pa.array(np.ascontiguousarray(data), pa.binary(), mask=mask).cast(pa.string())
         return pc.utf8_rtrim(padded, " ")
-    if data.dtype.kind == "U":
-        try:
-            return pa.array(data.astype(data.dtype.newbyteorder("=")), mask=mask)
-        except UnicodeError:  # it holds the name of a file that is not UTF-8
-            return pa.array(list(map(printable, data)), pa.string(), mask=mask)
     if data.dtype.kind == "O":
         if len(data) and all(isinstance(each, np.ndarray) for each in data):
             return to_varying(list(data), np.ma.concatenate([each.ravel() for each in data]), mask)

@@ -109,6 +109,8 @@ def _varying_column(rows: Any, column: fits.Column) -> pa.Array:
     kind = column.format.p_format
     if kind == "A":
         return pa.array([b"".join(cell.astype("S")).decode().rstrip() for cell in cells], pa.string())
+    if kind == "L":  # Astropy 7 leaves these as the letters T and F.
+        cells = [cell if cell.dtype == bool else cell == ord("T") for cell in cells]
     dtype = bool if kind == "L" else fits.Column("", kind).dtype
     values = np.concatenate([np.empty(0, dtype), *(cell.ravel() for cell in cells)])
     return to_varying(cells, np.ma.masked_equal(values, column.null) if isinstance(column.null, int) else values)

@@ -103,13 +103,17 @@ def unique_pairs(first: RaDec, second: RaDec, radius_arcsec: float) -> Pairs:
     short, long = (first, second) if first_is_shorter else (second, first)
     short_rows, long_rows = (np.flatnonzero(np.isfinite(ra)) for ra, _ in (short, long))
     long_rows, of_long = _NeighbourIndex(short, short_rows, radius_arcsec).neighbours(long, long_rows)
-    short_rows, of_short = _NeighbourIndex(long, long_rows, radius_arcsec).neighbours(short, short_rows)
+    is_single = of_long >= 0
+    counts = np.bincount(of_long[is_single], minlength=len(short[0]))
+    # A row that has several neighbours has named none of them, so they are looked for from the other side.
+    in_crowds, _ = _NeighbourIndex(long, long_rows[~is_single], radius_arcsec).neighbours(short, short_rows)
+    counts[in_crowds] += 2
+    unique = is_single & (counts[of_long] == 1)
 
-    sides = [(short_rows, of_short), (long_rows, of_long)]
-    (first_rows, second_rows), (others, of_others) = sides if first_is_shorter else sides[::-1]
-    unique = np.isin(second_rows, others[of_others >= 0])
-    ambiguous = int(np.sum(~unique))
-    first_rows, second_rows = first_rows[unique], second_rows[unique]
+    ambiguous = int((np.count_nonzero(counts) if first_is_shorter else len(long_rows)) - unique.sum())
+    first_rows, second_rows = (of_long, long_rows) if first_is_shorter else (long_rows, of_long)
+    kept = np.flatnonzero(unique)[np.argsort(first_rows[unique])]
+    first_rows, second_rows = first_rows[kept], second_rows[kept]
     separation = angular_separation(
         *(angle[first_rows] * u.deg for angle in first), *(angle[second_rows] * u.deg for angle in second)
     )

@@ -50,7 +50,7 @@ class Version(NamedTuple):
     magnitude: float = math.nan  #: the r magnitude that a copy was given
     position: Position | None = None  #: of the galaxy, if it is not at the centre
     fwhm: float = math.nan  #: of a copy's PSF, in pixels
-    status: Status = Status.UNREADABLE  #: why there is no image
+    out_of_range: bool = False  #: it could not be made, since the galaxy's redshift or band has no k+e correction
 
     @classmethod
     def of_copy(cls, copy: Observation, magnitude: float) -> "Version":
@@ -65,6 +65,7 @@ class _ImageKey(NamedTuple):
     version: str
     magnitude: float
     pixel_scale_arcsec: float
+    out_of_range: bool
 
 
 def _can_be_copied(image: MultibandImage, position: Position | None) -> bool:
@@ -97,7 +98,7 @@ def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour:
                 if magnitude < FAINTEST:
                     versions[name] = Version.of_copy(copy, magnitude)
     except OutOfRangeError:
-        versions["rnd"] = versions["max"] = Version(None, status=Status.OUT_OF_RANGE)
+        versions["rnd"] = versions["max"] = Version(None, out_of_range=True)
     except (InputError, SettingError):
         pass  # a version that is left without an image is scored as unclassified
     return versions
@@ -113,9 +114,9 @@ def _predict_rows(
         versions = galaxy_versions(labels, row, seed, faint=faint, colour=model.settings.input.colour)
         for name, version in versions.items():
             scale = version.image.pixel_scale_arcsec if version.image else None
-            keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan))
+            keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan, version.out_of_range))
             if version.image is None:
-                classifier.skip(version.status)
+                classifier.skip(Status.UNREADABLE)
             else:
                 classifier.add(version.image, version.position, fwhm=version.fwhm)
     return keys, classifier.predictions()
@@ -135,8 +136,9 @@ def _label_columns(labels: Labels, settings: ModelSettings) -> dict[str, np.ndar
 
 def _prediction_table(labels: Labels, keys: list[_ImageKey], predictions: np.ndarray, settings: ModelSettings) -> Table:
     """The table of `predict_labelled`."""
-    rows, versions, magnitudes, scales = map(np.array, zip(*keys, strict=True))
+    rows, versions, magnitudes, scales, out_of_range = map(np.array, zip(*keys, strict=True))
     labels = labels[rows]
+    predictions["status"][out_of_range] = Status.OUT_OF_RANGE
     leading = {
         "id": labels.id.astype(str),
         "sample": labels.sample.astype(str),

@@ -21,7 +21,7 @@ _AHEAD_PER_WORKER = 2  # batches
 _batches: StepBatches  # in a worker
 
 
-def _start_worker(parent: int, batches: StepBatches) -> None:
+def _start_loader(parent: int, batches: StepBatches) -> None:
     global _batches
     _follow_parent(parent)
     torch.set_num_threads(1)
@@ -39,7 +39,7 @@ def load_batches(batches: StepBatches, steps: range, workers: int) -> Generator[
         yield from (batches[step] for step in steps)
         return
     start = (os.getpid(), batches)
-    pool = loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=start, env=_SINGLE_THREADED)
+    pool = loky.ProcessPoolExecutor(workers, initializer=_start_loader, initargs=start, env=_SINGLE_THREADED)
     try:
         submitted = (pool.submit(_make_batch, step) for step in steps)
         ahead = deque(islice(submitted, _AHEAD_PER_WORKER * workers))
