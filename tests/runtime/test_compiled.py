@@ -55,7 +55,8 @@ def test_kernels_run_where_the_package_cannot_be_written_to(tmp_path, has_cache)
 
 
 def test_the_kernels_of_a_folder_that_cannot_be_locked_still_compile(tmp_path):
-    (tmp_path / "__pycache__" / "compiling.lock").mkdir(parents=True)
+    (tmp_path / "__pycache__").mkdir()
+    (tmp_path / "__pycache__" / "compiling.turn").touch()
     assert start(tmp_path, 1) == ["4 True"]
 
 

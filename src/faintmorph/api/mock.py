@@ -4,9 +4,10 @@ from functools import partial
 from pathlib import Path
 
 from faintmorph.mocksky import tile_recipe
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import SettingError, require_choice, require_extra
+from faintmorph.runtime.errors import SettingError, require_choice, require_extra, require_seed, require_within
 from faintmorph.runtime.executors import Task, map_in_order, worker_count
+from faintmorph.runtime.folders import write_folder
+from faintmorph.runtime.guard import claim_folder, guarded
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.progress import progress_bar, say
 
@@ -22,7 +23,6 @@ _LIMITS = {
     "seeing_variation": (0, 0.5),
     "depth": (20, 28),
     "stamps": (1, 10**6),
-    "seed": (0, 2**63),
 }
 _FEW_GALAXIES = 500  # drawn sooner than workers would start
 _BYTES_PER_WORKER, _BYTES_PER_TILE_PIXEL = 2**29, 32
@@ -30,11 +30,10 @@ _BYTES_PER_WORKER, _BYTES_PER_TILE_PIXEL = 2**29, 32
 
 def _check_limits(**options: float | None) -> None:
     for name, value in options.items():
-        low, high = _LIMITS[name]
-        if value is not None and not low <= value <= high:
-            raise SettingError(f"--{name.replace('_', '-')} must be from {low} to {high}, not {value}")
+        require_within(f"--{name.replace('_', '-')}", value, *_LIMITS[name])
 
 
+@guarded
 def mock(
     output: PathLike,
     *,
@@ -112,7 +111,8 @@ def mock(
 
     _check_limits(tiles=tiles, size=size, galaxies=galaxies, etg_share=etg_share, brightest=brightest)
     _check_limits(stars=stars, crowding=crowding, seeing=seeing_arcsec, seeing_variation=seeing_variation, depth=depth)
-    _check_limits(stamps=stamps, seed=seed)
+    _check_limits(stamps=stamps)
+    require_seed(seed)
     require_choice("PSF profile", psf_profile, PSF_PROFILES)
     if galaxies is None:
         galaxies = tile_recipe.default_galaxies(size)
@@ -124,13 +124,14 @@ def mock(
         seeing_variation = tile_recipe.default_seeing_variation(size)
     if galaxies < (needed := crowding * tile_recipe.FEWEST_GALAXIES_IN_GROUP):
         raise SettingError(f"--crowding {crowding} needs --galaxies of {needed} or more for its groups, not {galaxies}")
-    folder = check_output(output, overwrite=overwrite, folder=True)
+    kind = "mock stamps" if stamps else "mock tiles"
+    folder = claim_folder(output, kind, overwrite=overwrite)
 
     total = stamps or tiles * galaxies
     if workers is None and total <= _FEW_GALAXIES:
         workers = 1
     workers = worker_count(workers, _BYTES_PER_WORKER + (0 if stamps else _BYTES_PER_TILE_PIXEL * size**2))
-    with atomic_write(folder) as scratch, progress_bar("Drawing", stamps or tiles, show=progress) as advance:
+    with write_folder(folder, kind) as scratch, progress_bar("Drawing", stamps or tiles, show=progress) as advance:
         scratch.mkdir()
         if stamps:
             write_labelled(scratch, stamps, seed, workers, advance)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from faintmorph._version import __version__
+from faintmorph.api.inputs import option_files
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.redshifting.cosmology import PAPER_COSMOLOGY, Track
 from faintmorph.redshifting.des_galaxies import draw_radii
@@ -17,12 +18,18 @@ from faintmorph.redshifting.noise import Noise
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.psf import Psf
 from faintmorph.redshifting.simulation import Conditions, at_magnitude, at_redshift
-from faintmorph.runtime.atomic import atomic_write, check_output
-from faintmorph.runtime.errors import SettingError, require_choice
+from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.errors import SettingError, require_choice, require_seed, require_within
+from faintmorph.runtime.guard import claim_file, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike
 from faintmorph.samples.loading import load_observation
 
 Stamp = PathLike | np.ndarray | Observation
+
+# These limits are far beyond any real image's. Past them the arithmetic overflows.
+ANGLES_ARCSEC = (0.0001, 1000)
+_REDSHIFTS = (0.000001, 100)
+_MAGNITUDES = (-50, 70)
 
 _PLOT_FORMATS = ("png", "jpg", "pdf", "svg")
 _PLOT_DPI = 110
@@ -85,12 +92,14 @@ class _Simulator:
 
 def _plot_sequence(simulator: _Simulator, path: Path) -> None:
     """Draw figure 1 of Vega-Ferrero et al. (2021) for this galaxy."""
-    from faintmorph.plotting.redshift_sequence import MAGNITUDES, sequence_figure  # matplotlib is slow to import
+    from faintmorph.plotting.plots import save_figure  # matplotlib is slow to import
+    from faintmorph.plotting.redshift_sequence import MAGNITUDES, sequence_figure
 
     require_choice("picture format", path.suffix[1:].lower(), _PLOT_FORMATS)
-    sequence_figure(simulator.sequence(MAGNITUDES)).savefig(path, dpi=_PLOT_DPI)
+    save_figure(sequence_figure(simulator.sequence(MAGNITUDES)), path, dpi=_PLOT_DPI)
 
 
+@guarded
 def redshift(
     stamp: Stamp,
     output: PathLike | None = None,
@@ -194,7 +203,14 @@ def redshift(
         raise SettingError("--z0 needs --type etg or --type ltg, for the k+e term, and leaves no choice of --radius")
     if size is not None and size < 1:
         raise SettingError(f"the size must be 1 or more pixels, not {size}")
-    stamp_path, plot_path = (check_output(path, overwrite=overwrite) if path else None for path in (output, plot))
+    require_seed(seed)
+    require_within("--radius", radius_arcsec, *ANGLES_ARCSEC)
+    require_within("--pixel-scale", pixel_scale_arcsec, *ANGLES_ARCSEC)
+    require_within("--target-pixel-scale", target_pixel_scale_arcsec, *ANGLES_ARCSEC)
+    for option, magnitude in {"--mag": mag, "--depth": depth, "--zero-point": zero_point}.items():
+        require_within(option, magnitude, *_MAGNITUDES)
+    protect_inputs(option_files(stamp, sky, survey, to, filters))
+    stamp_path, plot_path = (claim_file(path, overwrite=overwrite) if path else None for path in (output, plot))
     source = load_observation(
         stamp, bands=bands, zero_point=zero_point, pixel_scale_arcsec=pixel_scale_arcsec, stretch=stretch, survey=survey
     )
@@ -212,6 +228,7 @@ def redshift(
     if z0 is not None:
         target_filters = conditions.to.filters if conditions.to and not filters else None
         track = Track(z0, str(type).lower(), filters or source.survey.filters or "decam", target_filters, cosmology)
+        require_within("--z0", z0, *_REDSHIFTS)
     simulator = _Simulator(source, track, radius_arcsec, conditions, np.random.default_rng(seed), size)
 
     if mag is not None:
@@ -219,6 +236,8 @@ def redshift(
     else:
         assert z is not None
         copy = simulator.at_redshift(z)
+    if not np.isfinite(copy.pixels).all():
+        raise SettingError("these options give pixels that overflow; check the magnitudes, PSFs and pixel scales")
     copy = replace(copy, cards={**copy.cards, "CREATOR": (f"faintmorph {__version__}", "artificially redshifted")})
 
     with ExitStack() as outputs:  # neither file is put in place until both are written

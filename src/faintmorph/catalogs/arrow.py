@@ -1,6 +1,8 @@
 """Between astropy tables and Arrow tables, which carry units and descriptions as field metadata."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,11 @@ from astropy.units import Unit
 
 FLOAT_DIGITS = 15  #: The decimal digits that a float64, and so a spreadsheet, always keeps.
 FLOAT64_EXACT_BELOW = 2**53  #: From here on, a float64 no longer holds every whole number.
+
+
+def open_arrow_file(path: Path, mode: str = "r") -> pa.NativeFile:
+    """A file for Arrow, which takes a name that is not UTF-8 only as bytes."""
+    return pa.OSFile(os.fsencode(path), mode)
 
 
 def arrow_field(name: str, kind: pa.DataType, unit: object = None, description: str | None = None) -> pa.Field:

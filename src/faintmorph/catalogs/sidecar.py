@@ -1,6 +1,7 @@
 """What a CSV or TSV file has no place for, kept in a JSON file beside it: the header, and the columns' units."""
 
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from faintmorph.catalogs.arrow import field_metadata, is_text
-from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.atomic import atomic_write, real_path
 from faintmorph.runtime.errors import InputError
 
 _COLUMNS = "columns"  # Every other key is a header card, and those are in upper case.
@@ -25,7 +26,10 @@ class Notes:
 
 
 def sidecar(path: Path) -> Path:
-    return path.with_name(path.name + ".meta.json")
+    """That of a symbolic link is beside its target, unless the link has one of its own."""
+    own = path.parent / f"{path.name}.meta.json"
+    beside_target = os.path.islink(path) and not own.exists()  # noqa: PTH114  (`Path` raises if the name is too long)
+    return Path(f"{real_path(path)}.meta.json") if beside_target else own
 
 
 def read_notes(path: Path) -> Notes:

@@ -12,10 +12,10 @@ from faintmorph.catalogs.arrow import FLOAT64_EXACT_BELOW, FLOAT_DIGITS, plain_n
 TYPES = (pa.int64(), pa.uint64(), pa.float64(), pa.bool_(), pa.string())
 
 _FORMULA = r"'*(?:[=@\t\r]|[-+].*[(|!])"  # Text that a spreadsheet would run.
-_BLANKS = pa.array([
+_BLANKS = [
     "", "NA", "N/A", "n/a", "null", "NULL", "None", "--", "-", "---", "~", "nan", "NaN", "NAN", "\\N",
     "#N/A", "#DIV/0!", "#VALUE!", "#NUM!", "#REF!", "#NAME?", "#NULL!",
-])  # fmt: skip
+]  # fmt: skip
 #: A whole number with commas between its thousands. Whether 1,234 is one depends on the table's decimal mark.
 GROUPED_BY_COMMAS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+$"
 _LONG_WHOLE_NUMBER = rf"^[-+]?\d{{{FLOAT_DIGITS + 1},20}}([.,]0*)?$"  # A 64-bit id has up to 20 digits.
@@ -29,7 +29,7 @@ def guard_formulas(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArr
 
 def without_blanks(text: pa.ChunkedArray) -> pa.ChunkedArray:
     """The values that are neither null nor a mark for a missing value."""
-    return text.filter(pc.invert(pc.is_in(text, _BLANKS))).drop_null()
+    return text.filter(pc.invert(pc.is_in(text, pa.array(_BLANKS)))).drop_null()
 
 
 def without_thousands_commas(text: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -52,7 +52,7 @@ def parse(text: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
     if dtype == pa.string():
         text = pc.if_else(pc.equal(text, ""), None, text)
         return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")
-    text = pc.if_else(pc.is_in(text, _BLANKS), None, text)
+    text = pc.if_else(pc.is_in(text, pa.array(_BLANKS)), None, text)
     integers = text.filter(pc.ascii_is_decimal(text))
     digits = pc.binary_length(integers)
     if pc.any(pc.and_(pc.starts_with(integers, "0"), pc.greater(digits, 1))).as_py():

@@ -18,6 +18,7 @@ from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.output_kinds import Category
 from faintmorph.inference.outputs import LATE_TYPE, reported
 from faintmorph.inference.prediction import answer_columns, with_scaled_sizes
+from faintmorph.inference.status import Status
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.sources import measure_source
 from faintmorph.pipeline.catalogue import as_table
@@ -25,13 +26,13 @@ from faintmorph.pipeline.classifier import Classifier, Galaxy
 from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.observation import Observation
 from faintmorph.redshifting.simulation import Conditions
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, SettingError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.progress import progress_bar
 from faintmorph.samples import standard_copies
 from faintmorph.samples.labelled_images import load_labelled, load_labelled_image
 from faintmorph.samples.labels import Labels
-from faintmorph.samples.paper_copies import paper_pair
+from faintmorph.samples.paper_copies import OutOfRangeError, paper_pair
 
 #: The versions of a galaxy, besides the "rnd" and "max" copies of Vega-Ferrero et al. (2021). Tables call them views.
 OBSERVED, AT_21, CROWDED = "as observed", "at r = 21", "at r = 21, crowded"
@@ -50,6 +51,7 @@ class Version(NamedTuple):
     magnitude: float = math.nan  #: the r magnitude that a copy was given
     position: Position | None = None  #: of the galaxy, if it is not at the centre
     fwhm: float = math.nan  #: of a copy's PSF, in pixels
+    out_of_range: bool = False  #: it could not be made, since the galaxy's redshift or band has no k+e correction
 
     @classmethod
     def of_copy(cls, copy: Observation, magnitude: float) -> "Version":
@@ -64,6 +66,7 @@ class _ImageKey(NamedTuple):
     version: str
     magnitude: float
     pixel_scale_arcsec: float
+    out_of_range: bool
 
 
 def _can_be_copied(image: MultibandImage, position: Position | None) -> bool:
@@ -95,7 +98,9 @@ def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour:
             for name, (copy, magnitude) in pair.items():
                 if magnitude < FAINTEST:
                     versions[name] = Version.of_copy(copy, magnitude)
-    except InputError:
+    except OutOfRangeError:
+        versions["rnd"] = versions["max"] = Version(None, out_of_range=True)
+    except (InputError, SettingError):
         pass  # a version that is left without an image is scored as unclassified
     return versions
 
@@ -112,7 +117,7 @@ def _predict_rows(
             versions = galaxy_versions(labels, row, seed, faint=faint, colour=model.settings.input.colour)
             for name, version in versions.items():
                 scale = version.image.pixel_scale_arcsec if version.image else None
-                keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan))
+                keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan, version.out_of_range))
                 yield Galaxy(version.image, version.position, version.fwhm)
 
     return keys, Classifier(model).each(galaxies(), errors={})["predictions"]
@@ -132,8 +137,9 @@ def _label_columns(labels: Labels, settings: ModelSettings) -> dict[str, np.ndar
 
 def _prediction_table(labels: Labels, keys: list[_ImageKey], predictions: np.ndarray, settings: ModelSettings) -> Table:
     """The table of `predict_labelled`."""
-    rows, versions, magnitudes, scales = map(np.array, zip(*keys, strict=True))
+    rows, versions, magnitudes, scales, out_of_range = map(np.array, zip(*keys, strict=True))
     labels = labels[rows]
+    predictions["status"][out_of_range] = Status.OUT_OF_RANGE
     leading = {
         "id": labels.id.astype(str),
         "sample": labels.sample.astype(str),

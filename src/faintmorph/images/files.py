@@ -14,8 +14,8 @@ from faintmorph.images.names import SEPARATORS, Name, parse_name
 from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
-from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.paths import Location, PathLike, located, printable
+from faintmorph.runtime.errors import InputError, printable
+from faintmorph.runtime.paths import Location, PathLike, located
 from faintmorph.runtime.urls import DistinctUrls, Url, is_url, urls_among
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory

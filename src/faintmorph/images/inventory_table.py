@@ -18,8 +18,8 @@ from faintmorph.images.files import Group, ImageFile, Statement, is_image_name, 
 from faintmorph.images.filters import band_name
 from faintmorph.images.roles import ROLE_OF_WORD, Role
 from faintmorph.runtime.copies import local_file
-from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.paths import Location, absolute, located, printable
+from faintmorph.runtime.errors import InputError, printable
+from faintmorph.runtime.paths import Location, absolute, located
 from faintmorph.runtime.urls import DistinctUrls, Url, is_url
 
 COLUMNS = ("FILE", "HDU", "PLANE", "ROLE", "FIELD", "BAND", "SHAPE", "EVIDENCE")

@@ -31,7 +31,7 @@ _TABLE_6 = [
     *(f"{prefix}_{scheme.stem}" for scheme in SCHEMES for prefix in ("P1", "P2", "P3", "P4", "P5", "MP")),
     *(f"FLAG_{scheme.stem}" for scheme in SCHEMES),
 ]
-_CLASS_NAMES = pa.array(["", *LATE_TYPE.classes])
+_CLASS_NAMES = ["", *LATE_TYPE.classes]
 
 
 def as_table(columns: Iterable[Column]) -> pa.Table:
@@ -63,7 +63,7 @@ def running_number(count: int) -> Column:
 
 def class_and_priors(flag_ltg: np.ndarray, priors: Priors, magnitudes: np.ndarray) -> list[Column]:
     """The class in words, and the priors that the probabilities were weighted by."""
-    names = _CLASS_NAMES.take(flags.is_early(flag_ltg) + 2 * flags.is_late(flag_ltg))
+    names = pa.array(_CLASS_NAMES).take(flags.is_early(flag_ltg) + 2 * flags.is_late(flag_ltg))
     edge_on = np.full(len(magnitudes), priors.edge_on_fraction, np.float32)
     return [
         Column("CLASS", names, None, "ETG or LTG; empty if not classified"),

@@ -28,9 +28,9 @@ from faintmorph.pipeline.classifier import Galaxy
 from faintmorph.pipeline.header_cache import Examined, examine_in_parallel, isolate_damage
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
 from faintmorph.runtime.checkpoints import Arrays
-from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.executors import Task, split_into_tasks
-from faintmorph.runtime.paths import PathLike, printable
+from faintmorph.runtime.paths import PathLike
 
 STAMPS_PER_TASK = 64
 _SECONDS_PER_FILE = 6e-3

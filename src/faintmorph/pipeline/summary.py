@@ -13,7 +13,8 @@ from faintmorph.measure.seeing import Origin
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.mode import Mode
 from faintmorph.pipeline.running import local_workers
-from faintmorph.runtime.paths import absolute, printable
+from faintmorph.runtime.errors import printable
+from faintmorph.runtime.paths import absolute
 from faintmorph.runtime.transfers import learn_states
 from faintmorph.runtime.urls import urls_among
 

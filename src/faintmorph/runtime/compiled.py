@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,6 +16,11 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
+
+from faintmorph._version import __version__
+from faintmorph.runtime.download_folder import cache_folder
+from faintmorph.runtime.locks import take_turn
+from faintmorph.runtime.progress import show_line
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,20 +48,22 @@ class _RefuseToCompile(event.Listener):
         pass
 
 
-@cache
-def _lock_of(folder: str) -> Any:
-    """There is one object for each folder, so that a kernel can take the lock while the one that calls it holds it."""
-    from filelock import FileLock
-
-    return FileLock(Path(folder) / "compiling.lock", timeout=_LONGEST_WAIT)
+def _explain_the_wait() -> None:
+    """Tell a person who is watching, once for each release and from one process."""
+    if sys.stderr and sys.stderr.isatty():
+        with suppress(OSError):
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            (cache_folder() / f"compiled-{__version__}").touch(exist_ok=False)
+            show_line("Compiling for this processor. That is done once, and takes about half a minute.", sys.stderr)
 
 
 @contextmanager
 def _turn_to_compile(folder: str) -> Iterator[None]:
     """Wait for other processes that are compiling into this folder. The lock only saves time, so it may fail."""
+    _explain_the_wait()
     with ExitStack() as stack:
-        with suppress(OSError, NotImplementedError):
-            stack.enter_context(_lock_of(folder))
+        with suppress(OSError):
+            stack.enter_context(take_turn(Path(folder) / "compiling.turn", _LONGEST_WAIT))
         yield
 
 

@@ -2,6 +2,15 @@
 
 import importlib.util
 from collections.abc import Iterable
+from numbers import Real
+from typing import cast
+
+_LARGEST_SEED = 2**63
+
+
+def printable(text: object) -> str:
+    r"""Text that can be printed and stored. A byte of a file's name that is not UTF-8 becomes an escape, as \xe9."""
+    return str(text).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 class FaintmorphError(Exception):
@@ -21,7 +30,11 @@ class InputError(FaintmorphError, ValueError):
         super().__init__(self.source, self.cause)
 
     def __str__(self) -> str:
-        return f"{self.source}: {self.cause}"
+        return printable(f"{self.source}: {self.cause}")
+
+
+class OutputError(InputError):
+    """An output cannot, or must not, be written. It is no fault of the tile or the galaxy that was being worked on."""
 
 
 class IncompleteRunError(FaintmorphError):
@@ -33,6 +46,17 @@ def require_choice(what: str, value: object, allowed: Iterable[str]) -> None:
     choices = list(allowed)
     if value not in choices:
         raise SettingError(f"unknown {what} {value!r}; choose from {', '.join(choices)}")
+
+
+def require_within(option: str, value: object, low: float, high: float) -> None:
+    """Raise `SettingError` for a number outside these limits, as NaN is. Any other value, such as None, passes."""
+    if isinstance(value, Real) and not low <= cast(float, value) <= high:
+        raise SettingError(f"{option} must be from {low} to {high}, not {value}")
+
+
+def require_seed(seed: object) -> None:
+    """Raise `SettingError` for a number that NumPy or torch cannot take as a seed."""
+    require_within("--seed", seed, 0, _LARGEST_SEED)
 
 
 def require_extra(extra: str, *modules: str) -> None:

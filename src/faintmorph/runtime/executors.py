@@ -98,10 +98,19 @@ def _exit_when_orphaned(parent: int) -> None:
     os._exit(1)
 
 
-def _start_worker(parent: int) -> None:
-    """Set up a worker, which is to end when its parent is killed."""
+def _start_worker(parent: int, set_up: Callable[[], None] | None) -> None:
     collect_garbage_seldom()
     threading.Thread(target=_exit_when_orphaned, args=(parent,), daemon=True).start()
+    if set_up:
+        set_up()
+
+
+def process_pool(workers: int, set_up: Callable[[], None] | None = None) -> Any:
+    """Single-threaded workers that end when this process is killed, and do not run the user's script again."""
+    import loky
+
+    start = os.getpid(), set_up
+    return loky.ProcessPoolExecutor(workers, initializer=_start_worker, initargs=start, env=_SINGLE_THREADED)
 
 
 class _Submission(NamedTuple):
@@ -121,11 +130,8 @@ class _LocalWorkers:
         self._running: dict[Future[Any], _Submission] = {}
 
     def _new_worker(self) -> Any:
-        import loky
-
-        worker = loky.ProcessPoolExecutor(1, initializer=_start_worker, initargs=(os.getpid(),), env=_SINGLE_THREADED)
-        self._workers.append(worker)
-        return worker
+        self._workers.append(process_pool(1))
+        return self._workers[-1]
 
     def _submit(self, key: Any, task: Task, worker: Any = None, attempt: int = 1) -> None:
         """Give a task to an idle worker, or else to a new one."""

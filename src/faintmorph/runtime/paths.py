@@ -36,11 +36,6 @@ def same_file(one: PathLike, other: PathLike) -> bool:
     return one == other if isinstance(one, Url) or isinstance(other, Url) else Path(one).samefile(other)
 
 
-def printable(text: str) -> str:
-    r"""Text in which the bytes of a file's name that are not UTF-8, as Latin-1's é is not, are written as \xe9."""
-    return text if text.isascii() else text.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def files_digest(paths: Iterable[PathLike]) -> str:
     """A digest that changes when any of these files is replaced, altered or removed, but not with a URL's token."""
     paths, states = list(paths), list[tuple[object, ...]]()

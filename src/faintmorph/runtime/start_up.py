@@ -23,7 +23,7 @@ class _NoPandas:
 
 
 def keep_pyarrow_from_pandas() -> None:
-    """pyarrow imports pandas, if it is installed, when it makes its first array. That takes a quarter of a second."""
+    """pyarrow imports pandas, if it is installed, when it makes its first array. That takes a fifth of a second."""
     import pyarrow
 
     sys.meta_path.insert(0, finder := _NoPandas())  # type: ignore[arg-type]
