@@ -14,6 +14,7 @@ from faintmorph.runtime.compiled import kernel
 
 MODULUS = 2**32 - 1
 _WORD_BITS = 32
+_FEW_WORDS = 2**14  # as in a header, which is not worth loading numba for
 
 
 @kernel
@@ -30,7 +31,8 @@ def word_sum(content: bytes | memoryview) -> int:
     """The sum of under 8 GB, whose last word is filled up with zeros."""
     words = np.frombuffer(memoryview(content).toreadonly(), "<u4", len(content) // 4)
     last = int.from_bytes(bytes(content[words.nbytes :]).ljust(4, b"\0"))
-    return (_swapped_sum(words) + last) % MODULUS
+    total = _swapped_sum(words) if len(words) > _FEW_WORDS else int(words.view(">u4").sum(dtype=np.int64))
+    return (total + last) % MODULUS
 
 
 def rotations(difference: int) -> list[int]:
