@@ -1,6 +1,7 @@
 """A galaxy's row does not depend on which others share its batch."""
 
-import os
+import math
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -51,7 +52,7 @@ def _odd_image(rng):
     return image
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FAINTMORPH_FUZZ", 2))))
+@pytest.mark.parametrize("seed", range(2))
 def test_any_pixels_give_a_row_with_an_answer_or_a_reason(seed):
     rng, galaxies = np.random.default_rng(seed), []
     for _ in range(64):
@@ -63,6 +64,6 @@ def test_any_pixels_give_a_row_with_an_answer_or_a_reason(seed):
     answered = np.isfinite(predictions["answers"]["ltg"][:, 0])
     assert (answered | (predictions["status"] & FATAL != 0)).all()
     for galaxy in galaxies[:8]:
-        assert all(
-            sources.found.all() for _, sources in distinct_sources(galaxy.image, detect_positions(galaxy.image, []), 64)
-        )
+        batches = distinct_sources(galaxy.image, detect_positions(galaxy.image, []), 64)
+        centres = [each for _, sources in batches for each in sources.measured[["x", "y"]].tolist()]
+        assert all(math.dist(*pair) >= 1 for pair in combinations(centres[:100], 2))

@@ -141,11 +141,11 @@ def _merge(
                 band_snr[galaxy, band], weights[band] = brightness / error, brightness / error / error
                 snr_squared += band_snr[galaxy, band] * band_snr[galaxy, band]
         for band in range(band_count):
-            weight = np.float32(weights[band] / max(snr_squared, TINY * TINY))
+            weight = weights[band] / max(snr_squared, TINY * TINY)  # in tiny units of flux, too large for float32
             for row in range(size):
                 for column in range(size):
                     earlier = image[row, column] if band else np.float32(0)
-                    image[row, column] = earlier + weight * bands[band, row, column]
+                    image[row, column] = earlier + np.float32(weight * bands[band, row, column])
 
 
 def _annulus(images: np.ndarray, field: float, bounds: tuple[float, float]) -> np.ndarray:
