@@ -6,15 +6,19 @@ The mock inputs are made on the first run and kept in benchmarks/work, or in $FA
 Set CUTANA_PYTHON to the interpreter of an environment that has Cutana, to time it too.
 """
 
+import compileall
 import os
 import platform
 import sys
+from pathlib import Path
 
 import simulation
 import streaming
 import tables
 import tiles
 import verbs
+
+import faintmorph
 
 SECTIONS = {
     "headline": tiles.headline,
@@ -32,6 +36,7 @@ SECTIONS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(SECTIONS):
         sys.exit(f"unknown section {min(unknown)}; choose from {', '.join(SECTIONS)}")
+    compileall.compile_dir(Path(faintmorph.__file__).parent, quiet=1)  # as pip does, but not for an editable install
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     for name in sys.argv[1:] or SECTIONS:
         SECTIONS[name]()

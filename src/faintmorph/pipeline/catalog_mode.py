@@ -26,7 +26,7 @@ from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
 
-_SECONDS_PER_GALAXY, _SECONDS_PER_PIXEL = 1.8e-3, 8e-9
+_SECONDS_PER_GALAXY, _SECONDS_PER_PIXEL = 5e-4, 1e-9
 _ROWS_PER_GALAXY, _ROWS_FOR_THE_PSF = 100, 800  # of pixels, which are decoded whole
 
 

@@ -25,9 +25,9 @@ from faintmorph.pipeline import vetting
 from faintmorph.pipeline.orientation import OnSky
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.executors import split_into_tasks
 
-BATCH = 64  #: galaxies: few enough for their pixels to stay in the processor's cache
+BATCH = 256  #: galaxies: enough to outweigh Python's work on a batch
+_ZONE_PIXELS = 2**23  # a batch lies in whole rows of this many, which a compressed tile can keep at hand
 _BATCH_PIXELS = 2**24  # of postage stamps that wait in memory for their batch to fill
 
 
@@ -85,13 +85,12 @@ class Classifier:
 
         A catalogue's half-light `radii` are checked against the light, and its `fwhm` gives the PSF; both in pixels.
         """
-        order, places = np.argsort(y, kind="stable"), Places.on(image, x, y)
-        results = (
-            self.measured(
-                places[rows], measure_sources(places[rows]), None if radii is None else radii[rows], fwhm[rows]
-            )
-            for rows in (order[span] for span in split_into_tasks(len(order), BATCH))
-        )
+        order, places, results = np.argsort(y, kind="stable"), Places.on(image, x, y), []
+        zones = y[order] // max(_ZONE_PIXELS // image.shape[1], 1)
+        for in_zone in np.split(order, np.flatnonzero(np.diff(zones)) + 1) if len(order) else ():
+            for rows in np.array_split(in_zone, math.ceil(len(in_zone) / BATCH)):
+                stated = None if radii is None else radii[rows]
+                results.append(self.measured(places[rows], measure_sources(places[rows]), stated, fwhm[rows]))
         return self.joined(results, np.argsort(order))
 
     def each(self, galaxies: Iterable[Galaxy], errors: dict[int, InputError] | None = None) -> Arrays:

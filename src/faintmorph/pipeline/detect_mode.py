@@ -20,7 +20,7 @@ from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_stat
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.executors import Task
 
-_SECONDS_PER_PIXEL = 8e-8
+_SECONDS_PER_PIXEL = 1.2e-7
 _SAME_SOURCE = math.radians(1 / 3600)  # two tiles' positions of one source agree better than this
 
 
