@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from astropy.table import Table
 
 import faintmorph
 from faintmorph import InputError
@@ -68,3 +69,24 @@ def test_a_small_parsed_table_takes_little_memory(tmp_path):
     (tmp_path / "a.ecsv").write_text(ECSV)
     with memory_under(100):
         assert read_table(tmp_path / "a.ecsv")["ra"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"PCOUNT  =                    0", b"PCOUNT  =                -2888", "HDU 1 has PCOUNT = -2888"),
+        (b"NAXIS2  =                    1", b"NAXIS2  =                 -360", "HDU 1 has NAXIS2 = -360"),
+        (b"END" + b" " * 77, b" " * 80, "HDU 0 has no END card"),
+        (b"", b"", None),
+    ],
+)
+def test_a_fits_table_that_astropy_would_read_for_ever(tmp_path, old, new, cause):
+    Table({"ra": [1.0]}).write(path := tmp_path / "a.fits")
+    path.write_bytes(path.read_bytes().replace(old, new))
+    os.truncate(path, 3 * 2**30)
+    with memory_under(100):
+        if cause:
+            with pytest.raises(InputError, match=f"a.fits: is damaged: the header of {cause}"):
+                read_table(path)
+        else:
+            assert read_table(path)["ra"].tolist() == [1]

@@ -1,5 +1,8 @@
 """A file that was cut at the end of an HDU, and one that was saved so."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 from astropy.io import fits
 from helpers import sersic, tile_of
@@ -53,4 +56,21 @@ def test_any_surveys_band_that_ends_after_an_empty_header_is_refused(tmp_path):
         fits.ImageHDU(sersic()).writeto(tmp_path / f"field_{band}.fits")
     keep(tmp_path / "field_g.fits", 1)
     with pytest.raises(InputError, match=r"field_g\.fits: is cut short"):
+        tile_of(tmp_path)
+
+
+@pytest.mark.parametrize("hdus", [2, 3])
+def test_a_small_mock_tile_needs_its_maps_too(survey, tmp_path, hdus):
+    path = Path(shutil.copy(min(survey.rglob("*_r.fits.fz")), tmp_path))
+    keep(path, hdus)
+    with pytest.raises(InputError, match=r"_r\.fits\.fz: is cut short: it lacks .*WGT"):
+        tile_of(path)
+
+
+def test_a_compressed_band_of_any_survey_needs_what_its_other_bands_have(tmp_path):
+    for band in "gri":
+        images = [fits.CompImageHDU(abs(sersic()), name=name) for name in ("IMAGE", "VARIANCE")]
+        fits.HDUList([fits.PrimaryHDU(), *images]).writeto(tmp_path / f"field_{band}.fits")
+    keep(tmp_path / "field_g.fits", 2)
+    with pytest.raises(InputError, match=r"field_g\.fits: is cut short: it lacks VARIANCE, which its other bands"):
         tile_of(tmp_path)

@@ -1,8 +1,10 @@
 """FITS and Parquet tables, streamed."""
 
+import os
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +16,10 @@ from astropy.utils.exceptions import AstropyWarning
 from pyarrow import parquet
 
 from faintmorph.catalogs.arrow import arrow_field, field_metadata, open_arrow_file, to_array, to_varying
+from faintmorph.catalogs.fits_extents import BLOCK_BYTES, DamageError, damaged, data_bytes, read_header
 from faintmorph.catalogs.reader import BATCH_BYTES, BATCH_ROWS, TableReader
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.zipped import is_zipped
+from faintmorph.runtime.zipped import is_zipped, open_bytes
 
 ASTROPY_METADATA = b"table_meta_yaml"  #: The key under which astropy keeps units and the header in a Parquet file.
 
@@ -29,17 +32,36 @@ _BYTES_PER_VALUE = 8  # That of a float64, for sizing a batch of Parquet rows.
 _PARQUET_BUFFER_BYTES = 2**20  # With no buffer, a column of a whole row group is read at once.
 
 
+class _Header(fits.Header):
+    own = fits.Header.get
+
+
+def _count_hdus(path: Path) -> int:
+    """How many HDUs astropy may be asked for. A file with a header that is endless or malformed is refused."""
+    count = 0
+    with open_bytes(path) as stream:
+        try:
+            while (block := stream.read(BLOCK_BYTES)).startswith(b"XTENSION" if count else b"SIMPLE"):
+                blocks, length = read_header(stream, block)
+                size = data_bytes(_Header.fromstring(blocks[:length].decode("latin-1")), is_primary=not count)
+                stream.seek(size + -size % BLOCK_BYTES, os.SEEK_CUR)
+                count += 1
+        except DamageError as error:
+            raise damaged(path, f"the header of HDU {count} {error}") from error
+    return count
+
+
 def fits_tables(path: Path) -> list[TableReader]:
     """Each table in a FITS file."""
-    with warnings.catch_warnings(record=True) as caught, fits.open(path) as hdus:
-        warnings.simplefilter("always", AstropyWarning)
-        tables: list[TableReader] = [
-            FitsTable(path, index, hdu)
-            for index, hdu in enumerate(hdus)
-            if type(hdu) in (fits.BinTableHDU, fits.TableHDU)
-        ]
-    if any("truncated" in str(warning.message) for warning in caught):
-        raise InputError(path, "is cut short")
+    tables: list[TableReader] = []
+    if (count := _count_hdus(path)) > 1:
+        with warnings.catch_warnings(record=True) as caught, fits.open(path) as hdus:
+            warnings.simplefilter("always", AstropyWarning)
+            for index, hdu in enumerate(islice(hdus, count)):
+                if type(hdu) in (fits.BinTableHDU, fits.TableHDU):
+                    tables.append(FitsTable(path, index, hdu))
+        if any("truncated" in str(warning.message) for warning in caught):
+            raise InputError(path, "is cut short")
     if not tables:
         raise InputError(path, "holds no table, only images")
     return tables

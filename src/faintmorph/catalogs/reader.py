@@ -6,12 +6,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
+from astropy.io.fits import VerifyError
 
 from faintmorph.runtime.errors import InputError, printable
 
 # A batch is large enough to hide the cost of Python's loops, and small enough for a laptop's memory.
 BATCH_ROWS = 500_000
 BATCH_BYTES = 96 * 2**20
+_USUAL_ERRORS = OSError, EOFError, ValueError, TypeError, LookupError, OverflowError
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def table_errors(table_name: object) -> Iterator[None]:
         raise InputError(table_name, "does not fit in memory; FITS, Parquet and CSV tables are streamed") from error
     except UnicodeError as error:
         raise InputError(table_name, "is not UTF-8 text or a table format that is known; save it as UTF-8") from error
-    except (OSError, EOFError, ValueError, TypeError, LookupError, csv.Error, pa.ArrowException) as error:
+    except (*_USUAL_ERRORS, csv.Error, pa.ArrowException, VerifyError) as error:
         raise InputError(table_name, f"cannot be read as a table ({error})") from error
 
 

@@ -23,7 +23,8 @@ def _names(parts: Sequence[Part]) -> list[str]:
 def _is_whole_tile(image: Part) -> bool:
     """Whether it has a tile's name or size, and its reference pixel at its centre, where a cutout's is not."""
     hdu = image.hdu
-    named = archive_of(image.file.path.name, image.survey) is image.survey
+    name, stated = image.file.path.name, hdu.card("TILENAME")
+    named = archive_of(name, image.survey) is image.survey or (bool(stated) and name.startswith(f"{stated}_"))
     centred = all(abs((hdu.number(f"CRPIX{axis}") or 0) - hdu.shape[-axis] / 2) <= 1 for axis in (1, 2))
     return centred and (named or min(hdu.shape) >= _SMALLEST_RENAMED_TILE)
 
@@ -39,6 +40,11 @@ def _lost_extensions(parts: Sequence[Part], other_bands: Sequence[Sequence[Part]
         return f"{' and '.join(usual[len(names) :])}, which every tile of its survey has"
     if not hdu.compressed:
         return ""
+    # One band that has more is no proof, unless it has just what its survey serves.
+    fuller = [_names(other) for other in other_bands if any(part.hdu.shape == hdu.shape for part in other)]
+    for more in fuller:
+        if len(more) > len(names) and more[: len(names)] == names and (more == usual or fuller.count(more) > 1):
+            return f"{' and '.join(name or 'an extension' for name in more[len(names) :])}, which its other bands have"
     if isinstance(stated := hdu.primary.own("NEXTEND"), int) and stated >= len(parts):
         return f"{stated + 1 - len(parts)} of the {stated} extensions that NEXTEND counts"
     lost = [key for key in _POINTERS if (name := hdu.own(key)) and str(name).upper() not in names]
