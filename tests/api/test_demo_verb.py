@@ -1,7 +1,10 @@
 """The demo, from the command line."""
 
+import pytest
 from astropy.table import Table
 from helpers import run
+
+import faintmorph
 
 
 def test_the_demo(tmp_path):
@@ -10,4 +13,8 @@ def test_the_demo(tmp_path):
     assert "mock" in done.stdout
     assert len(Table.read(tmp_path / "catalog.fits")) > 100
     assert "These are mock galaxies" in (tmp_path / "report.html").read_text("utf-8")
-    assert "already exists" in run("demo", "-o", tmp_path).stderr
+    with pytest.raises(faintmorph.InputError, match="already exists"):
+        faintmorph.demo(tmp_path)
+    (tmp_path / "catalog.fits").write_text("edited")
+    with pytest.raises(faintmorph.InputError, match=r"catalog\.fits: has been changed"):
+        faintmorph.demo(tmp_path, overwrite=True)

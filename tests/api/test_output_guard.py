@@ -79,16 +79,16 @@ def command(line):
         "redshift tiles/a.fits --mag 21 -o hard.fits",
         "redshift tiles/a.fits --mag 21 --target-psf star.fits -o star.fits",
         "redshift tiles/a.fits --mag 21 --to own.toml -o own.toml",
-        "redshift labels --copies -o tiles",
+        "redshift labels --copies -o labels",
         "report classes.fits -o classes.fits",
         "report classes.fits --images tiles -o tiles/b.fits",
         "report classes.fits --model model -o model/model.json",
         "report classes.fits --survey own.toml -o own.toml",
-        "report classes.fits -o new.html --export .",
-        "evaluate labels -o tiles",
+        "report classes.fits -o new.html --model model --export model",
+        "evaluate labels/labels.csv --images labels -o labels",
         "evaluate labels --model model -o model",
         "train labels -o labels",
-        "train labels -o soft",
+        "evaluate labels --images tiles -o soft",
         "train labels --from model -o model",
     ],
 )
@@ -111,6 +111,35 @@ def test_an_earlier_output_in_an_input_folder_is_no_input(home, line):
     command(line)
     command(f"{line} --overwrite")
     assert len(Table.read(line.split()[-1])) == 2
+
+
+def test_an_output_folder_may_hold_inputs_that_are_not_replaced_and_a_work_folder_may_not(home):
+    before = contents(home)
+    command("cutouts tiles --catalog rows.csv --size 9 -o . --overwrite")
+    assert contents(home).items() > before.items()
+    assert names(home / "images") == ["1.fits", "2.fits"]
+    Path("tiles").rename("out.fits.work")
+    with pytest.raises(InputError, match=r"out\.fits\.work: holds an input"):
+        command("classify out.fits.work/a.fits --stamps -o out.fits")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"classify tiles --detect -o o.fits --{option} URL" for option in ("psf", "model", "survey", "inventory")),
+        "classify tiles --catalog URL -o o.fits",
+        "classify tiles --detect -o URL",
+        "select rows.csv --mask URL -o o.fits",
+        "match rows.csv URL -o o.fits",
+        "report classes.fits --compare URL -o o.html",
+        "redshift tiles/a.fits --mag 21 --psf URL -o o.fits",
+        "evaluate URL -o out",
+    ],
+)
+@pytest.mark.parametrize("scheme", ["https", "ftp"])
+def test_only_images_may_be_urls_and_no_token_is_shown(line, scheme):
+    with pytest.raises(InputError, match=rf"^{scheme}://a\.example/a\.fits: is a URL, which only the images"):
+        command(line.replace("URL", f"{scheme}://me:s3cr3t@a.example/a.fits?sig=s3cr3t"))
 
 
 @pytest.mark.parametrize(
@@ -284,6 +313,7 @@ def test_a_full_disk_is_blamed_on_the_output(home, line, named):
         *(f"redshift tiles/a.fits --mag 21 {option}" for option in ("--psf inf", "--target-psf 1,inf", "--seed -1")),
         *(f"redshift tiles/a.fits --mag 21 --{name} inf" for name in ("pixel-scale", "target-pixel-scale", "depth")),
         "classify tiles --stamps --shard 1/1000000000000",
+        *(f"classify tiles --stamps --{name} 1e30" for name in ("zero-point", "pixel-scale")),
         "report classes.fits --seed -1",
         "evaluate labels --seed -1",
         "train labels --recipe paper --minutes nan",

@@ -3,6 +3,7 @@
 import gzip
 import logging
 import os
+import re
 import shutil
 import subprocess
 import threading
@@ -13,10 +14,12 @@ from astropy.io import fits
 from astropy.table import Table
 from helpers import BANDS, CARDS, COMMAND, ROW, same_answers, sersic, write, write_bands
 from PIL import Image
+from small_tiles import write_tile
 
 import faintmorph
 from faintmorph import IncompleteRunError, InputError, Status
 from faintmorph.pipeline import stamps_mode
+from faintmorph.runtime import progress
 from faintmorph.runtime.paths import cache_folder
 
 TOKEN = "s3cr3t%2Bto//ken"
@@ -125,6 +128,25 @@ def test_plain_servers_and_gzipped_files(serve, tmp_path, lacks):
         same_answers(remote, local)
         assert remote["TILE"].tolist() == ["a+b c"]
         assert len(downloads) == 3
+
+
+def test_a_dry_run_shows_progress_and_says_what_is_fetched_for_its_headers(serve, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_SECONDS_BETWEEN_LINES", 0)
+    server = serve(write_bands(tmp_path))
+    server.ranges = False
+    faintmorph.classify(f"{server.url}/", catalog=ROW, dry_run=True, progress=True)
+    printed = capsys.readouterr()
+    assert "sizes: 3 of 3\nReading headers: 1 of 1" in printed.err
+    assert "is also downloaded for its headers" in printed.out
+
+
+def test_a_damaged_tile_is_named_by_its_url(serve, tmp_path):
+    path = write_tile(tmp_path)[1]
+    path.write_bytes(path.read_bytes()[:-6000])
+    server = serve(tmp_path)
+    server.token = "s3cr3t"
+    with pytest.raises(InputError, match=f"^{server.url}/{re.escape(path.name)}: is (cut short|damaged)"):
+        faintmorph.classify(f"{server.url}/?sig=s3cr3t", detect=True)
 
 
 def test_a_saved_inventory_has_no_token_and_takes_those_of_a_list(serve, tmp_path):

@@ -4,17 +4,19 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
 
 from faintmorph import InputError
 from faintmorph.runtime import transfers
+from faintmorph.runtime.connections import connections
 from faintmorph.runtime.copies import shared_copy, whole_copy
 from faintmorph.runtime.download_folder import downloading, process_mark
 from faintmorph.runtime.remote_folders import files_under
 from faintmorph.runtime.servers import RequestError
-from faintmorph.runtime.urls import Failure, Url, is_url
+from faintmorph.runtime.urls import Failure, Url, is_url, without_secrets
 
 CONTENT = bytes(range(256)) * 400
 
@@ -48,6 +50,10 @@ def test_a_refused_url_shows_no_secret(given):
     with pytest.raises(InputError, match=r"^\w+://a\.example/a\.fits: ") as error:
         Url.parse(given)
     assert "s3cr3t" not in str(error.value)
+
+
+def test_an_at_sign_in_a_token_shows_none_of_it():
+    assert without_secrets("ftp://a.example/a.fits?sig=a@s3cr3t") == "ftp://..."
 
 
 def test_paths_are_not_urls():
@@ -95,6 +101,16 @@ def test_patience_lasts_while_there_is_progress_but_not_with_a_server_that_never
 
     assert count_attempts("slow.example/a", lambda: min(len(attempts), 7)) == 9
     assert [count_attempts(f"silent.example/{name}") for name in "abc"] == [3, 1, 1]
+
+
+def test_a_run_that_stops_does_not_wait_for_a_silent_server(served, tmp_path):
+    (server, url), asked, answer = served, threading.Event(), threading.Event()
+    server.on_download = lambda _: (asked.set(), answer.wait(30))
+    with connections() as pool:
+        pool.submit(transfers.download, url, tmp_path / "copy")
+        assert asked.wait(30)
+    assert (server.sent.total(), url.failure, list(tmp_path.glob("copy*"))) == (2880, None, [])
+    answer.set()
 
 
 def test_two_versions_of_a_file_are_never_mixed(served, tmp_path):

@@ -1,6 +1,5 @@
 """`classify`: images, and perhaps a catalogue, to the morphology catalogue."""
 
-import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -26,6 +25,7 @@ from faintmorph.images.entries import UndecidedError
 from faintmorph.images.files import TABLE_ENDINGS
 from faintmorph.images.filters import REDDEST_NM, band_list, is_out_of_range
 from faintmorph.images.inventory_table import inventory_table
+from faintmorph.images.limits import ANGLES_ARCSEC, MAGNITUDES
 from faintmorph.images.multiband import Overrides
 from faintmorph.images.stretches import STRETCHES
 from faintmorph.images.surveys import Survey, load_survey
@@ -283,10 +283,10 @@ def classify(
     priors = Priors(etg_share, edge_on_share)
     if catalog is None and (psf_column or x_column or y_column):
         raise SettingError("--psf-column, --x-column and --y-column name columns of --catalog")
-    if not (zero_point is None or math.isfinite(zero_point)):
-        raise SettingError(f"the zero point must be a finite magnitude, not {zero_point}")
-    if not (pixel_scale_arcsec is None or 0 < pixel_scale_arcsec < math.inf):
+    require_within("the zero point, a finite magnitude,", zero_point, *MAGNITUDES)
+    if not (pixel_scale_arcsec is None or pixel_scale_arcsec > 0):
         raise SettingError(f"the pixel scale must be above 0, not {pixel_scale_arcsec}")
+    require_within("the pixel scale", pixel_scale_arcsec, *ANGLES_ARCSEC)
     if workers is not None:
         worker_count(workers)
     target = None if output is None else Path(output)
@@ -322,7 +322,11 @@ def classify(
         mode: Mode = ArraysMode(images, options)
     else:
         paths = as_list(images)
-        listing = StampListing(paths, options) if stamps else list_tiles(paths, options.survey, options.bands, workers)
+        listing = (
+            StampListing(paths, options)
+            if stamps
+            else list_tiles(paths, options.survey, options.bands, workers, progress=progress)
+        )
         protect_inputs(without_earlier_catalogue(_listed_files(listing), output))
         if dry_run:
             _show_inventory(listing, saved, workers, progress)

@@ -11,13 +11,16 @@ from faintmorph.inference.model import SHIPPED
 from faintmorph.runtime.atomic import real_path
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.urls import is_url
 
 _MODEL_ENDINGS = (".json", ".onnx", ".safetensors", ".npy")
 
 
 def model_files(model: PathLike | None) -> Iterator[Path]:
+    """A model's folder, and its files."""
     folder = SHIPPED if model is None or str(model) == "shipped" else Path(model)
-    return (file for file in folder.glob("*") if file.suffix in _MODEL_ENDINGS)
+    yield folder
+    yield from (file for file in folder.glob("*") if file.suffix in _MODEL_ENDINGS)
 
 
 def _is_catalogue(path: PathLike) -> bool:
@@ -27,9 +30,9 @@ def _is_catalogue(path: PathLike) -> bool:
 
 
 def image_files(images: Sequence[PathLike]) -> Iterator[PathLike]:
-    """Every file that these files, folders and inventories lead to."""
-    yield from images
-    for group in find_groups(images) if images else ():
+    """Every file that these files, folders and inventories lead to. No output can be one that is on a server."""
+    yield from (local := [image for image in images if not is_url(image)])
+    for group in find_groups(local) if local else ():
         yield from group.paths
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from faintmorph._version import __version__
 from faintmorph.api.inputs import option_files
+from faintmorph.images.limits import ANGLES_ARCSEC, MAGNITUDES
 from faintmorph.images.surveys import Survey, load_survey
 from faintmorph.redshifting.cosmology import PAPER_COSMOLOGY, Track
 from faintmorph.redshifting.des_galaxies import draw_radii
@@ -27,9 +28,7 @@ from faintmorph.samples.loading import load_observation
 Stamp = PathLike | np.ndarray | Observation
 
 # These limits are far beyond any real image's. Past them the arithmetic overflows.
-ANGLES_ARCSEC = (0.0001, 1000)
 _REDSHIFTS = (0.000001, 100)
-_MAGNITUDES = (-50, 70)
 
 _PLOT_FORMATS = ("png", "jpg", "pdf", "svg")
 _PLOT_DPI = 110
@@ -208,7 +207,7 @@ def redshift(
     require_within("--pixel-scale", pixel_scale_arcsec, *ANGLES_ARCSEC)
     require_within("--target-pixel-scale", target_pixel_scale_arcsec, *ANGLES_ARCSEC)
     for option, magnitude in {"--mag": mag, "--depth": depth, "--zero-point": zero_point}.items():
-        require_within(option, magnitude, *_MAGNITUDES)
+        require_within(option, magnitude, *MAGNITUDES)
     protect_inputs(option_files(stamp, sky, survey, to, filters))
     stamp_path, plot_path = (claim_file(path, overwrite=overwrite) if path else None for path in (output, plot))
     source = load_observation(

@@ -9,7 +9,8 @@ from astropy import cosmology
 
 from faintmorph.api.inputs import option_files
 from faintmorph.api.psf_option import moffat_numbers
-from faintmorph.api.redshift import ANGLES_ARCSEC, is_paper, redshift
+from faintmorph.api.redshift import is_paper, redshift
+from faintmorph.images.limits import ANGLES_ARCSEC
 from faintmorph.images.opening import load_file
 from faintmorph.redshifting.psf import ImagePsf, Moffat, Psf
 from faintmorph.redshifting.simulation import Conditions

@@ -11,10 +11,10 @@ from astropy.io import fits
 from astropy.table import Column
 
 from faintmorph.catalogs.arrow import elements, field_metadata, is_varying, to_astropy, to_numpy
+from faintmorph.catalogs.fits_extents import BLOCK_BYTES
 from faintmorph.catalogs.table_summary import Batches, Meta, Summary, row_lengths
 
-_FITS_BLOCK_BYTES = 2880
-_LONGEST_NAME = 68  # characters: a column's name must fit on one header card, where a quote takes two
+LONGEST_NAME = 68  # characters: a column's name must fit on one header card, where a quote takes two
 _MOST_COLUMNS = 999
 _HEAP_FORMATS = {"b1": "L", "u1": "B", "i2": "I", "i4": "J", "i8": "K", "f4": "E", "f8": "D"}
 
@@ -24,13 +24,18 @@ def header_text(text: object) -> str:
     return "".join(each if " " <= each <= "~" else each.encode("unicode_escape").decode() for each in str(text))
 
 
+def name_length(name: str) -> int:
+    """The characters that a column's name takes on a header card."""
+    return len(header_text(name)) + name.count("'")
+
+
 def why_not_fits_columns(names: Sequence[str]) -> str:
     """Why a FITS table cannot have columns of these names, and what to do; "" if it can."""
     if len(names) > _MOST_COLUMNS:
         return f"would have {len(names):,} columns, and FITS allows {_MOST_COLUMNS}; choose fewer"
     for name in names:
-        if (length := len(header_text(name)) + name.count("'")) > _LONGEST_NAME:
-            takes = f"its name takes {length} ASCII characters, and FITS allows {_LONGEST_NAME}"
+        if (length := name_length(name)) > LONGEST_NAME:
+            takes = f"its name takes {length} ASCII characters, and FITS allows {LONGEST_NAME}"
             return f"cannot hold the column {name}: {takes}; rename it"
     return ""
 
@@ -138,5 +143,5 @@ def write_fits(batches: Batches, summary: Summary, stream: Any, meta: Meta) -> N
     for batch in batches() if heap_bytes else ():
         for name in summary.longest:
             stream.write(_heap_values(batch[name]).data)
-    padding = -(summary.rows * layout.itemsize + heap_bytes) % _FITS_BLOCK_BYTES
+    padding = -(summary.rows * layout.itemsize + heap_bytes) % BLOCK_BYTES
     stream.write(bytes(padding))

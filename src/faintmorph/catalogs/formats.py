@@ -19,6 +19,7 @@ from faintmorph.catalogs.delimited import NOT_TEXT, DelimitedTable
 from faintmorph.catalogs.reader import InMemory, TableReader, table_errors
 from faintmorph.catalogs.sidecar import read_notes
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.paths import split_choice
 from faintmorph.runtime.zipped import open_bytes
 
 TableLike = Any  #: A path, an astropy table, a pandas data frame, an Arrow table or a dict of columns.
@@ -151,8 +152,8 @@ def open_table(table: TableLike) -> TableReader:
         with table_errors("the table"):
             return _from_memory(table)
     path, number = Path(table), None
-    if not path.exists() and (match := re.fullmatch(r"(.+)\[(\d+)\]", str(path))):
-        path, number = Path(match[1]), int(match[2])
+    if not path.exists() and (chosen := split_choice(str(path)))[1].isdecimal():
+        path, number = Path(chosen[0]), int(chosen[1])
     if not path.is_file():
         raise InputError(path, "is a folder, not a table" if path.is_dir() else "no such file")
     with table_errors(path), warnings.catch_warnings(action="ignore", category=AstropyWarning):

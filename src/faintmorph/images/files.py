@@ -15,7 +15,7 @@ from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
 from faintmorph.runtime.errors import InputError, printable
-from faintmorph.runtime.paths import Location, PathLike, located
+from faintmorph.runtime.paths import Location, PathLike, located, split_choice
 from faintmorph.runtime.urls import DistinctUrls, Url, is_url, urls_among
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
@@ -25,7 +25,6 @@ _ENDING = re.compile(
     r"(?i)\.(?:(?:(?:fits?|fts)(?:\.fz)?|fz)(?:\.(?:gz|bz2))?"
     r"|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
 )
-_CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
 _LAST_NUMBER = re.compile(r"\d+$")
 _MOST_COMPANIONS = 12  # more names that start with another's are a series of galaxies
 _NO_NAME = Name(("", ""), "")
@@ -150,12 +149,6 @@ def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, l
         else:
             raise InputError(path, "no such file or folder")
     return dict(found.values()), chosen
-
-
-def split_choice(text: str) -> tuple[str, str]:
-    """The file and the HDU of a path such as file.fits[2]. The HDU is "" if none is chosen."""
-    match = _CHOSEN_HDU.fullmatch(text)
-    return (match[1], match[2]) if match else (text, "")
 
 
 def is_image_name(text: str) -> bool:

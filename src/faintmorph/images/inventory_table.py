@@ -14,12 +14,12 @@ from astropy.table import Table
 from faintmorph.catalogs.formats import read_table
 from faintmorph.catalogs.reader import table_errors
 from faintmorph.images.entries import Entry, Field, Inventory
-from faintmorph.images.files import Group, ImageFile, Statement, is_image_name, parse_urls, split_choice, stem_of
+from faintmorph.images.files import Group, ImageFile, Statement, is_image_name, parse_urls, stem_of
 from faintmorph.images.filters import band_name
 from faintmorph.images.roles import ROLE_OF_WORD, Role
 from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError, printable
-from faintmorph.runtime.paths import Location, absolute, located
+from faintmorph.runtime.paths import Location, absolute, located, split_choice
 from faintmorph.runtime.urls import DistinctUrls, Url, is_url
 
 COLUMNS = ("FILE", "HDU", "PLANE", "ROLE", "FIELD", "BAND", "SHAPE", "EVIDENCE")

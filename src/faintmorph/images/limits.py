@@ -20,8 +20,9 @@ MAX_UNPACKED_BYTES = 8 * 2**30  # a .gz or .bz2 file, which has to be unpacked i
 MAX_TIGHTLY_PACKED_BYTES, MAX_PACKING_RATIO = 3 * 2**29, 200
 MAX_PSF_SIDE = 2_048
 MAX_RADIUS = 3_000  # pixels
+ANGLES_ARCSEC = (0.0001, 1000)  #: of a pixel, a PSF or a radius that the user gives
+MAGNITUDES = (-60, 70)  #: likewise; the zero point of an image in SI units is -56.1
 MAX_HDUS = 50_000
-MAX_HEADER_CARDS = 100_000
 MAX_FILE_CARDS = 4_000_000  # all of a file's headers are held in memory
 
 

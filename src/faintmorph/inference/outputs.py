@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from faintmorph.catalogs.fits_writing import LONGEST_NAME, name_length
 from faintmorph.inference.output_kinds import MAX_MEMBERS, Angle, Category, Number, Output, Size, YesNo
 from faintmorph.inference.typed_json import dataclass_from, typed
 from faintmorph.runtime.errors import SettingError, require_choice
 
 _MOST_OUTPUTS = 100  # NumPy refuses to read a result file whose list of fields is much longer
 _MOST_COLUMNS = 900  # a FITS table has 999 at most, and the user's own need some
-_LONGEST_NAME = 68  # characters, which is what one card of a FITS header holds. An apostrophe takes two
 
 _OTHER_COLUMNS = (
     "ID",
@@ -102,10 +102,8 @@ def head_slices(outputs: Sequence[Output]) -> dict[str, slice]:
 def _check_name(what: str, name: str) -> None:
     if not (name and name.isascii() and name.isprintable() and name == name.strip()):
         raise SettingError(f"{what} {reprlib.repr(name)} must be printable ASCII, not empty, with no space at its ends")
-    if len(name) + name.count("'") > _LONGEST_NAME:
-        raise SettingError(
-            f"{what} {reprlib.repr(name)} is longer than the {_LONGEST_NAME} characters that FITS allows"
-        )
+    if name_length(name) > LONGEST_NAME:
+        raise SettingError(f"{what} {reprlib.repr(name)} is longer than the {LONGEST_NAME} characters that FITS allows")
 
 
 def check_outputs(outputs: Sequence[Output]) -> None:

@@ -235,7 +235,12 @@ def _why_no_tile(group: Group, field: Field, beside_fits: bool) -> str:
 
 
 def list_tiles(
-    images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
+    images: Sequence[PathLike],
+    survey: Survey | None,
+    bands: Sequence[str] | None,
+    workers: int | None,
+    *,
+    progress: bool = False,
 ) -> TileListing:
     """Take the inventory of files and folders, and match by WCS what their names did not match."""
     require_paths(images := parse_urls(images))
@@ -243,7 +248,7 @@ def list_tiles(
     paths = [os.path.abspath(path) if os.path.exists(path) else path for path in images]  # noqa: PTH100, PTH110
     groups = find_groups(paths, survey)
     reading = Reading(survey, tuple(bands or ()))
-    examined = examine_with_cache(_examine, groups, reading, workers, paths)
+    examined = examine_with_cache(_examine, groups, reading, workers, paths, progress=progress)
     groups, examined = isolate_damage(_examine, groups, examined, reading)
     planes = (entry.plane for each in examined for field in each.inventory.fields for entry in field.entries)
     beside_fits = any(plane and plane.wcs and not plane.stretched for plane in planes)
@@ -280,7 +285,12 @@ def list_tiles(
 
 
 def build_index(
-    images: Sequence[PathLike], survey: Survey | None, bands: Sequence[str] | None, workers: int | None
+    images: Sequence[PathLike],
+    survey: Survey | None,
+    bands: Sequence[str] | None,
+    workers: int | None,
+    *,
+    progress: bool = False,
 ) -> TileIndex:
     """Find and describe the tiles among files and folders, keeping the bands asked for or else the default ones."""
-    return list_tiles(images, survey, bands, workers).index(bands)
+    return list_tiles(images, survey, bands, workers, progress=progress).index(bands)

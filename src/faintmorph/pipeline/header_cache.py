@@ -21,10 +21,13 @@ from faintmorph.images.parts import Reading
 from faintmorph.images.roles import Role
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.cache import cache_folder
+from faintmorph.runtime.connections import in_threads
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
-from faintmorph.runtime.paths import PathLike, cache_folder, files_digest
-from faintmorph.runtime.transfers import in_threads, learn_states
+from faintmorph.runtime.paths import PathLike, files_digest
+from faintmorph.runtime.progress import progress_bar
+from faintmorph.runtime.transfers import learn_states
 from faintmorph.runtime.urls import Url, urls_among
 
 _CACHE_FROM = 100  # groups of files; the headers of fewer are quick to read again
@@ -105,7 +108,11 @@ def isolate_damage(
 
 
 def examine_in_parallel(
-    examine: Examine, groups: Sequence[Group], reading: Reading, workers: int | None
+    examine: Examine,
+    groups: Sequence[Group],
+    reading: Reading,
+    workers: int | None,
+    advance: Callable[[float], None] = lambda _: None,
 ) -> list[Examined]:
     """Examine each group: local ones on several processes if there are many, and remote ones on a few connections."""
     is_remote = [bool(urls_among(group.paths)) for group in groups]
@@ -114,28 +121,37 @@ def examine_in_parallel(
     tasks = [partial(_examine_all, examine, local[span], reading) for span in spans]
     processes = worker_count(workers) if tasks[1:] else 1
     near = iter([each for batch in map_in_order(tasks, workers=processes) for each in batch])
+    if local:
+        advance(len(local))
     with warnings.catch_warnings():  # threads share the filters, so each must find astropy quiet and leave it so
         warnings.simplefilter("ignore", AstropyWarning)
-        far = iter(in_threads(lambda group: examine(group, reading), remote))
+        far = iter(in_threads(lambda group: examine(group, reading), remote, advance))
     return [next(far if each else near) for each in is_remote]
 
 
 def examine_with_cache(
-    examine: Examine, groups: Sequence[Group], reading: Reading, workers: int | None, paths: Sequence[PathLike]
+    examine: Examine,
+    groups: Sequence[Group],
+    reading: Reading,
+    workers: int | None,
+    paths: Sequence[PathLike],
+    *,
+    progress: bool = False,
 ) -> list[Examined]:
     """The same, but only for the groups that have changed or failed since the last run on these `paths`."""
     urls = [url for group in groups for url in urls_among(group.paths)]
     if len(groups) < _CACHE_FROM and not urls:
         return _examine_all(examine, groups, reading)
-    learn_states(urls)
+    learn_states(urls, progress=progress)
     name = hashlib.sha256(f"{paths}{reading}{__version__}".encode()).hexdigest()[:16]
     file = cache_folder() / f"inventory-{name}.json.gz"
     digests = [hashlib.sha256(f"{group}{files_digest(group.paths)}".encode()).hexdigest()[:24] for group in groups]
     by_digest = dict(zip(digests, groups, strict=True))
     cached = _read(file, by_digest)
     stale = [digest for digest in by_digest if digest not in cached]
-    for span in split_into_tasks(len(stale), _REMOTE_GROUPS_PER_SAVE if urls else len(groups)):
-        examined = examine_in_parallel(examine, [by_digest[digest] for digest in stale[span]], reading, workers)
-        cached.update(zip(stale[span], examined, strict=True))
-        _write(file, cached)
+    with progress_bar("Reading headers", len(stale), show=progress and bool(urls and stale)) as advance:
+        for span in split_into_tasks(len(stale), _REMOTE_GROUPS_PER_SAVE if urls else len(groups)):
+            batch = [by_digest[digest] for digest in stale[span]]
+            cached.update(zip(stale[span], examine_in_parallel(examine, batch, reading, workers, advance), strict=True))
+            _write(file, cached)
     return [cached[digest] for digest in digests]

@@ -10,7 +10,7 @@ from faintmorph.images.entries import UndecidedError
 from faintmorph.pipeline.catalogue import CatalogueRows
 from faintmorph.pipeline.mode import Mode, WorkUnit
 from faintmorph.runtime.checkpoints import Arrays, Checkpoints, FolderCheckpoints
-from faintmorph.runtime.errors import FaintmorphError, IncompleteRunError, SettingError
+from faintmorph.runtime.errors import IncompleteRunError, SettingError, cause_of
 from faintmorph.runtime.executors import Task, run_tasks, worker_count
 from faintmorph.runtime.paths import PathLike
 from faintmorph.runtime.prefetch import Prefetcher, run_with_copies
@@ -100,7 +100,7 @@ class Run:
                 if isinstance(outcome, UndecidedError):  # the other files are likely to be of the same kind
                     raise outcome
                 if isinstance(outcome, BaseException):
-                    self.failures[unit.name] = str(outcome) if isinstance(outcome, FaintmorphError) else repr(outcome)
+                    self.failures[unit.name] = cause_of(outcome)
                 else:
                     mode.inspect(unit, outcome, last=done == len(unfinished))
                     self.save(unit, outcome, digest)

@@ -17,6 +17,7 @@ from faintmorph.runtime.errors import printable
 from faintmorph.runtime.paths import absolute
 from faintmorph.runtime.transfers import learn_states
 from faintmorph.runtime.urls import urls_among
+from faintmorph.runtime.zipped import is_zipped
 
 _START_UP_SECONDS = 1
 _SHOWN_ROWS = 60
@@ -76,12 +77,19 @@ def _size(count: int) -> str:
 
 
 def _to_fetch(mode: Mode) -> tuple[int, list[str]]:
-    """The bytes that the tasks would download, and a line that says so if they have any URL."""
+    """The bytes that the tasks would download, and lines that say so if they have any URL."""
     urls = urls_among(url for unit in mode.units for url in unit.urls)
     learn_states(urls)
     sizes = [url.state.size for url in urls if url.state and url.state.size is not None]
     unknown = f", and {len(urls) - len(sizes):,} of unknown size" if len(sizes) < len(urls) else ""
-    return sum(sizes), [f"To fetch: {_size(sum(sizes))} in {len(sizes):,} file(s){unknown}."] if urls else []
+    lines = [f"To fetch: {_size(sum(sizes))} in {len(sizes):,} file(s){unknown}."] if urls else []
+    whole = [url.state.size or 0 for url in urls if url.state and (is_zipped(url) or not url.state.ranged)]
+    if whole and mode.name != "stamps":
+        lines.append(
+            f"Of that, {_size(sum(whole))} cannot be read in parts, and so is also downloaded for its headers. "
+            "They are now cached; a run without them fetches up to twice as much."
+        )
+    return sum(sizes), lines
 
 
 def plan(mode: Mode, workers: int | None) -> tuple[Table, list[str]]:

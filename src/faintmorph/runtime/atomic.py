@@ -26,9 +26,10 @@ def _hidden_prefix(target: Path) -> str:
     return f"{HIDDEN_PREFIX}{zlib.crc32(os.fsencode(target.name)):08x}"
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
+    """Delete a file or a folder of ours, if it is still there and can be deleted."""
     with suppress(OSError):
-        shutil.rmtree(path) if path.is_dir() else path.unlink()
+        shutil.rmtree(path, ignore_errors=True) if path.is_dir() else path.unlink()
 
 
 @contextmanager
@@ -43,7 +44,8 @@ def write_errors(output: Path, written: Path | None = None) -> Iterator[None]:
     except OSError as error:
         if written and error.filename is not None and written.name not in os.fsdecode(error.filename):
             raise  # the error is about another file, such as one that was being read
-        raise OutputError(output, f"cannot be written: {os.strerror(error.errno) if error.errno else error}") from error
+        cause = os.strerror(error.errno) if error.errno else f"{error}; the disk may be full"  # NumPy gives no number
+        raise OutputError(output, f"cannot be written: {cause}") from error
 
 
 @contextmanager
@@ -55,7 +57,7 @@ def scratch_beside(path: Path) -> Iterator[Path]:
         with write_errors(path, scratch):
             yield scratch
     finally:
-        _remove(scratch)
+        remove(scratch)
 
 
 @contextmanager
@@ -78,7 +80,7 @@ def _clear_leftovers(targets: list[Path], lock: Lock) -> None:
     with suppress(OSError):
         found = [file for target in targets for file in target.parent.glob(f"{_hidden_prefix(target)}-*")]
         for file in [] if lock.is_shared() else found:
-            _remove(file)
+            remove(file)
 
 
 @contextmanager

@@ -4,19 +4,17 @@ import hashlib
 import os
 import platform
 import re
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from faintmorph.runtime.atomic import remove
+from faintmorph.runtime.cache import cache_folder
+from faintmorph.runtime.locks import is_running
+
 VARIABLE = "FAINTMORPH_DOWNLOADS"
-
-
-def cache_folder() -> Path:
-    """Where what can be made again is kept: $XDG_CACHE_HOME/faintmorph, or ~/.cache/faintmorph."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "faintmorph")
 
 
 def short_digest(*things: object) -> str:
@@ -29,21 +27,11 @@ def process_mark() -> str:
     return f".{short_digest(platform.node())}-{os.getpid()}-"
 
 
-def remove(path: Path) -> None:
-    """Delete a file or a folder, if it is still there."""
-    if path.is_dir():
-        shutil.rmtree(path, ignore_errors=True)
-    else:
-        path.unlink(missing_ok=True)
-
-
 def clear_after_the_dead(folder: Path) -> None:
     """Delete what this machine's killed processes left in a folder."""
-    import psutil
-
     marked = re.compile(re.escape(process_mark().partition("-")[0]) + r"-(\d+)-")
     for path in folder.iterdir():
-        if (match := marked.match(path.name)) and not psutil.pid_exists(int(match[1])):
+        if (match := marked.match(path.name)) and is_running(int(match[1])) is False:
             remove(path)
 
 

@@ -41,6 +41,15 @@ class IncompleteRunError(FaintmorphError):
     """Some tiles failed. The finished ones are kept, and the same call redoes only the rest."""
 
 
+def cause_of(error: BaseException) -> str:
+    """An error in one line for the user. Only one that nothing foresaw is shown as Python would."""
+    if isinstance(error, MemoryError):
+        return "there is not enough memory" + (f" ({error})" if str(error) else "")
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) if isinstance(error, FaintmorphError | OSError) else repr(error)
+
+
 def require_choice(what: str, value: object, allowed: Iterable[str]) -> None:
     """Raise `SettingError` unless `value` is one of `allowed`."""
     choices = list(allowed)

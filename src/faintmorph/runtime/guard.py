@@ -4,27 +4,27 @@ A verb is wrapped in `guarded`. It names its inputs with `protect_inputs` as it 
 `claim_file` or `claim_folder`, in any order. The outputs stay locked until it returns.
 """
 
+import inspect
 import os
-import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from faintmorph.runtime.atomic import HIDDEN_PREFIX, locked_output, real_path, write_errors
 from faintmorph.runtime.checkpoints import work_folder
-from faintmorph.runtime.errors import OutputError
+from faintmorph.runtime.errors import InputError, OutputError
 from faintmorph.runtime.folder_record import FolderRecord
-from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.paths import PathLike, split_choice
+from faintmorph.runtime.urls import is_url, without_secrets
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 _Identity = tuple[int, int]  # a file's device and inode, which are the same by every name and link
 
-_CHOSEN_PART = re.compile(r"\[[^\[\]]+\]$")  # as in file.fits[1]
-_URL = re.compile(r"(?i)[a-z][a-z0-9+]+:/")  # `Path` leaves one slash of the two
+_MAY_BE_URLS = ("images", "service", "scheduler")  # of the verbs' parameters
 
 
 def _identity(path: PathLike) -> _Identity | None:
@@ -41,6 +41,7 @@ class _Guard:
     def __init__(self, locks: ExitStack) -> None:
         self.locks = locks
         self.outputs: list[Path] = []
+        self.work_folders: list[Path] = []  #: these are deleted with all that they hold
         self.unread: list[Iterable[object]] = []
         self._inputs: dict[str, _Identity] = {}
 
@@ -49,14 +50,14 @@ class _Guard:
         while self.unread:
             for given in self.unread.pop(0):
                 if isinstance(given, str | os.PathLike) and given not in self._inputs:
-                    path = os.fspath(given).removeprefix("file://")
-                    if identity := _identity(path) or _identity(path := _CHOSEN_PART.sub("", path)):
+                    path = os.fspath(given)
+                    if identity := _identity(path) or _identity(path := split_choice(path)[0]):
                         self._inputs[path] = identity
         return self._inputs
 
     def refuse_inputs(self, outputs: Iterable[Path]) -> None:
         existing = {identity: output for output in outputs if (identity := _identity(output))}
-        folders = {identity for identity, output in existing.items() if output.is_dir()}
+        folders = {identity for identity, output in existing.items() if output in self.work_folders}
 
         @cache
         def output_above(folder: str) -> Path | None:
@@ -76,11 +77,22 @@ class _Guard:
 _current: ContextVar[_Guard] = ContextVar("guard")
 
 
+def _refuse_urls(arguments: Iterable[tuple[str, Any]]) -> None:
+    """Only images are read from servers. Any other URL would be taken for a path, and shown with its token."""
+    for name, value in arguments:
+        for given in value if isinstance(value, list | tuple | set) else [value]:
+            if name not in _MAY_BE_URLS and is_url(given):
+                cause = "is a URL, which only the images of classify, cutouts and report may be; give a path"
+                raise InputError(without_secrets(str(given)), cause)
+
+
 def guarded(verb: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Give a function a guard while it runs. One that is called by another shares the other's."""
+    names = list(inspect.signature(verb).parameters)
 
     @wraps(verb)
     def with_guard(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+        _refuse_urls([*zip(names, arguments, strict=False), *options.items()])
         with ExitStack() as locks:
             if _current.get(None) is None:
                 locks.callback(_current.reset, _current.set(_Guard(locks)))
@@ -90,7 +102,7 @@ def guarded(verb: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
 
 
 def protect_inputs(*inputs: Iterable[object]) -> None:
-    """Raise if an output is, or holds, one of these files or folders. A generator is run only if need be."""
+    """Raise if an output is one of these files or folders. A generator is run only if need be."""
     guard = _current.get()
     guard.unread += inputs
     guard.refuse_inputs(guard.outputs)
@@ -105,8 +117,6 @@ def refuse_inputs(files: Iterable[Path]) -> None:
 def _admit(path: Path, companions: Sequence[Path], *, folder: bool) -> _Guard:
     """Check all that does not depend on other runs."""
     guard = _current.get()
-    if _URL.match(str(path)) and not path.parent.is_dir():
-        raise OutputError(path, "is a URL, and outputs are written only to disk")
     if real_path(path) in map(real_path, guard.outputs):
         raise OutputError(path, "is given as two outputs")
     with write_errors(path):
@@ -117,6 +127,7 @@ def _admit(path: Path, companions: Sequence[Path], *, folder: bool) -> _Guard:
                 kind = "a folder" if each.is_dir() else "a file" if each.is_file() else "a device or a pipe"
                 raise OutputError(each, f"is {kind}, and a {'folder' if is_folder else 'file'} is needed")
     guard.outputs += [path, *companions, work_folder(path)]
+    guard.work_folders.append(work_folder(path))
     guard.refuse_inputs(guard.outputs)
     return guard
 
@@ -141,6 +152,7 @@ def claim_folder(output: PathLike, kind: str, *, overwrite: bool, merged: Collec
     """The same for a folder, which counts as absent if it is empty or if the run that was writing it was stopped.
 
     `kind` says what is written there. It is refused if the user has edited such a file, other than those `merged`.
+    It may hold inputs, but not under a name that is written: `publish` checks those that are not yet known.
     """
     path = Path(output)
     guard = _admit(path, (), folder=True)
@@ -152,5 +164,7 @@ def claim_folder(output: PathLike, kind: str, *, overwrite: bool, merged: Collec
             raise _exists_error(path)
         if not os.access(path, os.W_OK):
             raise OutputError(path, "cannot be written: Permission denied")
+        guard.outputs += [path / name for name in merged]
+        guard.refuse_inputs([*guard.outputs, *(path / name for name in record.names(kind))])
         record.require_unedited(name for name in record.names(kind) if name not in merged)
     return path

@@ -6,6 +6,7 @@ while it keeps touching its file.
 """
 
 import hashlib
+import math
 import os
 import platform
 import random
@@ -38,6 +39,21 @@ def _machine() -> str:
     return hashlib.sha256(repr(marks).encode()).hexdigest()[:12]
 
 
+def is_running(pid: int, since: float = math.inf) -> bool | None:
+    """Whether this machine's process lives. None if the one that has its id is hidden, or began after `since`."""
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        if process.status() == psutil.STATUS_ZOMBIE:
+            return False
+        return True if process.create_time() <= since + _START_TIME_ERROR else None
+    except psutil.AccessDenied:
+        return None
+    except psutil.NoSuchProcess:
+        return False
+
+
 class _Holder(NamedTuple):
     """What the name of a file in the lock's folder says."""
 
@@ -58,19 +74,7 @@ class _Holder(NamedTuple):
 
     def is_alive(self) -> bool | None:
         """None if only its touches can tell: it is on another host, or its id may have gone to a newer process."""
-        if self.machine != _machine():
-            return None
-        import psutil
-
-        try:
-            process = psutil.Process(self.pid)
-            if process.status() == psutil.STATUS_ZOMBIE:
-                return False
-            return True if process.create_time() <= self.since + _START_TIME_ERROR else None
-        except psutil.AccessDenied:
-            return None
-        except psutil.NoSuchProcess:
-            return False
+        return is_running(self.pid, self.since) if self.machine == _machine() else None
 
 
 def _last_touch(file: Path) -> float:

@@ -3,17 +3,26 @@
 import hashlib
 import math
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from faintmorph.runtime.download_folder import cache_folder as cache_folder
+from faintmorph.runtime.cache import cache_folder as cache_folder
 from faintmorph.runtime.transfers import learn_states, state_of
 from faintmorph.runtime.urls import Url, urls_among
 
 PathLike = str | os.PathLike[str]
 Location = Path | Url  #: where a file is
+
+_CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
+
+
+def split_choice(text: str) -> tuple[str, str]:
+    """The file and the HDU or table of a path such as file.fits[2]. The second is "" if none is chosen."""
+    match = _CHOSEN_HDU.fullmatch(text)
+    return (match[1], match[2]) if match else (text, "")
 
 
 def located(path: PathLike) -> Location:

@@ -1,18 +1,19 @@
 """Fetching the remote files of the next tasks while the present ones run, and deleting each when it is done with."""
 
-import threading
 from collections import Counter, deque
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
+from faintmorph.runtime.atomic import remove
+from faintmorph.runtime.connections import connections
 from faintmorph.runtime.copies import folder_of, shared_copy, whole_copy
-from faintmorph.runtime.download_folder import folder_here, remove, short_digest
+from faintmorph.runtime.download_folder import folder_here, short_digest
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
-from faintmorph.runtime.transfers import CONNECTIONS, download, error_of
+from faintmorph.runtime.transfers import download, error_of
 from faintmorph.runtime.urls import Url
 
 _WORKERS_PER_TASK_AHEAD = 4  # with more workers, several often finish together
@@ -54,7 +55,7 @@ class Prefetcher(Generic[Key]):
 
     def __init__(self, urls: Mapping[Key, Sequence[Url]], workers: int) -> None:
         self._urls, self._workers = urls, workers
-        self._pool, self._stop = ThreadPoolExecutor(CONNECTIONS), threading.Event()
+        self._stack = ExitStack()
         self._fetches: dict[Url, Future[None]] = {}
         self._needed_by = Counter[Url]()  # how many of the tasks that are running or next
 
@@ -66,17 +67,17 @@ class Prefetcher(Generic[Key]):
             for file in folder.iterdir() if folder.is_dir() else ():
                 if file.name.partition("-")[0] not in wanted:
                     remove(file)
+        self._pool = self._stack.enter_context(connections())
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        self._pool.shutdown(cancel_futures=True)
+        self._stack.close()
 
     def _fetch(self, url: Url) -> None:
         try:
             if not shared_copy(url).exists():
                 folder_of(url)
-                download(url, shared_copy(url), self._stop)
+                download(url, shared_copy(url))
         except InputError:
             if url.failure is None:  # the disk is at fault, and would be for every task
                 raise

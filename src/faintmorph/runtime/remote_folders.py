@@ -5,8 +5,9 @@ from fnmatch import fnmatchcase
 from html.parser import HTMLParser
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
+from faintmorph.runtime.connections import in_threads
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.transfers import fetch_page, in_threads, state_of, with_retries
+from faintmorph.runtime.transfers import fetch_page, state_of, with_retries
 from faintmorph.runtime.urls import Url
 
 _LARGEST_PAGE = 64 * 2**20  # bytes, which list some 300,000 files

@@ -3,10 +3,12 @@
 The libraries' own messages quote whole URLs, tokens and all, so none of them is passed on.
 """
 
+import asyncio
 import os
 import re
 import ssl
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Iterator, Mapping
+from concurrent import futures
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, partial
 from http import HTTPStatus
@@ -14,14 +16,15 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import aiohttp
-from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
 
 from faintmorph._version import __version__
+from faintmorph.runtime.connections import pause
 from faintmorph.runtime.errors import require_extra
 from faintmorph.runtime.urls import Failure, Url
 
 _CONNECT_SECONDS, _SILENT_SECONDS = 20, 60
+_SECONDS_BETWEEN_LOOKS = 0.1  # at whether the run has stopped
 _CHUNK = 2**20  # bytes
 _PASSING_STATUSES = {408, 425, 429, 500, 502, 503, 504}
 _NO_SUCH_RANGE = 416
@@ -91,9 +94,21 @@ def _empty() -> Reply:
     return Reply(0, 0, False, "", "", False, "", bytes)
 
 
+def _finish(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, Any]) -> Any:
+    """The result of work that is done on fsspec's loop. Its own `sync` cannot be cut short when the run stops."""
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        while True:
+            pause()
+            if futures.wait([future], _SECONDS_BETWEEN_LOOKS).done:
+                return future.result()
+    finally:
+        future.cancel()
+
+
 def _read(loop: Any, body: Any) -> bytes:
     try:
-        return bytes(sync(loop, body.read, _CHUNK))
+        return bytes(_finish(loop, body.read(_CHUNK)))
     except Exception as error:
         raise _broken(error) from None
 
@@ -123,7 +138,7 @@ def _get_http(url: Url, span: str) -> Iterator[Reply]:
     # Servers often call a .gz file's own compression an encoding, and then it must be kept.
     http, unpack = _http(os.getpid()), url.suffix.lower() != ".gz"
     try:
-        response = sync(http.loop, http._respond, url.address, {"Range": span} if span else {}, unpack)
+        response = _finish(http.loop, http._respond(url.address, {"Range": span} if span else {}, unpack))
     except Exception as error:
         raise _broken(error) from None
     try:
@@ -168,7 +183,7 @@ def _call_s3(url: Url, method: str, **arguments: Any) -> tuple[Any, dict[str, An
     def call(*, anonymous: bool) -> tuple[Any, dict[str, Any]]:
         system = _s3(os.getpid(), anonymous, parts.username, parts.password)
         try:
-            return system, system.call_s3(method, Bucket=url.host, **arguments)
+            return system, _finish(system.loop, system._call_s3(method, Bucket=url.host, **arguments))
         except Exception as error:
             raise _s3_error(error) from None
 

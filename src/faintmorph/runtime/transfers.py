@@ -1,42 +1,28 @@
 """Fetching a remote file's state, part of it or all of it. Short replies are noticed, and outages waited out."""
 
 import hashlib
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
+from faintmorph.runtime.connections import in_threads, pause
 from faintmorph.runtime.download_folder import VARIABLE
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.progress import progress_bar
 from faintmorph.runtime.urls import Failure, RemoteState, Url
 
 if TYPE_CHECKING:
     from faintmorph.runtime.servers import Reply
 
-CONNECTIONS = 4  #: at once; archives are shared, and some bar those who open many
 WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  #: the seconds before each further attempt
 _LONGEST_WAIT = 120  # seconds, whatever a server asks for
 # How much of a file is asked for with its state; and how much stands for the whole where it has no ETag and no date.
 _FIRST_BYTES, _TELLING_BYTES = 2880, 2**15
-_NEVER = threading.Event()
 #: For each host, whether it has ever answered. One that never has, in all the attempts at one file, is not waited for.
 _has_answered: dict[str, bool] = {}
 
-Given = TypeVar("Given")
 Result = TypeVar("Result")
-
-
-def in_threads(function: Callable[[Given], Result], items: Sequence[Given]) -> list[Result]:
-    """The function's result for each item, from a few connections at once."""
-    if len(items) < 2:
-        return list(map(function, items))
-    pool = ThreadPoolExecutor(CONNECTIONS)
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def error_of(url: Url) -> InputError:
@@ -45,9 +31,7 @@ def error_of(url: Url) -> InputError:
     return InputError(url, f"cannot be fetched: {url.failure.cause}")
 
 
-def with_retries(
-    url: Url, attempt: Callable[[], Result], progress: Callable[[], int] = int, stop: threading.Event = _NEVER
-) -> Result:
+def with_retries(url: Url, attempt: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
     """Make attempts, with longer and longer waits, until one succeeds. One that adds to `progress` is not counted."""
     from faintmorph.runtime.servers import RequestError
 
@@ -65,7 +49,9 @@ def with_retries(
         if failure.status:
             _has_answered[url.host] = True
         wait = next(waits, None) if failure.passing and _has_answered.get(url.host, True) else None
-        if wait is None or stop.wait(max(wait, asked)):
+        if wait is not None:
+            pause(max(wait, asked))
+        else:
             url.failure = failure
             if failure.passing:
                 _has_answered.setdefault(url.host, False)
@@ -108,14 +94,16 @@ def state_of(url: Url) -> RemoteState:
     return url.state
 
 
-def learn_states(urls: Iterable[Url]) -> None:
+def learn_states(urls: Iterable[Url], *, progress: bool = False) -> None:
     """Give each URL its `state`, or else its `failure`."""
 
     def learn(url: Url) -> None:
         with suppress(InputError):
             state_of(url)
 
-    in_threads(learn, [url for url in urls if url.state is None and url.failure is None])
+    if unknown := [url for url in urls if url.state is None and url.failure is None]:
+        with progress_bar("Asking for the files' sizes", len(unknown), show=progress) as advance:
+            in_threads(learn, unknown, advance)
 
 
 def _require_same_file(state: RemoteState, reply: "Reply") -> None:
@@ -160,7 +148,7 @@ def no_room(folder: Path, error: OSError) -> InputError:
     )
 
 
-def download(url: Url, path: Path, stop: threading.Event = _NEVER) -> None:
+def download(url: Url, path: Path) -> None:
     """Fetch a whole file, going on from what an earlier attempt or run left of it. `path` appears once it is whole."""
     from faintmorph.runtime import servers
 
@@ -179,11 +167,9 @@ def download(url: Url, path: Path, stop: threading.Event = _NEVER) -> None:
             file.truncate(reply.start)
             for chunk in _body(reply._replace(size=state.size if reply.size is None else reply.size)):
                 file.write(chunk)
-                if stop.is_set():
-                    _fail("the run was stopped", passing=False)
 
     try:
-        with_retries(url, ask, kept, stop)
+        with_retries(url, ask, kept)
         partial.replace(path)
     except OSError as error:
         raise no_room(path.parent, error) from error

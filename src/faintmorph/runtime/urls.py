@@ -4,7 +4,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urljoin, urlsplit
 
@@ -12,7 +12,7 @@ from faintmorph.runtime.download_folder import DownloadFolder, current_folder
 from faintmorph.runtime.errors import InputError
 
 _SCHEMES = ("https", "http", "s3")
-_START = re.compile(r"(?i)(https?|s3):/+|([a-z][a-z0-9+]+)://")  # a `Path` leaves one of the two slashes
+_START = re.compile(r"(?i)([a-z][a-z0-9+]+):/+")  # a `Path` leaves one of the two slashes
 _RESERVED = "%/:=&?~+!$,;'@()*[]"
 _ESCAPES = {ord(character): quote(character, safe="") for character in "%/?#"}
 _FILE_PARAMETERS = {"file", "filename", "file_name", "f", "path", "red"}
@@ -60,8 +60,8 @@ class Url(str):
         """The `Url` of text for which `is_url` holds."""
         start = _START.match(text)
         assert start is not None
-        scheme, rest = (start[1] or start[2]).lower(), text[start.end() :].strip()
-        safe_to_show = f"{scheme}://{re.split('[?#]', rest.rpartition('@')[2])[0]}"
+        scheme, rest = start[1].lower(), text[start.end() :].strip()
+        safe_to_show = without_secrets(text)
         if scheme not in _SCHEMES:
             raise InputError(safe_to_show, f"only paths, and URLs that start {'://, '.join(_SCHEMES)}://, are read")
         try:
@@ -159,7 +159,16 @@ class DistinctUrls:
 
 def is_url(given: object) -> bool:
     """Whether this text or path is meant as a URL."""
-    return isinstance(given, str | os.PathLike) and bool(_START.match(str(given)))
+    start = _START.match(str(given)) if isinstance(given, str | os.PathLike) else None
+    return start is not None and not Path(f"{start[1]}:").is_dir()
+
+
+def without_secrets(text: str) -> str:
+    """What may be shown of any text for which `is_url` holds, even if it is no valid URL."""
+    scheme, _, rest = text.partition(":")
+    bare, *tail = re.split("[?#]", rest.lstrip("/"), maxsplit=1)
+    # An @ after a ? may end a password or lie in a token, so that nothing is known to be safe.
+    return f"{scheme.lower()}://{'...' if '@' in ''.join(tail) else bare.rpartition('@')[2]}"
 
 
 def urls_among(paths: Iterable[Any]) -> list[Url]:
