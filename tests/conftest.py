@@ -9,7 +9,7 @@ from file_server import serving
 from hypothesis import HealthCheck, settings
 
 import faintmorph
-from faintmorph.runtime import transfers
+from faintmorph.runtime.remote import transfers
 
 settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)

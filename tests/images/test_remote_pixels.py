@@ -7,7 +7,7 @@ from helpers import tan, tile_of
 
 from faintmorph import InputError
 from faintmorph.images.planes import open_planes, read_planes
-from faintmorph.runtime.paths import cache_folder
+from faintmorph.runtime.cache import cache_folder
 
 NOISE = np.random.default_rng(0).normal(0, 30, (2, 3000, 400)).astype(np.float32)
 HEADER = fits.Header(list(tan(NOISE.shape).items()))

@@ -20,7 +20,7 @@ import faintmorph
 from faintmorph import IncompleteRunError, InputError, Status
 from faintmorph.pipeline import stamps_mode
 from faintmorph.runtime import progress
-from faintmorph.runtime.paths import cache_folder
+from faintmorph.runtime.cache import cache_folder
 
 TOKEN = "s3cr3t%2Bto//ken"
 
@@ -238,7 +238,7 @@ def test_s3_with_and_without_credentials(serve, tmp_path, monkeypatch):
     import boto3
     from moto.server import ThreadedMotoServer
 
-    from faintmorph.runtime import servers
+    from faintmorph.runtime.remote import servers
 
     moto = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     moto.start()

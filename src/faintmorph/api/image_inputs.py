@@ -11,7 +11,7 @@ from faintmorph.inference.model import SHIPPED
 from faintmorph.runtime.atomic import real_path
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
-from faintmorph.runtime.urls import is_url
+from faintmorph.runtime.remote.urls import is_url
 
 _MODEL_ENDINGS = (".json", ".onnx", ".safetensors", ".npy")
 

@@ -7,8 +7,8 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from faintmorph.images.files import parse_urls
-from faintmorph.runtime.download_folder import downloading
 from faintmorph.runtime.paths import as_list
+from faintmorph.runtime.remote.download_folder import downloading
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")

@@ -17,9 +17,9 @@ from faintmorph.images.headers import Hdu, fits_errors, read_headers
 from faintmorph.images.planes import LayerReader
 from faintmorph.images.structure import damaged
 from faintmorph.images.tiles import Layer, layer_of
-from faintmorph.runtime.copies import is_read_in_parts
 from faintmorph.runtime.paths import Location, files_digest, located
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.copies import is_read_in_parts
+from faintmorph.runtime.remote.urls import Url
 from faintmorph.runtime.zipped import is_zipped, open_bytes
 
 _MOST = 0.5  # of an HDU's rows; once these have been read, summing all of it adds little

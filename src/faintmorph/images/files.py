@@ -16,7 +16,7 @@ from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
 from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.paths import Location, PathLike, located, split_choice
-from faintmorph.runtime.urls import DistinctUrls, Url, is_url, urls_among
+from faintmorph.runtime.remote.urls import DistinctUrls, Url, is_url, urls_among
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
 _LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
@@ -122,7 +122,7 @@ def parse_urls(paths: Iterable[Any]) -> list[Any]:
 
 def _remote_files(url: Url) -> list[tuple[Url, bool]]:
     """Each file that a URL leads to, and whether it names it."""
-    from faintmorph.runtime.remote_folders import files_under
+    from faintmorph.runtime.remote.listings import files_under
 
     files = files_under(url, lambda name: bool(_ENDING.search(name)))
     return [(url, True)] if files is None else [(file, False) for file in files]

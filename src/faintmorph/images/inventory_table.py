@@ -17,10 +17,10 @@ from faintmorph.images.entries import Entry, Field, Inventory
 from faintmorph.images.files import Group, ImageFile, Statement, is_image_name, parse_urls, stem_of
 from faintmorph.images.filters import band_name
 from faintmorph.images.roles import ROLE_OF_WORD, Role
-from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.paths import Location, absolute, located, split_choice
-from faintmorph.runtime.urls import DistinctUrls, Url, is_url
+from faintmorph.runtime.remote.copies import local_file
+from faintmorph.runtime.remote.urls import DistinctUrls, Url, is_url
 
 COLUMNS = ("FILE", "HDU", "PLANE", "ROLE", "FIELD", "BAND", "SHAPE", "EVIDENCE")
 _READ = COLUMNS[:6]

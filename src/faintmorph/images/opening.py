@@ -20,9 +20,9 @@ from faintmorph.images.roles import Role
 from faintmorph.images.stretches import FULL_BYTE, STRETCHES, read_picture, require_stretch, undo_stretch
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile
-from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
+from faintmorph.runtime.remote.copies import local_file
 
 
 @contextmanager

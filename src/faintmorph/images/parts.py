@@ -18,8 +18,8 @@ from faintmorph.images.roles import Role
 from faintmorph.images.stacks import Axes, Section, find_image_axes
 from faintmorph.images.surveys import Survey, archive_of, recognise
 from faintmorph.images.tiles import Layer, layer_of
-from faintmorph.runtime.copies import local_file
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.remote.copies import local_file
 
 NO_DATA = "no data"  #: the evidence for an HDU that is only a header
 

@@ -17,9 +17,9 @@ from faintmorph.images.regions import Pixels, checked_starts, read_regions, slic
 from faintmorph.images.remote_pixels import is_read_by_rows, remote_rows
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.compiled import kernel
-from faintmorph.runtime.copies import whole_copy
 from faintmorph.runtime.paths import files_digest
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.copies import whole_copy
+from faintmorph.runtime.remote.urls import Url
 from faintmorph.runtime.zipped import is_zipped
 
 _STRIP_ROWS = 512

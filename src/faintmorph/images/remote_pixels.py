@@ -11,8 +11,8 @@ from faintmorph.images.headers import Hdu, is_npy
 from faintmorph.images.open_file import StoredBytes
 from faintmorph.images.regions import Pixels
 from faintmorph.images.tiles import Layer
-from faintmorph.runtime.copies import is_read_in_parts, open_ranges, partial_copy
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.copies import is_read_in_parts, open_ranges, partial_copy
+from faintmorph.runtime.remote.urls import Url
 from faintmorph.runtime.zipped import is_zipped
 
 

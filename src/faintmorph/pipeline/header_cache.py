@@ -22,13 +22,13 @@ from faintmorph.images.roles import Role
 from faintmorph.images.tiles import Layer, Plane
 from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.cache import cache_folder
-from faintmorph.runtime.connections import in_threads
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.paths import PathLike, files_digest
 from faintmorph.runtime.progress import progress_bar
-from faintmorph.runtime.transfers import learn_states
-from faintmorph.runtime.urls import Url, urls_among
+from faintmorph.runtime.remote.connections import in_threads
+from faintmorph.runtime.remote.transfers import learn_states
+from faintmorph.runtime.remote.urls import Url, urls_among
 
 _CACHE_FROM = 100  # groups of files; the headers of fewer are quick to read again
 _GROUPS_PER_TASK = 200

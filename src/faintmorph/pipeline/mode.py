@@ -22,7 +22,7 @@ from faintmorph.pipeline.classifier import Classifier
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.executors import Task
 from faintmorph.runtime.paths import PathLike, files_digest
-from faintmorph.runtime.urls import Url, urls_among
+from faintmorph.runtime.remote.urls import Url, urls_among
 
 
 @dataclass(frozen=True)

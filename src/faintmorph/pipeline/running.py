@@ -13,8 +13,8 @@ from faintmorph.runtime.checkpoints import Arrays, Checkpoints, FolderCheckpoint
 from faintmorph.runtime.errors import IncompleteRunError, SettingError, cause_of
 from faintmorph.runtime.executors import Task, run_tasks, worker_count
 from faintmorph.runtime.paths import PathLike
-from faintmorph.runtime.prefetch import Prefetcher, run_with_copies
 from faintmorph.runtime.progress import progress_bar
+from faintmorph.runtime.remote.prefetch import Prefetcher, run_with_copies
 
 _WORTH_WORKERS = 2.5  # seconds of work; starting a worker takes about one
 _NAMED_FAILURES = 20

@@ -15,8 +15,8 @@ from faintmorph.pipeline.mode import Mode
 from faintmorph.pipeline.running import local_workers
 from faintmorph.runtime.errors import printable
 from faintmorph.runtime.paths import absolute
-from faintmorph.runtime.transfers import learn_states
-from faintmorph.runtime.urls import urls_among
+from faintmorph.runtime.remote.transfers import learn_states
+from faintmorph.runtime.remote.urls import urls_among
 from faintmorph.runtime.zipped import is_zipped
 
 _START_UP_SECONDS = 1

@@ -18,7 +18,7 @@ from numba.core.caching import FunctionCache
 from numba.core.runtime import rtsys
 
 from faintmorph._version import __version__
-from faintmorph.runtime.download_folder import cache_folder
+from faintmorph.runtime.cache import cache_folder
 from faintmorph.runtime.locks import take_turn
 from faintmorph.runtime.progress import show_line
 

@@ -18,7 +18,7 @@ from faintmorph.runtime.checkpoints import work_folder
 from faintmorph.runtime.errors import InputError, OutputError
 from faintmorph.runtime.folder_record import FolderRecord
 from faintmorph.runtime.paths import PathLike, split_choice
-from faintmorph.runtime.urls import is_url, without_secrets
+from faintmorph.runtime.remote.urls import is_url, without_secrets
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -9,9 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from faintmorph.runtime.cache import cache_folder as cache_folder
-from faintmorph.runtime.transfers import learn_states, state_of
-from faintmorph.runtime.urls import Url, urls_among
+from faintmorph.runtime.remote.transfers import learn_states, state_of
+from faintmorph.runtime.remote.urls import Url, urls_among
 
 PathLike = str | os.PathLike[str]
 Location = Path | Url  #: where a file is

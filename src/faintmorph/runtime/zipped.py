@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from faintmorph.runtime.copies import is_read_in_parts, open_ranges, whole_copy
 from faintmorph.runtime.paths import Location
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.copies import is_read_in_parts, open_ranges, whole_copy
+from faintmorph.runtime.remote.urls import Url
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open}
 _ENDINGS = tuple(_OPENERS)

@@ -21,8 +21,8 @@ from faintmorph.images.filters import band_list
 from faintmorph.images.headers import fits_errors, read_headers
 from faintmorph.images.stamp_files import name_survey
 from faintmorph.runtime.atomic import atomic_write
+from faintmorph.runtime.cache import cache_folder
 from faintmorph.runtime.errors import FaintmorphError, InputError, OutputError
-from faintmorph.runtime.paths import cache_folder
 from faintmorph.samples.extraction import BAD_RADIUS, StampReport, StampRequest, side_for_radius
 
 SERVICE = "https://www.legacysurvey.org/viewer/cutout.fits"

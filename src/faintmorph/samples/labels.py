@@ -22,7 +22,7 @@ from faintmorph.pipeline.assignment import NO_TILE, assign_tiles
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.paths import PathLike
-from faintmorph.runtime.urls import urls_among
+from faintmorph.runtime.remote.urls import urls_among
 from faintmorph.samples.folds import fingerprint, fold_of
 
 # The cuts of Vega-Ferrero et al. (2021) leave out galaxies whose class is in doubt.

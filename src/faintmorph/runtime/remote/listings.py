@@ -5,10 +5,10 @@ from fnmatch import fnmatchcase
 from html.parser import HTMLParser
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
-from faintmorph.runtime.connections import in_threads
 from faintmorph.runtime.errors import InputError
-from faintmorph.runtime.transfers import fetch_page, state_of, with_retries
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.connections import in_threads
+from faintmorph.runtime.remote.transfers import fetch_page, state_of, with_retries
+from faintmorph.runtime.remote.urls import Url
 
 _LARGEST_PAGE = 64 * 2**20  # bytes, which list some 300,000 files
 _DEEPEST = 16  # folders; only a link that leads round in a circle goes deeper
@@ -50,7 +50,7 @@ def _list(folder: Url) -> dict[str, Url]:
     """What a folder holds, by name. The names of folders end in a slash."""
     if not folder.is_s3:
         return _list_page(folder)
-    from faintmorph.runtime.servers import list_s3
+    from faintmorph.runtime.remote.servers import list_s3
 
     return {name: Url.parse(folder.address + name) for name in with_retries(folder, lambda: list_s3(folder)) if name}
 

@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
-from faintmorph.runtime.connections import in_threads, pause
-from faintmorph.runtime.download_folder import VARIABLE
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar
-from faintmorph.runtime.urls import Failure, RemoteState, Url
+from faintmorph.runtime.remote.connections import in_threads, pause
+from faintmorph.runtime.remote.download_folder import VARIABLE
+from faintmorph.runtime.remote.urls import Failure, RemoteState, Url
 
 if TYPE_CHECKING:
-    from faintmorph.runtime.servers import Reply
+    from faintmorph.runtime.remote.servers import Reply
 
 WAITS = (0.5, 1.0, 2.0, 4.0, 8.0)  #: the seconds before each further attempt
 _LONGEST_WAIT = 120  # seconds, whatever a server asks for
@@ -33,7 +33,7 @@ def error_of(url: Url) -> InputError:
 
 def with_retries(url: Url, attempt: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
     """Make attempts, with longer and longer waits, until one succeeds. One that adds to `progress` is not counted."""
-    from faintmorph.runtime.servers import RequestError
+    from faintmorph.runtime.remote.servers import RequestError
 
     waits, done = iter(WAITS), progress()
     while url.failure is None:
@@ -59,7 +59,7 @@ def with_retries(url: Url, attempt: Callable[[], Result], progress: Callable[[],
 
 
 def _fail(cause: str, *, passing: bool = True) -> NoReturn:
-    from faintmorph.runtime.servers import RequestError
+    from faintmorph.runtime.remote.servers import RequestError
 
     raise RequestError(Failure(cause, passing=passing))
 
@@ -77,7 +77,7 @@ def _body(reply: "Reply", stop: int | None = None) -> Iterator[bytes]:
 
 def state_of(url: Url) -> RemoteState:
     """Ask once in a run. It is a GET of the first bytes, as many servers, and all presigned URLs, refuse a HEAD."""
-    from faintmorph.runtime import servers
+    from faintmorph.runtime.remote import servers
 
     def ask(length: int = _FIRST_BYTES) -> RemoteState:
         with servers.get(url, 0, length) as reply:
@@ -116,7 +116,7 @@ def _require_same_file(state: RemoteState, reply: "Reply") -> None:
 
 def fetch_range(url: Url, start: int, stop: int) -> bytes:
     """These bytes of a file whose state is `ranged`, or as many as it has."""
-    from faintmorph.runtime import servers
+    from faintmorph.runtime.remote import servers
 
     def ask() -> bytes:
         with servers.get(url, start, stop) as reply:
@@ -132,7 +132,7 @@ def fetch_range(url: Url, start: int, stop: int) -> bytes:
 
 def fetch_page(url: Url, limit: int) -> tuple[bytes, str]:
     """The start of a page, and the path that it came from after any redirects."""
-    from faintmorph.runtime import servers
+    from faintmorph.runtime.remote import servers
 
     def ask() -> tuple[bytes, str]:
         with servers.get(url) as reply:
@@ -150,7 +150,7 @@ def no_room(folder: Path, error: OSError) -> InputError:
 
 def download(url: Url, path: Path) -> None:
     """Fetch a whole file, going on from what an earlier attempt or run left of it. `path` appears once it is whole."""
-    from faintmorph.runtime import servers
+    from faintmorph.runtime.remote import servers
 
     state, partial = state_of(url), path.with_name(f"{path.name}.part")
     resumable = state.ranged and bool(state.etag or state.modified)

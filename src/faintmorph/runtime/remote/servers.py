@@ -19,9 +19,9 @@ import aiohttp
 from fsspec.implementations.http import HTTPFileSystem
 
 from faintmorph._version import __version__
-from faintmorph.runtime.connections import pause
 from faintmorph.runtime.errors import require_extra
-from faintmorph.runtime.urls import Failure, Url
+from faintmorph.runtime.remote.connections import pause
+from faintmorph.runtime.remote.urls import Failure, Url
 
 _CONNECT_SECONDS, _SILENT_SECONDS = 20, 60
 _SECONDS_BETWEEN_LOOKS = 0.1  # at whether the run has stopped

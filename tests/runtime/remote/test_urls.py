@@ -10,13 +10,13 @@ from pathlib import Path
 import pytest
 
 from faintmorph import InputError
-from faintmorph.runtime import transfers
-from faintmorph.runtime.connections import connections
-from faintmorph.runtime.copies import shared_copy, whole_copy
-from faintmorph.runtime.download_folder import downloading, process_mark
-from faintmorph.runtime.remote_folders import files_under
-from faintmorph.runtime.servers import RequestError
-from faintmorph.runtime.urls import Failure, Url, is_url, without_secrets
+from faintmorph.runtime.remote import transfers
+from faintmorph.runtime.remote.connections import connections
+from faintmorph.runtime.remote.copies import shared_copy, whole_copy
+from faintmorph.runtime.remote.download_folder import downloading, process_mark
+from faintmorph.runtime.remote.listings import files_under
+from faintmorph.runtime.remote.servers import RequestError
+from faintmorph.runtime.remote.urls import Failure, Url, is_url, without_secrets
 
 CONTENT = bytes(range(256)) * 400
 

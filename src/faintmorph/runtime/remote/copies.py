@@ -14,11 +14,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from faintmorph.runtime.download_folder import clear_after_the_dead, folder_here, process_mark, short_digest
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.paths import PathLike
-from faintmorph.runtime.transfers import download, fetch_range, no_room, state_of
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.download_folder import clear_after_the_dead, folder_here, process_mark, short_digest
+from faintmorph.runtime.remote.transfers import download, fetch_range, no_room, state_of
+from faintmorph.runtime.remote.urls import Url
 
 _BLOCK = 6 * 2880  # bytes; it holds a usual header
 _LARGEST_REQUEST = 16 * 2**20  # bytes; a part is held in memory on its way to the disk

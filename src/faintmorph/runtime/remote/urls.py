@@ -8,8 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urljoin, urlsplit
 
-from faintmorph.runtime.download_folder import DownloadFolder, current_folder
 from faintmorph.runtime.errors import InputError
+from faintmorph.runtime.remote.download_folder import DownloadFolder, current_folder
 
 _SCHEMES = ("https", "http", "s3")
 _START = re.compile(r"(?i)([a-z][a-z0-9+]+):/+")  # a `Path` leaves one of the two slashes

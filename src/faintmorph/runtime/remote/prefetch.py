@@ -8,13 +8,13 @@ from itertools import islice
 from typing import Any, Generic, TypeVar
 
 from faintmorph.runtime.atomic import remove
-from faintmorph.runtime.connections import connections
-from faintmorph.runtime.copies import folder_of, shared_copy, whole_copy
-from faintmorph.runtime.download_folder import folder_here, short_digest
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
-from faintmorph.runtime.transfers import download, error_of
-from faintmorph.runtime.urls import Url
+from faintmorph.runtime.remote.connections import connections
+from faintmorph.runtime.remote.copies import folder_of, shared_copy, whole_copy
+from faintmorph.runtime.remote.download_folder import folder_here, short_digest
+from faintmorph.runtime.remote.transfers import download, error_of
+from faintmorph.runtime.remote.urls import Url
 
 _WORKERS_PER_TASK_AHEAD = 4  # with more workers, several often finish together
 _ABSENT = (404, 410)
