@@ -10,7 +10,7 @@ import typer
 from faintmorph._version import __version__
 from faintmorph.cli import image_verbs, model_verbs, table_verbs
 from faintmorph.cli.stopping import stopping_on_signals
-from faintmorph.runtime.errors import FaintmorphError
+from faintmorph.runtime.errors import FaintmorphError, cause_of
 from faintmorph.runtime.progress import show_line
 from faintmorph.runtime.start_up import collect_garbage_seldom, keep_pyarrow_from_pandas
 
@@ -51,12 +51,6 @@ def _drop_unread_output() -> None:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-def _cause(error: Exception) -> str:
-    if isinstance(error, MemoryError):
-        return "there is not enough memory" + (f" ({error})" if str(error) else "")
-    return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-
-
 def main() -> None:
     """Run the command. Bad input ends it with one line and status 1."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # every product is small, and the idle threads slow start-up
@@ -67,7 +61,7 @@ def main() -> None:
                 keep_pyarrow_from_pandas()
             app(prog_name="faintmorph")
     except (FaintmorphError, OSError, MemoryError) as error:
-        show_line(f"faintmorph: {_cause(error)}", sys.stderr)
+        show_line(f"faintmorph: {cause_of(error)}", sys.stderr)
         sys.exit(1)
     finally:
         _drop_unread_output()

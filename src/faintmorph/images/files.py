@@ -15,8 +15,8 @@ from faintmorph.images.roles import Role
 from faintmorph.images.stretches import PICTURE_ENDINGS
 from faintmorph.images.surveys import Survey, archive_of
 from faintmorph.runtime.errors import InputError, printable
-from faintmorph.runtime.paths import Location, PathLike, located
-from faintmorph.runtime.urls import DistinctUrls, Url, is_url, urls_among
+from faintmorph.runtime.paths import Location, PathLike, located, split_choice
+from faintmorph.runtime.remote.urls import DistinctUrls, Url, is_url, urls_among
 
 TABLE_ENDINGS = (".csv", ".tsv", ".ecsv", ".parquet", ".vot")  #: of an inventory
 _LIST_ENDINGS = (*TABLE_ENDINGS, ".txt", ".lst", ".list", ".lis", ".xlsx", ".xls", ".ods")  # the last get advice
@@ -25,7 +25,6 @@ _ENDING = re.compile(
     r"(?i)\.(?:(?:(?:fits?|fts)(?:\.fz)?|fz)(?:\.(?:gz|bz2))?"
     r"|npy|npz|h5|hdf5|asdf|tiff?|(?:(?:tiff?|fits?)\.)?(?:jpe?g|png))$"
 )
-_CHOSEN_HDU = re.compile(r"(.+)\[([\w ./-]+(?:, ?\d+)?)\]")
 _LAST_NUMBER = re.compile(r"\d+$")
 _MOST_COMPANIONS = 12  # more names that start with another's are a series of galaxies
 _NO_NAME = Name(("", ""), "")
@@ -123,7 +122,7 @@ def parse_urls(paths: Iterable[Any]) -> list[Any]:
 
 def _remote_files(url: Url) -> list[tuple[Url, bool]]:
     """Each file that a URL leads to, and whether it names it."""
-    from faintmorph.runtime.remote_folders import files_under
+    from faintmorph.runtime.remote.listings import files_under
 
     files = files_under(url, lambda name: bool(_ENDING.search(name)))
     return [(url, True)] if files is None else [(file, False) for file in files]
@@ -150,12 +149,6 @@ def _list_files(paths: Iterable[PathLike]) -> tuple[dict[str, bool], dict[str, l
         else:
             raise InputError(path, "no such file or folder")
     return dict(found.values()), chosen
-
-
-def split_choice(text: str) -> tuple[str, str]:
-    """The file and the HDU of a path such as file.fits[2]. The HDU is "" if none is chosen."""
-    match = _CHOSEN_HDU.fullmatch(text)
-    return (match[1], match[2]) if match else (text, "")
 
 
 def is_image_name(text: str) -> bool:
