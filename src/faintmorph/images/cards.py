@@ -4,6 +4,7 @@ Astropy takes long over each card, and a folder of postage stamps has millions.
 """
 
 import re
+from functools import lru_cache
 from typing import Any
 
 from astropy.io import fits
@@ -17,8 +18,10 @@ _PLAIN_VALUE = re.compile(
     r" *(?:(?P<whole>[-+]?\d+)|(?P<real>[-+]?(?:\d+\.?\d*|\.\d+)(?:E[-+]?\d+)?)|'(?P<text>[ -&(-~]*)'|(?P<flag>[TF]))"
     r" *(?:/[ -~]*)?"
 )
+_KEPT_CARDS = 4096  # the stamps of a folder have most of their cards in common
 
 
+@lru_cache(_KEPT_CARDS)
 def _value(card: str) -> Any:
     """None if the card is blank or cannot be parsed."""
     is_plain = len(card) == CARD_BYTES and card[8:10] == "= " and ": " not in card.partition("/")[0]
@@ -33,13 +36,12 @@ def _value(card: str) -> Any:
 
 
 class Header:
-    """`cards` holds the text of each keyword's first card, with any that continue it. Each is parsed at most once."""
+    """`cards` holds the text of each keyword's first card, with any that continue it."""
 
     def __init__(self, content: bytes) -> None:
         """`content` is the header up to its END card."""
         text = content.decode("ascii", "replace").replace("\N{REPLACEMENT CHARACTER}", "?")
         self.cards: dict[str, str] = {}
-        self._values: dict[str, Any] = {}
         stop = len(text)
         starts = range(0, stop, CARD_BYTES)
         for start, key in zip(reversed(starts), reversed(_KEYWORD.findall(text)), strict=True):
@@ -52,12 +54,8 @@ class Header:
 
     def own(self, key: str, default: Any = None) -> Any:
         """A card's value; `default` if it is absent, blank or cannot be parsed."""
-        key = key.upper()
-        if key not in self.cards:
-            return default
-        if key not in self._values:
-            self._values[key] = _value(self.cards[key])
-        return default if (value := self._values[key]) is None else value
+        card = self.cards.get(key.upper())
+        return default if card is None or (value := _value(card)) is None else value
 
     def comment(self, key: str) -> str:
         """The comment of a card that is there."""

@@ -69,8 +69,8 @@ class Hdu(Header):
 
     def card(self, key: str) -> Any:
         """A card's value from this header, else from the primary one."""
-        key = key.upper()
-        return self.own(key, self.primary.own(key)) if key in self.cards or key in self.primary.cards else None
+        value = self.own(key)
+        return self.primary.own(key) if value is None and self.index else value
 
     def number(self, key: str) -> float | None:
         """A card's value, if it is a finite number."""

@@ -5,31 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from faintmorph.images.gnomonic import is_plain_tan, tan_numbers
 from faintmorph.images.headers import fits_errors
 from faintmorph.images.squaring import Squaring
 from faintmorph.images.wcs_header import sky_steps
 from faintmorph.runtime.errors import InputError
 
 __all__ = ["Grid", "pixel_scale", "sky_steps"]
-
-_SIMPLEST = {"CTYPE1", "CTYPE2", "CRVAL1", "CRVAL2", "CRPIX1", "CRPIX2", "CD1_1", "CD2_2"}
-_USUAL: dict[str, tuple[Any, ...]] = {
-    "CTYPE1": ("RA---TAN",),
-    "CTYPE2": ("DEC--TAN",),
-    "CUNIT1": ("deg",),
-    "CUNIT2": ("deg",),
-    "EQUINOX": (2000,),
-}
-_USUAL |= dict.fromkeys(("RADESYS", "RADECSYS"), ("ICRS", "FK5"))
-
-
-def _is_plain_tan(cards: dict[str, Any]) -> bool:
-    """Whether the cards hold only an undistorted TAN projection in a CD matrix."""
-    numbers = {"CD1_2", "CD2_1", *_SIMPLEST}
-    return cards.keys() >= _SIMPLEST and all(
-        value in _USUAL[key] if key in _USUAL else key in numbers and isinstance(value, int | float)
-        for key, value in cards.items()
-    )
 
 
 def pixel_scale(cards: dict[str, Any]) -> float | None:
@@ -49,12 +31,11 @@ class Grid:
         from astropy.wcs import WCS
 
         with fits_errors(source):
-            if _is_plain_tan(cards):
-                # Ten times as quick as parsing a header, which counts with a WCS for each stamp or tile.
-                self.wcs = WCS(naxis=2)
-                for name in ("ctype", "crval", "crpix"):
-                    setattr(self.wcs.wcs, name, [cards[f"{name.upper()}{axis}"] for axis in (1, 2)])
-                self.wcs.wcs.cd = [[cards.get(f"CD{i}_{j}", 0.0) for j in (1, 2)] for i in (1, 2)]
+            if is_plain_tan(cards):
+                # Ten times as quick as parsing a header, which counts with a WCS for each tile or band.
+                self.wcs, numbers = WCS(naxis=2), np.reshape(tan_numbers(cards), (4, 2))
+                self.wcs.wcs.ctype = [cards["CTYPE1"], cards["CTYPE2"]]
+                self.wcs.wcs.crval, self.wcs.wcs.crpix, self.wcs.wcs.cd = numbers[0], numbers[1], numbers[2:]
             else:
                 self.wcs = WCS(fits.Header(list(cards.items())))
             self.wcs.wcs.set()

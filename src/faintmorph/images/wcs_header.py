@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Collection
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -34,22 +35,35 @@ _COUNTS = {
 }
 _DATE = re.compile(r"M?JD.*|DATE.*|TIME.*")  # These differ between the bands of one grid.
 _EXACTLY_SQUARE = 1e-7  # Rounding leaves a computed grid's pixels this square. A fitted solution's never are.
+_PAIRS = [(i, j) for i in (1, 2) for j in (1, 2)]
+#: The cards that give the size and the direction of pixels.
+STEP_CARDS = ("CDELT1", "CDELT2", *(f"{matrix}{i}_{j}" for matrix in ("CD", "PC") for i, j in _PAIRS))
+_READ_FOR_STEPS = (*STEP_CARDS, *(f"PC00{i}00{j}" for i, j in _PAIRS), "CUNIT1")
 
 
 def sky_steps(cards: dict[str, Any]) -> np.ndarray | None:
-    """The CD matrix in arcsec, but for any rotation by CROTA2, without the cost of building a WCS."""
-    pairs = [(i, j) for i in (1, 2) for j in (1, 2)]
-    if any(f"CD{i}_{j}" in cards for i, j in pairs) and not any(f"PC{i}_{j}" in cards for i, j in pairs):
-        steps = [float(cards.get(f"CD{i}_{j}", 0)) for i, j in pairs]
+    """The CD matrix in arcsec, but for any rotation by CROTA2, without the cost of building a WCS. It is read-only."""
+    return _sky_steps(*map(cards.get, _READ_FOR_STEPS))
+
+
+@lru_cache
+def _sky_steps(*values: Any) -> np.ndarray | None:
+    """It is kept, since every band of every stamp in a folder is likely to have the same."""
+    cards = {key: value for key, value in zip(_READ_FOR_STEPS, values, strict=True) if value is not None}
+    if any(f"CD{i}_{j}" in cards for i, j in _PAIRS) and not any(f"PC{i}_{j}" in cards for i, j in _PAIRS):
+        steps = [float(cards.get(f"CD{i}_{j}", 0)) for i, j in _PAIRS]
     elif any(key.startswith(("CDELT", "PC")) for key in cards):
         steps = [
             float(cards.get(f"CDELT{i}", 1)) * float(cards.get(f"PC{i}_{j}", cards.get(f"PC00{i}00{j}", i == j)))
-            for i, j in pairs
+            for i, j in _PAIRS
         ]
     else:
         return None
-    unit = ARCSEC_IN.get(unit_name(str(cards.get("CUNIT1"))), ARCSEC_IN["deg"])
-    return np.reshape(steps, (2, 2)) * unit if steps[0] * steps[3] != steps[1] * steps[2] else None
+    if steps[0] * steps[3] == steps[1] * steps[2]:
+        return None
+    matrix = np.reshape(steps, (2, 2)) * ARCSEC_IN.get(unit_name(str(cards.get("CUNIT1"))), ARCSEC_IN["deg"])
+    matrix.setflags(write=False)
+    return matrix
 
 
 def _has_square_pixels(cards: dict[str, Any]) -> bool:
@@ -113,6 +127,12 @@ def _through_astropy(header: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in written.items() if not _DATE.fullmatch(key)}
 
 
+@lru_cache
+def _standard_keywords(keywords: tuple[str, ...]) -> list[str]:
+    """They are kept, since a folder's stamps are likely to have the same."""
+    return [key for key in keywords if _STANDARD.fullmatch(key)]
+
+
 def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -> dict[str, Any]:
     """The WCS of a header that has these keywords; empty if none is usable. `value_of` gives None for a blank.
 
@@ -126,7 +146,7 @@ def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -
         found = ((key, value) for key in sorted(keys) if (value := value_of(key)) is not None)
         return {key: str(value) if _TEXTS.fullmatch(key) else value for key, value in found}
 
-    cards = values([key for key in keywords if _STANDARD.fullmatch(key)])
+    cards = values(_standard_keywords(tuple(keywords)))
     if _is_standard(cards, keywords):
         cards = _with_sip_settled(cards)
         return {} if _has_absurd_count(cards) else cards

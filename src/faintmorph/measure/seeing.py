@@ -15,7 +15,7 @@ from faintmorph.images.places import Places
 from faintmorph.images.planes import read_layer
 from faintmorph.images.tiles import Plane
 from faintmorph.measure import stars
-from faintmorph.measure.moments import transformed_cores
+from faintmorph.measure.moments import Ellipse, transformed_cores
 from faintmorph.measure.psf import DEFAULT_BETA, MIN_BETA, Profile, Psf, Psfs, moffat_profile
 from faintmorph.runtime.errors import InputError, SettingError
 
@@ -38,9 +38,6 @@ class Origin(IntEnum):
     STARS = 5
     HEADER = 6
     ASSUMED = 7
-
-
-_ORDER = tuple(Origin)  # far quicker to go through than the enum
 
 
 class LocalPsf(NamedTuple):
@@ -135,10 +132,10 @@ class _PsfMap(Protocol):
 
 class _Constant:
     def __init__(self, psf: Psf) -> None:
-        self._core, self.profile = np.array([psf.core]), psf.profile
+        self.core, self.profile = psf
 
     def cores(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        return self._core.repeat(len(x), axis=0)
+        return np.full((len(x), 3), self.core)
 
 
 class _SeeingMap:
@@ -200,49 +197,67 @@ class Seeing:
         The positions are on the reference band, and so are the cores.
         """
         position, left = self.image.locate(band, x, y), np.arange(len(x))
-        for origin in _ORDER:
-            if (band, origin) not in self._maps:
-                self._maps[band, origin] = self._make_map(band, origin)
-            if psf_map := self._maps[band, origin]:
-                cores = psf_map.cores(position.x[left], position.y[left])
-                if position.steps is not None:
-                    cores = transformed_cores(cores, np.linalg.inv(position.steps[left]))
-                yield left, cores, psf_map.profile, origin
-                if not (left := left[np.isnan(cores[:, 0])]).size:
-                    return
+        for psf_map, origin in self._known_maps(band):
+            cores = psf_map.cores(position.x[left], position.y[left])
+            if position.steps is not None:
+                cores = transformed_cores(cores, np.linalg.inv(position.steps[left]))
+            yield left, cores, psf_map.profile, origin
+            if not (left := left[np.isnan(cores[:, 0])]).size:
+                return
 
-    def _make_map(self, band: int, origin: Origin) -> _PsfMap | None:
-        image = self.image
-        plane, scale = image.tile.planes[band] if image.tile else None, image.band_pixel_scale(band)
-        psf = None
-        if origin == Origin.OPTION and self.given:
-            psf = self._given_psf(self.given, band, scale)
-        elif origin == Origin.PSF_IMAGE and plane and plane.psf:
-            psf = self._psf_image(plane, band, scale)
-        elif origin == Origin.SEEING_MAP and plane and plane.seeing_map and scale:
-            return _SeeingMap(plane, scale)
-        elif origin == Origin.STARS:
-            return self._stellar_psf(band)
-        elif origin == Origin.HEADER and plane and plane.stated_fwhm:
-            fwhm, unit = plane.stated_fwhm
-            beta = min(plane.stated_beta, _MAX_BETA) if plane.stated_beta and plane.stated_beta >= MIN_BETA else None
-            psf = _moffat(fwhm if unit == "pix" else fwhm / (scale or math.nan), beta or DEFAULT_BETA)
-        elif origin == Origin.ASSUMED:
-            fwhm = plane.seeing_arcsec / scale if plane and scale else _USUAL_FWHM_PIXELS
-            psf = Psf.moffat(float(np.clip(fwhm, *_FWHM_RANGE_PIXELS)) if plane and plane.survey == "generic" else fwhm)
+    def everywhere(self, band: int) -> tuple[Ellipse, Profile, Origin] | None:
+        """A band's PSF if it is the same at every position, as it is for most postage stamps."""
+        psf_map, origin = next(self._known_maps(band))
+        if isinstance(psf_map, _Constant) and band not in self.image.other_grids:
+            return psf_map.core, psf_map.profile, origin
+        return None
+
+    def _known_maps(self, band: int) -> Iterator[tuple[_PsfMap, Origin]]:
+        """From the most trusted to the last, which is assumed. Each is made only when it is first reached."""
+        for origin, make in self._MAKERS:
+            if (band, origin) not in self._maps:
+                self._maps[band, origin] = make(self, band)
+            if psf_map := self._maps[band, origin]:
+                yield psf_map, origin
+
+    def _plane(self, band: int) -> Plane | None:
+        return self.image.tile.planes[band] if self.image.tile else None
+
+    def _given_psf(self, band: int) -> _Constant | None:
+        if not (given := self.given):
+            return None
+        psf = given.for_band(band, self.image.band_names, self.image.band_pixel_scale(band))
+        return _Constant(self._on_square_pixels(psf, band) if given.images and not given.pixel_scale_arcsec else psf)
+
+    def _psf_image(self, band: int) -> _Constant | None:
+        """An empty plane, as where a survey has no PSF model, leaves it to the next source."""
+        plane = self._plane(band)
+        if not (plane and plane.psf and (psf := Psf.from_image(read_layer(plane.psf)))):
+            return None
+        psf = _rescaled(psf, plane.psf.pixel_scale_arcsec, plane.pixel_scale_arcsec)
+        return _Constant(self._on_square_pixels(psf, band))
+
+    def _seeing_map(self, band: int) -> _SeeingMap | None:
+        plane = self._plane(band)
+        if not (plane and plane.seeing_map and (scale := self.image.band_pixel_scale(band))):
+            return None
+        return _SeeingMap(plane, scale)
+
+    def _stated_psf(self, band: int) -> _Constant | None:
+        plane = self._plane(band)
+        if not (plane and plane.stated_fwhm):
+            return None
+        (fwhm, unit), scale = plane.stated_fwhm, self.image.band_pixel_scale(band)
+        beta = min(plane.stated_beta, _MAX_BETA) if plane.stated_beta and plane.stated_beta >= MIN_BETA else None
+        psf = _moffat(fwhm if unit == "pix" else fwhm / (scale or math.nan), beta or DEFAULT_BETA)
         return _Constant(psf) if psf else None
 
-    def _given_psf(self, given: GivenPsf, band: int, scale: float | None) -> Psf:
-        psf = given.for_band(band, self.image.band_names, scale)
-        return self._on_square_pixels(psf, band) if given.images and not given.pixel_scale_arcsec else psf
-
-    def _psf_image(self, plane: Plane, band: int, scale: float | None) -> Psf | None:
-        """An empty plane, as where a survey has no PSF model, leaves it to the next source."""
-        assert plane.psf is not None
-        psf = Psf.from_image(read_layer(plane.psf))
-        return psf and self._on_square_pixels(
-            _rescaled(psf, plane.psf.pixel_scale_arcsec, plane.pixel_scale_arcsec), band
-        )
+    def _assumed_psf(self, band: int) -> _Constant:
+        plane, scale = self._plane(band), self.image.band_pixel_scale(band)
+        fwhm = plane.seeing_arcsec / scale if plane and scale else _USUAL_FWHM_PIXELS
+        if plane and plane.survey == "generic":
+            fwhm = min(max(fwhm, _FWHM_RANGE_PIXELS[0]), _FWHM_RANGE_PIXELS[1])
+        return _Constant(Psf.moffat(fwhm))
 
     def _on_square_pixels(self, psf: Psf, band: int) -> Psf:
         squaring = self.image.squarings[band]
@@ -262,6 +277,15 @@ class Seeing:
         position = self.image.locate(band, *np.array(sorted((star.y, star.x) for star in self._stars)).T[::-1])
         return stars.fit_psf(stars.measure_candidates(self.image.bands[band], position.x, position.y))
 
+    _MAKERS = (
+        (Origin.OPTION, _given_psf),
+        (Origin.PSF_IMAGE, _psf_image),
+        (Origin.SEEING_MAP, _seeing_map),
+        (Origin.STARS, _stellar_psf),
+        (Origin.HEADER, _stated_psf),
+        (Origin.ASSUMED, _assumed_psf),
+    )
+
 
 def psfs_at(places: Places[Seeing], fwhm: np.ndarray) -> LocalPsfs:
     """The PSFs (n, band) at positions of the reference bands of images that have the same number of bands.
@@ -272,12 +296,19 @@ def psfs_at(places: Places[Seeing], fwhm: np.ndarray) -> LocalPsfs:
     cores, profiles = _moffat_cores(fwhm)[:, None].repeat(shape[1], axis=1), {moffat_profile(): 0}
     profile_of, origins = np.zeros(shape, np.int64), np.full(shape, Origin.COLUMN, np.uint8)
     unstated = np.flatnonzero(np.isnan(cores[:, 0, 0]) | places.each(lambda seeing: seeing.given is not None))
+    uniform = []  # these are put in place together, which is far quicker for a batch of postage stamps
     for seeing, some in places[unstated].by_image():
         rows = unstated[some]
         for band in range(shape[1]):
+            if len(rows) == 1 and (psf := seeing.everywhere(band)):
+                uniform.append((rows.item(), band, psf[0], profiles.setdefault(psf[1], len(profiles)), psf[2]))
+                continue
             for left, found, profile, origin in seeing.in_band(band, places.x[rows], places.y[rows]):
                 at = rows[left], band
                 cores[at], profile_of[at], origins[at] = found, profiles.setdefault(profile, len(profiles)), origin
+    if uniform:
+        row, column, *values = map(np.array, zip(*uniform, strict=True))
+        cores[row, column], profile_of[row, column], origins[row, column] = values
     seen = (origins == Origin.PSF_IMAGE) | (origins == Origin.STARS)
     seen |= places.each(lambda seeing: bool(seeing.given and seeing.given.images))[:, None]
     return LocalPsfs(Psfs(cores, profile_of, list(profiles)), origins, seen)

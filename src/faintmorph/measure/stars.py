@@ -29,6 +29,7 @@ _STAR_RADIUS = 16  # pixels; within it the light of a wide PSF would pass for no
 _CORE_SIGMAS = 5  # the side of the square about a star that must be known
 _NOISE_SAMPLE = 512  # pixels a side
 _CANDIDATES = 400  # the brightest peaks
+_PEAK_REACH = 3  # pixels; nothing this near to a peak is higher
 _PEAK_SIGMA = 12.0  # in the smoothed image, which a star of the least S/N always reaches
 _MIN_SNR = 25.0  # sizes are then good to 4%
 
@@ -44,7 +45,8 @@ _SMALLER = 0.15  # at most this many sources for each star may be plainly smalle
 #: The reduced chi-squared of a locus's sizes. That of stars is 1 or less, and galaxies fill the clipping range evenly.
 _WIDEST_SPREAD = 1.8
 _FEWEST_FOR_GRADIENT = 5
-_BRIGHT_SNR = 150.0  # two stars must reach this: faint galaxies are alike too, but they grow as they brighten
+#: So many stars must pass this S/N: faint galaxies are alike too, but they grow as they brighten.
+_FEWEST_BRIGHT, _BRIGHT_SNR = 2, 150.0
 _RELIABLE_SNR = 100.0  # above this no galaxy hides in the errors; fainter stars are fitted only if most are
 _SNR_FLOORS, _FEWEST_ABOVE_A_FLOOR = (100.0, 300.0), 6  # a second and third try need more evidence than the first
 _WIDEST_WINGS = 0.95  # half-light radius over FWHM: 0.78 for a Moffat profile of beta = 2
@@ -114,6 +116,20 @@ def _regions(height: int, width: int) -> list[slice]:
     return [slice(start, start + _STRIP_ROWS) for start in starts]
 
 
+@kernel
+def _are_peaks(image: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """Whether each of these pixels of the flattened image is as high as any near it."""
+    (height, width), found = image.shape, np.empty(len(indices), np.bool_)
+    for number in range(len(indices)):
+        y, x, highest = indices[number] // width, indices[number] % width, True
+        for reach in (1, _PEAK_REACH):  # the nearest pixels settle it for most
+            for row in range(max(y - reach, 0), min(y + reach + 1, height) if highest else 0):
+                for column in range(max(x - reach, 0), min(x + reach + 1, width)):
+                    highest &= image[row, column] <= image[y, x]
+        found[number] = highest
+    return found
+
+
 def _bright_peaks(pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The x and y of the highest peaks of a region above their surroundings."""
     rows, columns = (max(1, length // _NOISE_SAMPLE) for length in pixels.shape)
@@ -121,14 +137,15 @@ def _bright_peaks(pixels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarra
     smoothed = smooth(pixels - np.float32(sky))
     smoothed -= cv2.blur(smoothed, (_BOX // 2 + 1,) * 2)
     high = np.flatnonzero(smoothed > _PEAK_SIGMA * SMOOTHED_NOISE * noise)
-    heights = smoothed.ravel()[high]
-    peaks = heights >= cv2.dilate(smoothed, np.ones((7, 7), np.uint8)).ravel()[high]
-    y, x = np.divmod(high[peaks][np.argsort(-heights[peaks])[:count]], pixels.shape[1])
+    peaks = high[_are_peaks(smoothed, high)]
+    y, x = np.divmod(peaks[np.argsort(-smoothed.ravel()[peaks])[:count]], pixels.shape[1])
     return x, y
 
 
 def _distinct(found: Sequence[Candidate]) -> list[Candidate]:
     """Each source once. The flat top of a saturated star has several peaks, whose copies would agree like a locus."""
+    if len(found) < 2:
+        return list(found)
     centres = np.array([complex(each.x, each.y) for each in found])
     repeats = np.tril(np.abs(centres[:, None] - centres) < 1, -1).any(axis=1)
     return [each for each, repeat in zip(found, repeats, strict=True) if not repeat]
@@ -230,11 +247,11 @@ def _is_locus(sample: _Sample, trend: Trend, stars: np.ndarray) -> bool:
     if _size_spread(sample, excess, _reliable(sample, stars)) > _WIDEST_SPREAD:
         return False
     round_enough = math.hypot(*np.median(sample.shapes[stars, 1:], axis=0)) < _FLATTEST
-    return round_enough and bool(np.count_nonzero(sample.snr[stars] > _BRIGHT_SNR) >= 2)
+    return round_enough and bool(np.count_nonzero(sample.snr[stars] > _BRIGHT_SNR) >= _FEWEST_BRIGHT)
 
 
 def _locus_among(candidates: Sequence[Candidate]) -> list[Candidate]:
-    if len(candidates) < _FEWEST_STARS:
+    if len(candidates) < _FEWEST_STARS or sum(each.snr > _BRIGHT_SNR for each in candidates) < _FEWEST_BRIGHT:
         return []
     sample = _Sample(candidates)
     alike = sample.near(sample.shapes[:, None], _SEED_TOLERANCE / 2)

@@ -15,13 +15,13 @@ from faintmorph.images.tally import Tally
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.classifier import Galaxy
 from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results
-from faintmorph.pipeline.stamps_mode import STAMPS_PER_TASK
+from faintmorph.pipeline.stamps_mode import split_stamps
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError, SettingError
-from faintmorph.runtime.executors import Task, split_into_tasks
+from faintmorph.runtime.executors import Task
 
 _NAME = "the array"
-_SECONDS_PER_ARRAY = 3e-3
+_SECONDS_PER_ARRAY = 0.7e-3
 _MOST_LIKELY_BANDS = 6  # as ugrizy; an array (n, y, x) with more planes is n galaxies without question
 _USUAL_BANDS = 3
 
@@ -111,10 +111,11 @@ class ArraysMode(Mode):
             for count in {len(cube) for cube in cubes}:
                 for band in range(count):
                     options.psf.for_band(band, [""] * count, options.overrides.pixel_scale_arcsec)
-        self._cubes = [cubes[span] for span in split_into_tasks(len(cubes), STAMPS_PER_TASK)]
+        spans = split_stamps(len(cubes))
+        self._cubes = [cubes[span] for span in spans]
         self.units = [
-            WorkUnit(number, f"stamps from {number * STAMPS_PER_TASK}", [], _SECONDS_PER_ARRAY * len(some), len(some))
-            for number, some in enumerate(self._cubes)
+            WorkUnit(number, f"stamps from {span.start}", [], _SECONDS_PER_ARRAY * len(some), len(some))
+            for number, (span, some) in enumerate(zip(spans, self._cubes, strict=True))
         ]
 
     def task(self, unit: WorkUnit) -> Task:

@@ -4,9 +4,27 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faintmorph.images.gnomonic import is_plain_tan, tan_numbers, tan_to_sky
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.places import Places
 from faintmorph.inference.output_kinds import axis_angle, axis_vector
+
+
+def _sky_positions(places: Places[MultibandImage], x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """RA and Dec (2, k, n) of pixels (k, n) on the places' images. Each image's WCS is asked at most once."""
+    degrees, numbers = np.empty((2, *x.shape)), {}
+    for number, image in enumerate(places.images):
+        if image.plane and image.has_wcs and not any(image.squarings) and is_plain_tan(image.plane.wcs):
+            numbers[number] = tan_numbers(image.plane.wcs)
+    is_plain = np.isin(places.image_of, list(numbers))
+    if is_plain.any():
+        projections = np.array([numbers[number] for number in places.image_of[is_plain].tolist()], float)
+        degrees[:, :, is_plain] = tan_to_sky(projections, x[:, is_plain], y[:, is_plain])
+    others = np.flatnonzero(~is_plain)
+    for image, some in places[others].by_image():
+        rows = others[some]
+        degrees[:, :, rows] = np.reshape(image.sky_position(x[:, rows].ravel(), y[:, rows].ravel()), (2, len(x), -1))
+    return degrees
 
 
 class OnSky(NamedTuple):
@@ -18,11 +36,8 @@ class OnSky(NamedTuple):
 
     @classmethod
     def at(cls, places: Places[MultibandImage]) -> "OnSky":
-        """An image's WCS is asked once, for all of its places."""
         x, y = places.x + np.array([[0], [1], [0]]), places.y + np.array([[0], [0], [1]])
-        degrees = np.empty((2, *x.shape))
-        for image, rows in places.by_image():
-            degrees[:, :, rows] = np.reshape(image.sky_position(x[:, rows].ravel(), y[:, rows].ravel()), (2, 3, -1))
+        degrees = _sky_positions(places, x, y)
         # The components of each step's end in the plane that touches the sky at its start.
         ra, dec = np.radians(degrees)
         turn = ra[1:] - ra[0]

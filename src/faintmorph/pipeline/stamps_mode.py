@@ -32,8 +32,10 @@ from faintmorph.runtime.errors import InputError, printable
 from faintmorph.runtime.executors import Task, split_into_tasks
 from faintmorph.runtime.paths import PathLike
 
-STAMPS_PER_TASK = 64
-_SECONDS_PER_FILE = 6e-3
+STAMPS_PER_TASK = 64  #: in a small run
+_MOST_STAMPS_PER_TASK = 256  # handing a task over and saving its result cost as much as about ten stamps
+_FEWEST_LARGE_TASKS = 16  # so that the workers end at about the same time
+_SECONDS_PER_GALAXY, _SECONDS_PER_FILE = 0.8e-3, 0.6e-3
 _NAMED_ERRORS = 10
 _SAMPLED_PLACES, _SAMPLED_NEIGHBOURS = 5, 3
 
@@ -67,6 +69,12 @@ def _load(stamp: Group | Tile, options: Options, colour: bool) -> tuple[Multiban
     image = image.with_overrides(options.overrides)
     bands = ",".join(filter(None, image.band_names))
     return image, _StampRow(path, stamp.name, image.pixel_scale_arcsec or math.nan, bands)
+
+
+def split_stamps(count: int) -> list[slice]:
+    """The stamps of each task. They depend on nothing but the count, since shards and later runs must agree."""
+    multiple = max(count // (_FEWEST_LARGE_TASKS * STAMPS_PER_TASK), 1)
+    return split_into_tasks(count, min(multiple * STAMPS_PER_TASK, _MOST_STAMPS_PER_TASK))
 
 
 def _reading(options: Options) -> Reading:
@@ -180,7 +188,7 @@ class StampListing:
 
 
 class StampsMode(Mode):
-    """A unit for each few dozen stamps.
+    """A unit for each few dozen stamps, or few hundred.
 
     The inventory of many files is taken by the tasks, as reading their headers is much of the work. That of a few is
     taken first, so that the galaxies of a large stack can be shared among tasks; and so is that of files whose bands
@@ -201,11 +209,12 @@ class StampsMode(Mode):
             items, inventory, self.tally = _stamps_of(groups, self.options, join=True)
             if not items:
                 raise inventory.why_empty(listing.label)
-        self._items = [items[span] for span in split_into_tasks(len(items), STAMPS_PER_TASK)]
+        self._items = [items[span] for span in split_stamps(len(items))]
         for number, some in enumerate(self._items):
             paths = [path for item in some for path in item.paths]
             layout = [layout_of(item) if isinstance(item, Tile) else item.stated for item in some]
-            name, seconds = f"{len(some)} stamps from {some[0].name}", _SECONDS_PER_FILE * len(paths)
+            name = f"{len(some)} stamps from {some[0].name}"
+            seconds = _SECONDS_PER_GALAXY * len(some) + _SECONDS_PER_FILE * len(paths)
             self.units.append(WorkUnit(number, name, list(dict.fromkeys(paths)), seconds, len(some), layout=layout))
 
     def task(self, unit: WorkUnit) -> Task:
