@@ -8,9 +8,11 @@ import pytest
 from cutout_server import ROWS, stand_in_service
 from helpers import tan, write
 from output_helpers import contents, names
+from small_tiles import catalogue, change, write_tile
 
 import faintmorph
 from faintmorph import IncompleteRunError, InputError
+from faintmorph.images.headers import read_headers
 from faintmorph.samples import cutout_service, extraction
 
 RAS = (10.123456789, 20.0, 30.0)
@@ -67,6 +69,31 @@ def test_after_a_failed_tile_only_it_is_cut_and_typed_labels_stay(cut, tmp_path,
     assert (names(tmp_path), names(tmp_path / "out" / "images")) == (["out", "tiles"], ["1.fits", "2.fits", "3.fits"])
 
 
+@pytest.mark.parametrize("killed", [False, True])
+def test_stamps_of_a_tile_that_then_fails_its_checksum_are_never_kept(tmp_path, monkeypatch, killed):
+    file = write_tile(tmp_path / "tiles", compression=None)[1]
+    sound, out = file.read_bytes(), tmp_path / "out"
+
+    def cut(output):
+        return faintmorph.cutouts(tmp_path / "tiles", output, catalog=catalogue(), size=61, workers=1)
+
+    def kill(*_):
+        raise KeyboardInterrupt
+
+    cut(tmp_path / "clean")
+    change(file, read_headers(file)[0].offset + 4 * (30 * 183 + 30) + 1, 0x10)
+    if killed:
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("faintmorph.images.opening.require_undamaged", kill)
+            cut(out)
+    with pytest.raises(IncompleteRunError, match="checksum"):
+        cut(out)
+    assert (list(tmp_path.glob("*out*/**/*.fits")), read(out / "labels.csv")) == ([], [])
+    file.write_bytes(sound)
+    assert len(cut(out)) == 3
+    assert contents(out / "images") == contents(tmp_path / "clean" / "images")
+
+
 def test_with_fewer_rows_old_stamps_go_and_labels_follow_their_galaxies(cut, tmp_path):
     out = tmp_path / "out"
     cut()
@@ -119,14 +146,14 @@ def test_stamps_in_the_images_folder_are_not_cut_from(cut, opened):
 
 
 def test_a_stopped_run_goes_on_from_its_finished_tiles(cut, tmp_path, opened, monkeypatch):
-    original = extraction._to_fits
+    original = extraction._read_bands
 
     def stop_at_the_third(*arguments):
         if len(opened) == 3:
             raise KeyboardInterrupt
         return original(*arguments)
 
-    monkeypatch.setattr(extraction, "_to_fits", stop_at_the_third)
+    monkeypatch.setattr(extraction, "_read_bands", stop_at_the_third)
     with pytest.raises(KeyboardInterrupt):
         cut()
     with pytest.raises(InputError, match=r"size \(9 -> 11\)"):

@@ -4,7 +4,7 @@ import hashlib
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,17 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
-from faintmorph.images.binning import Box, read_box
+from faintmorph.images.binning import Box
 from faintmorph.images.limits import MAX_STAMP_SIDE
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.opening import open_tile
-from faintmorph.images.stamp_files import stamp_header
+from faintmorph.images.places import Places, clipped_bounds, read_strips
+from faintmorph.images.regions import Pixels
+from faintmorph.images.stamp_files import StampTemplate, stamp_header
 from faintmorph.images.tiles import Plane, Tile
-from faintmorph.measure.sources import measure_source
+from faintmorph.measure.sources import measure_sources
 from faintmorph.pipeline.assignment import assign_tiles, rows_by_tile
+from faintmorph.pipeline.classifier import BATCH
 from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.mode import layout_of
 from faintmorph.pipeline.targets import TargetList
@@ -27,14 +30,17 @@ from faintmorph.redshifting.observation import NOISE_FIELD_RADII
 from faintmorph.runtime.atomic import write_errors
 from faintmorph.runtime.checkpoints import Checkpoints
 from faintmorph.runtime.errors import OutputError
-from faintmorph.runtime.executors import run_tasks, worker_count
+from faintmorph.runtime.executors import run_tasks, split_into_tasks, worker_count
 from faintmorph.runtime.paths import files_digest
 
 BAD_RADIUS = "its radius is missing or absurd"
 
 _MIN_SIDE = 33  # pixels: odd, and above the 32 that Vega-Ferrero et al. (2021) require
 _MAX_ID_CHARACTERS = 60  # in a file's name
-_WORTH_PROCESSES = 500  # galaxies; fewer do not repay the workers' start-up
+_SECONDS_PER_STAMP, _SECONDS_PER_PIXEL = 5e-4, 2e-9  # to write one, and to decode one
+_USUAL_SIDE = 100  # pixels; so many whole rows of its tile are decoded for a lone galaxy
+_WORTH_WORKERS = 2.0  # seconds of work; starting a worker takes about one
+_PIXELS_AT_A_TIME = 2**21  # in one band; the stamps that are read together have about this many at most
 
 
 @dataclass(frozen=True)
@@ -85,18 +91,13 @@ def _stated_fwhm_arcsec(plane: Plane) -> float | None:
     return fwhm if unit == "arcsec" else plane.pixel_scale_arcsec and fwhm * plane.pixel_scale_arcsec
 
 
-def _header(pixels: np.ndarray, tile: Tile, box: Box) -> fits.Header:
-    """The header of a box cut from bands on one grid: their seeing, and their WCS with its reference pixel moved."""
+def _header(pixels: np.ndarray, tile: Tile) -> fits.Header:
+    """The header of bands on one grid: their seeing, and their WCS."""
     plane = tile.reference
-    wcs = {
-        **plane.wcs,
-        "CRPIX1": plane.wcs.get("CRPIX1", 0) - box.left,
-        "CRPIX2": plane.wcs.get("CRPIX2", 0) - box.bottom,
-    }
     return stamp_header(
         pixels,
         tile.bands,
-        wcs=wcs,
+        wcs={**plane.wcs, **{key: plane.wcs.get(key, 0) for key in ("CRPIX1", "CRPIX2")}},
         zero_point=plane.zero_point,
         survey=plane.survey,
         fwhm_arcsec=list(map(_stated_fwhm_arcsec, tile.planes)),
@@ -104,25 +105,53 @@ def _header(pixels: np.ndarray, tile: Tile, box: Box) -> fits.Header:
     )
 
 
-def _to_fits(tile: Tile, boxes: list[Box]) -> fits.HDUList:
-    """A cube if the bands have one grid and one zero point; otherwise one extension each, with its own header."""
-    reference = tile.reference
-    if all(plane.same_grid(reference) and plane.zero_point == reference.zero_point for plane in tile.planes):
-        pixels = np.stack([box.pixels for box in boxes]) if len(boxes) > 1 else boxes[0].pixels
-        return fits.HDUList([fits.PrimaryHDU(pixels, _header(pixels, tile, boxes[0]))])
-    hdus = fits.HDUList([fits.PrimaryHDU()])
-    for plane, box in zip(tile.planes, boxes, strict=True):
-        hdus.append(fits.ImageHDU(box.pixels, _header(box.pixels, Tile(tile.name, (plane,)), box), "SCI"))
-    return hdus
+class _StampWriter:
+    """Writes a cube if a tile's bands have one grid and one zero point; otherwise an extension for each."""
+
+    def __init__(self, tile: Tile) -> None:
+        reference, planes, image = tile.reference, tile.planes, np.zeros((1, 1), np.float32)
+        are_alike = all(plane.same_grid(reference) and plane.zero_point == reference.zero_point for plane in planes)
+        self._is_cube = are_alike and len(planes) > 1
+        if are_alike:
+            pixels = np.stack([image] * len(planes)) if self._is_cube else image
+            hdus = [fits.PrimaryHDU(pixels, _header(pixels, tile))]
+        else:
+            extensions = (fits.ImageHDU(image, _header(image, Tile(tile.name, (plane,))), "SCI") for plane in planes)
+            hdus = [fits.PrimaryHDU(), *extensions]
+        self._template = StampTemplate(fits.HDUList(hdus))
+
+    def write(self, path: Path, boxes: Sequence[Box]) -> None:
+        """Write one galaxy's box in each band."""
+        if self._is_cube:
+            boxes = [boxes[0]._replace(pixels=np.stack([box.pixels for box in boxes], dtype=">f4"))]
+        with write_errors(path):
+            self._template.write(path, boxes)
 
 
-def _read_boxes(image: MultibandImage, x: float, y: float, side: int) -> list[Box]:
-    """The same square of sky in every band, in that band's own whole pixels."""
-    boxes = []
-    for band, pixels in enumerate(image.bands):
-        position = image.locate(band, x, y)
-        boxes.append(read_box(pixels, position.x, position.y, max(1, round(side * position.zoom))))
+def _read_squares(places: Places[Pixels], sides: np.ndarray) -> list[Box]:
+    """As `read_boxes`, with a side for each place."""
+    lefts, bottoms = (np.floor(at - sides / 2 + 1).astype(np.int64) for at in (places.x, places.y))
+    squares = zip(sides.tolist(), lefts.tolist(), bottoms.tolist(), strict=True)
+    boxes = [Box(np.full((side, side), np.nan, np.float32), left, bottom) for side, left, bottom in squares]
+    bounds = clipped_bounds(places.each(lambda image: image.shape), lefts, bottoms, sides, sides)
+    for strips in read_strips(places, bounds):
+        for place, (low, high, start, stop), first in zip(*(each.tolist() for each in strips[:3]), strict=True):
+            pixels, left, bottom = boxes[place]
+            part = pixels[low - bottom : high - bottom, start - left : stop - left]
+            part[:] = strips.pixels[first : first + part.size].reshape(part.shape)
     return boxes
+
+
+def _read_bands(image: MultibandImage, x: np.ndarray, y: np.ndarray, sides: np.ndarray) -> Iterator[tuple[Box, ...]]:
+    """For each position, the same square of sky in every band, in that band's own whole pixels."""
+    groups = np.cumsum(sides**2) // _PIXELS_AT_A_TIME
+    for group in np.unique(groups):
+        rows, bands = groups == group, []
+        for band, pixels in enumerate(image.bands):
+            position = image.locate(band, x[rows], y[rows])
+            own_sides = np.maximum(np.rint(sides[rows] * position.zoom), 1).astype(np.int64)
+            bands.append(_read_squares(Places.on(pixels, position.x, position.y), own_sides))
+        yield from zip(*bands, strict=True)
 
 
 @dataclass(frozen=True)
@@ -137,26 +166,33 @@ class _TileTask:
     files: list[Path]
 
     def __call__(self) -> list[str]:
-        """For each galaxy, why it has no stamp, or "". They are cut from the bottom up, to decode each row once."""
-        causes = [""] * len(self.files)
+        """For each galaxy, why it has no stamp, or "". They are cut from the bottom up, to decode each row once.
+
+        Damage may come to light only as the tile is closed, so the files are good only once this has returned.
+        """
+        unsized = "no source was found to measure; pass --size" if self.radii is None else BAD_RADIUS
+        causes, writer = [unsized] * len(self.files), _StampWriter(self.tile)
         with open_tile(self.tile, square=False) as image:
-            x, y = image.grid.to_pixels(self.ra, self.dec)
-            for row in np.argsort(y):
-                causes[row] = self._write_stamp(image, row, x[row], y[row])
+            places = Places.on(image, *image.grid.to_pixels(self.ra, self.dec))
+            order = np.argsort(places.y)
+            for span in split_into_tasks(len(order), BATCH):
+                sides = self._sides(places[order[span]], order[span])
+                rows = order[span][sides > 0]
+                stamps = _read_bands(image, places.x[rows], places.y[rows], sides[sides > 0])
+                for row, boxes in zip(rows, stamps, strict=True):
+                    if all(np.isnan(box.pixels).all() for box in boxes):
+                        causes[row] = "it is wholly masked or uncovered"
+                    else:
+                        writer.write(self.files[row], boxes)
+                        causes[row] = ""
         return causes
 
-    def _write_stamp(self, image: MultibandImage, row: int, x: float, y: float) -> str:
-        side = self.size
-        if side is None:
-            side = side_for_radius(measure_source(image, (x, y)).radius if self.radii is None else self.radii[row])
-        if side is None:
-            return "no source was found to measure; pass --size" if self.radii is None else BAD_RADIUS
-        boxes = _read_boxes(image, x, y, side)
-        if all(np.isnan(box.pixels).all() for box in boxes):
-            return "it is wholly masked or uncovered"
-        with write_errors(self.files[row]):
-            _to_fits(self.tile, boxes).writeto(self.files[row], overwrite=True)
-        return ""
+    def _sides(self, places: Places[MultibandImage], rows: np.ndarray) -> np.ndarray:
+        """The side of the stamp of each of these galaxies, which lie at these places; 0 if it has no usable radius."""
+        if self.size is not None:
+            return np.full(len(rows), self.size)
+        radii = measure_sources(places).measured["radius"] if self.radii is None else self.radii[rows]
+        return np.array([side_for_radius(radius) or 0 for radius in radii])
 
 
 def _tasks(index: TileIndex, request: StampRequest, rows_of: dict[int, np.ndarray]) -> Iterator[tuple[int, _TileTask]]:
@@ -184,6 +220,12 @@ def _finished_causes(request: StampRequest, key: str, rows: np.ndarray) -> list[
     return None
 
 
+def _seconds_to_cut(tile: Tile, stamps: int) -> float:
+    """A rough cost on one core."""
+    pixels = sum(min(stamps * _USUAL_SIDE, plane.shape[0]) * plane.shape[1] for plane in tile.planes)
+    return stamps * _SECONDS_PER_STAMP + pixels * _SECONDS_PER_PIXEL
+
+
 def cut_from_images(
     request: StampRequest, index: TileIndex, workers: int | None, advance: Callable[[float], None]
 ) -> StampReport:
@@ -203,7 +245,8 @@ def cut_from_images(
             settle(number, causes)
     if finished := len(keys) - len(rows_of):
         request.checkpoints.notes.append(f"Went on from an earlier run: {finished} of {len(keys)} tiles were finished.")
-    in_parallel = workers is not None or sum(map(len, rows_of.values())) > _WORTH_PROCESSES
+    seconds = sum(_seconds_to_cut(index.tiles[number], len(rows)) for number, rows in rows_of.items())
+    in_parallel = workers is not None or seconds > _WORTH_WORKERS
     processes = min(worker_count(workers), len(rows_of)) if in_parallel else 1
     for number, outcome in run_tasks(_tasks(index, request, dict(rows_of)), workers=processes):
         if isinstance(outcome, OutputError):
