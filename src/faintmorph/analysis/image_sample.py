@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,17 +15,22 @@ from faintmorph.images.files import find_groups
 from faintmorph.images.filters import band_list
 from faintmorph.images.multiband import MultibandImage
 from faintmorph.images.opening import load_file, load_tile, open_tile
+from faintmorph.images.places import Places
+from faintmorph.images.resampling import middle_of
 from faintmorph.images.surveys import Survey
 from faintmorph.images.tiles import Tile, describe
-from faintmorph.measure.sources import Source, measure_source
+from faintmorph.measure.sources import Source, measure_sources
 from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
+from faintmorph.pipeline.classifier import BATCH
 from faintmorph.pipeline.footprints import build_index
 from faintmorph.runtime.errors import InputError, printable
+from faintmorph.runtime.executors import split_into_tasks
 from faintmorph.runtime.paths import PathLike, absolute
 
 TILE_COUNT, SAMPLE_SIZE = 4, 800  #: at least this many tiles are read, and enough of them for this many galaxies
 
 _RUN_LENGTH = 25  # galaxies that are next to one another in declination
+_STAMPS_AT_A_TIME = 8  # enough to share the cost of measuring, and few enough to hold however large they are
 
 
 class MeasuredStamp(NamedTuple):
@@ -99,6 +105,14 @@ class ImageSample:
         return self._from_tiles(rows) if self.tiles else self._from_files(rows)
 
     def _from_files(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:
+        loaded = zip(rows, self._load(rows), strict=True)
+        while batch := dict(islice(loaded, _STAMPS_AT_A_TIME)):
+            stamps = list(batch.values())
+            x, y = np.transpose([middle_of(stamp.shape) for stamp in stamps]).copy()
+            sources = measure_sources(Places(stamps, np.arange(len(stamps)), x, y), centred=True)
+            yield from (MeasuredStamp(row, batch[row], sources[number]) for number, row in enumerate(batch))
+
+    def _load(self, rows: np.ndarray) -> Iterator[MultibandImage]:
         results = self._results
         files = take_rows(results.catalogue, rows, ["FILE"])["FILE"].to_pylist()
         described = lru_cache(1)(partial(describe, survey=self._survey))  # a stack's rows follow one another
@@ -107,11 +121,10 @@ class ImageSample:
             if group is None:
                 raise InputError(file, "is in the catalogue, but not among the images given")
             if group.files[0].is_picture:
-                stamp = load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
+                yield load_file(group.files[0].path, stretch=self._results.options.get("stretch"), colour=True)
             else:
                 tiles, name = described(group), results.tile_names[results.tile[row]]
-                stamp = load_tile(next((tile for tile in tiles if tile.name == name), tiles[0]), self._bands)
-            yield MeasuredStamp(row, stamp, measure_source(stamp))
+                yield load_tile(next((tile for tile in tiles if tile.name == name), tiles[0]), self._bands)
 
     def _from_tiles(self, rows: np.ndarray) -> Iterator[MeasuredStamp]:
         results = self._results
@@ -122,5 +135,7 @@ class ImageSample:
                     x, y = image.grid.to_pixels(results.ra[wanted], results.dec[wanted])
                 else:
                     x, y = map(to_floats, take_rows(results.catalogue, wanted, ["X", "Y"]).columns)
-                for galaxy in np.argsort(y):  # from the bottom up, so that each row of pixels is decoded once
-                    yield MeasuredStamp(wanted[galaxy], image, measure_source(image, (x[galaxy], y[galaxy])))
+                order = np.argsort(y)  # from the bottom up, so that each row of pixels is decoded once
+                for span in split_into_tasks(len(order), BATCH):
+                    sources = measure_sources(Places.on(image, x[order[span]], y[order[span]]))
+                    yield from (MeasuredStamp(row, image, sources[at]) for at, row in enumerate(wanted[order[span]]))

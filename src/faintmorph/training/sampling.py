@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from faintmorph.evaluation.metrics import balanced_weights
-from faintmorph.images.resampling import cut_stamp
+from faintmorph.images.places import Places
+from faintmorph.images.resampling import Stamp, cut_stamps
 from faintmorph.inference.batch import StampBatch
 from faintmorph.inference.output_kinds import Angle, Measurements, Size
 from faintmorph.inference.outputs import EDGE_ON, LATE_TYPE, STRUCTURE_NAMES, T_TYPE
@@ -22,7 +23,7 @@ from faintmorph.training.configuration import TrainingOptions
 from faintmorph.training.damage import Cutting, with_measuring_errors
 from faintmorph.training.mock_subjects import draw_impostor, draw_mock, neighbour_pool
 from faintmorph.training.objectives import ASK_TEACHER, Objective, Objectives, equal_classes
-from faintmorph.training.scenes import Scene, observe
+from faintmorph.training.scenes import Scene, measure_waiting, observe
 
 BATCH = 160
 
@@ -163,7 +164,7 @@ class StepBatches:
         scenes = [as_observed(stored[at], labels, at, rng, true_profiles=true_profiles) for at in range(mix.observed)]
         subjects = faint_copies(stored[mix.observed :], labels[mix.observed :], rng, self.device)
         subjects += [draw_mock(rng) for _ in range(mix.mocks)] + [draw_impostor(rng) for _ in range(mix.impostors)]
-        scenes += observe(subjects, neighbour_pool(), rng)
+        scenes = measure_waiting(scenes + observe(subjects, neighbour_pool(), rng))
 
         batch = self._cut(scenes, rng if damage else None)
         merged, network_input, axes = preprocess(batch, self.settings, rng if damage else None)
@@ -178,10 +179,12 @@ class StepBatches:
         cuttings = [Cutting(scene.image, scene.x, scene.y, scene.radius) for scene in scenes]
         if errors:
             cuttings = [with_measuring_errors(*cutting, errors) for cutting in cuttings]
-        field, size = self.settings.field, self.settings.size
+        x, y, radii = np.transpose([cutting[1:] for cutting in cuttings]).astype(float, order="C")
+        places = Places([cutting.image for cutting in cuttings], np.arange(len(cuttings)), x, y)
+        stamps = cut_stamps(places, self.settings.field * radii, self.settings.size)
         return StampBatch.of(
-            [[cut_stamp(each.image, each.x, each.y, field * each.radius, size)] for each in cuttings],
-            [each.radius for each in cuttings],
+            [[Stamp(*stamp)] for stamp in zip(*stamps, strict=True)],
+            radii,
             psfs=[[scene.psf.psf] for scene in scenes],
             psf_doubt=[scene.psf.doubt for scene in scenes],
             from_picture=[scene.from_picture for scene in scenes],

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.places import Places
 from faintmorph.images.resampling import middle_of, warp
 from faintmorph.inference.outputs import IMPOSTOR
 from faintmorph.measure.psf import RADIUS_PER_FWHM, Psf
-from faintmorph.measure.sources import measure_band
+from faintmorph.measure.sources import measure_sources
 from faintmorph.pipeline.vetting import CENTRE_RADII
 from faintmorph.redshifting.des_galaxies import counts
 from faintmorph.redshifting.fourier import noise_field
@@ -48,6 +50,7 @@ class Scene:
     truth: dict[str, float] = field(default_factory=dict)
     from_picture: bool = False
     spoilt: bool = False  #: the measuring found something other than its galaxy
+    waiting: bool = False  #: its position and radius are still the true ones; see `measure_waiting`
 
 
 class Subject(NamedTuple):
@@ -69,15 +72,37 @@ def canvas_for(width: float) -> int:
     return next((side for side in _CANVASES if side >= width), _CANVASES[-1])
 
 
+def _as_measured(scenes: Sequence[Scene]) -> list[Scene]:
+    """The scenes with the centres and the radii that `classify` would find, or else spoilt."""
+    images = [MultibandImage((scene.image,), centred=False) for scene in scenes]
+    x, y = np.transpose([(scene.x, scene.y) for scene in scenes]).astype(float, order="C")
+    found = measure_sources(Places(images, np.arange(len(scenes)), x, y)).measured
+    distances = np.hypot(found["x"] - x, found["y"] - y)
+    good = (found["radius"] > 0) & (distances < np.maximum(CENTRE_RADII * found["radius"], _OFF_CENTRE_PIXELS))
+    return [
+        replace(scene, x=at_x, y=at_y, radius=radius, waiting=False)
+        if is_good
+        else replace(scene, spoilt=True, waiting=False)
+        for scene, (at_x, at_y, radius), is_good in zip(scenes, found[["x", "y", "radius"]].tolist(), good, strict=True)
+    ]
+
+
 def measured(scene: Scene, rng: np.random.Generator) -> Scene:
-    """The scene with the centre and the radius that `classify` would find."""
-    source = measure_band(scene.image, (scene.x, scene.y))
-    distance = math.hypot(source.x - scene.x, source.y - scene.y)
-    if source.found and distance < max(CENTRE_RADII * source.radius, _OFF_CENTRE_PIXELS):
-        return replace(scene, x=source.x, y=source.y, radius=source.radius)
-    if scene.truth.get(IMPOSTOR.name):
-        return replace(scene, radius=rng.uniform(*_IMPOSTOR_RADIUS_RANGE))
-    return replace(scene, spoilt=True)
+    """The scene as `classify` would measure it, once `measure_waiting` has been called.
+
+    An impostor is measured at once, since the next random draw depends on whether anything is found.
+    """
+    if not scene.truth.get(IMPOSTOR.name):
+        return replace(scene, waiting=True)
+    (found,) = _as_measured([scene])
+    return replace(scene, radius=rng.uniform(*_IMPOSTOR_RADIUS_RANGE)) if found.spoilt else found
+
+
+def measure_waiting(scenes: Sequence[Scene]) -> list[Scene]:
+    """The same scenes, with those that wait to be measured done in one batch."""
+    waiting = [scene for scene in scenes if scene.waiting]
+    done = iter(_as_measured(waiting) if waiting else ())
+    return [next(done) if scene.waiting else scene for scene in scenes]
 
 
 def _close_neighbour(subject: Subject, rng: np.random.Generator) -> np.ndarray:
@@ -113,7 +138,7 @@ def _observed(subject: Subject, sky: np.ndarray, neighbour_pool: np.ndarray, rng
 
 
 def observe(subjects: Sequence[Subject], neighbour_pool: np.ndarray, rng: np.random.Generator) -> list[Scene]:
-    """Each subject with noise and neighbours, measured. The pool holds stamps of unit flux to draw neighbours from."""
+    """Each subject with noise and neighbours, as `measured` gives it. The pool holds neighbours of unit flux."""
     scenes: dict[int, Scene] = {}
     for side in sorted({len(subject.image) for subject in subjects}):
         rows = [row for row, subject in enumerate(subjects) if len(subject.image) == side]
