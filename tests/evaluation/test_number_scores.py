@@ -9,7 +9,7 @@ import faintmorph
 from faintmorph import InputError
 from faintmorph.evaluation import number_scores, scores
 from faintmorph.evaluation.answers import LabelledAnswers
-from faintmorph.evaluation.predictions import OBSERVED
+from faintmorph.evaluation.versions import OBSERVED
 from faintmorph.inference.outputs import LATE_TYPE, POSITION_ANGLE, SERSIC_INDEX
 
 

@@ -34,7 +34,7 @@ def agrees_with_galsim(image, shrink, source=DES, target=DES):
     assert ours.sum() == pytest.approx(theirs.sum(), rel=0.005)
     assert np.abs(ours - theirs).max() < 0.01 * theirs.max()
     centre = [(length - 1) / 2 for length in ours.shape[::-1]]
-    radii = [half_light(curve_of_growth(image, *centre), 0.0, np.inf)[1] for image in (ours, theirs)]
+    radii = [half_light(curve_of_growth(image, *centre, np.inf), 0.0, np.inf)[1] for image in (ours, theirs)]
     assert radii[0] == pytest.approx(radii[1], rel=0.01)
 
 

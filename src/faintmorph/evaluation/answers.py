@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from astropy.table import Table
 
-from faintmorph.evaluation.predictions import AT_21, CROWDED, OBSERVED
+from faintmorph.evaluation.versions import AT_21, CROWDED, OBSERVED
 from faintmorph.inference import flags
 from faintmorph.inference.output_kinds import YesNo
 from faintmorph.inference.priors import reweight
@@ -70,7 +70,7 @@ class LabelledAnswers:
 
     @property
     def version(self) -> np.ndarray:
-        """Which version of its galaxy each image is, as `galaxy_versions` names them."""
+        """Which version of its galaxy each image is, by the names in `evaluation.versions`."""
         return self.column("view")
 
     def paper_sample(self) -> "LabelledAnswers":

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from faintmorph.analysis.intervals import Fraction, wilson
 from faintmorph.evaluation import metrics, number_scores, score_figures, scores
 from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
-from faintmorph.evaluation.predictions import AT_21, FAINTEST, OBSERVED, galaxy_versions
+from faintmorph.evaluation.versions import AT_21, FAINTEST, OBSERVED, faint_versions, observed_version
 from faintmorph.inference import flags
 from faintmorph.inference.model import Model
 from faintmorph.inference.output_kinds import Category, Number, Output, YesNo
@@ -53,7 +53,10 @@ def _worst_mistakes(answers: LabelledAnswers, labels: Labels, seed: int) -> Gall
             wrong = answers[(answers.truth == label) & (answers.predicted == opposite) & (answers.version == version)]
             worst = wrong[np.argsort(-np.abs(wrong.median - label))[:_MISTAKES_PER_LINE]]
             for row, probability in zip(worst.column("row").tolist(), worst.median, strict=True):
-                seen = galaxy_versions(labels, row, seed, faint=version != OBSERVED, colour=True)[version]
+                if version == OBSERVED:
+                    seen = observed_version(labels, row, colour=True)
+                else:
+                    seen = faint_versions(labels, row, seed, paper=False)[version]
                 assert seen.image is not None  # it was classified
                 picture = thumbnail_image(seen.image, measure_source(seen.image, seen.position))
                 caption = [labels.id[row], f"P({class_names[YES]}) = {probability:.2f}"]

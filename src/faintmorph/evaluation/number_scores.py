@@ -10,7 +10,8 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from faintmorph.analysis.intervals import wilson
 from faintmorph.evaluation.answers import by_sample_and_version
-from faintmorph.evaluation.predictions import OBSERVED, answer_name
+from faintmorph.evaluation.predictions import answer_name
+from faintmorph.evaluation.versions import OBSERVED
 from faintmorph.inference.output_kinds import Angle, Category, Number, Output, Size
 from faintmorph.plotting import plots
 from faintmorph.plotting.table_text import rows_table

@@ -1,8 +1,11 @@
 """A model's answers on labelled galaxies, as observed and as faint copies."""
 
 import math
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,52 +14,27 @@ from astropy.table import Table
 
 from faintmorph.catalogs.arrow import to_astropy
 from faintmorph.catalogs.columns import unused_name
+from faintmorph.evaluation.versions import OBSERVED, UNMADE, Version, can_be_copied, faint_versions, observed_version
 from faintmorph.images.files import ImageFile
-from faintmorph.images.multiband import MultibandImage
+from faintmorph.images.places import Places
+from faintmorph.images.resampling import middle_of
 from faintmorph.images.stretches import require_stretch
 from faintmorph.inference.model import Model, ModelSettings, load_model
 from faintmorph.inference.output_kinds import Category
-from faintmorph.inference.outputs import LATE_TYPE, reported
+from faintmorph.inference.outputs import reported
 from faintmorph.inference.prediction import answer_columns, with_scaled_sizes
 from faintmorph.inference.status import Status
-from faintmorph.measure.boxes import Position
-from faintmorph.measure.sources import measure_source
+from faintmorph.measure.sources import measure_sources
 from faintmorph.pipeline.catalogue import as_table
-from faintmorph.pipeline.classifier import Classifier, Galaxy
-from faintmorph.pipeline.vetting import CENTRE_RADII
-from faintmorph.redshifting.observation import Observation
-from faintmorph.redshifting.simulation import Conditions
-from faintmorph.runtime.errors import InputError, SettingError
+from faintmorph.pipeline.classifier import BATCH, Classifier, Galaxy
+from faintmorph.pipeline.mode import band_status
+from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.progress import progress_bar
-from faintmorph.samples import standard_copies
-from faintmorph.samples.labelled_images import load_labelled, load_labelled_image
 from faintmorph.samples.labels import Labels
-from faintmorph.samples.paper_copies import OutOfRangeError, paper_pair
-
-#: The versions of a galaxy, besides the "rnd" and "max" copies of Vega-Ferrero et al. (2021). Tables call them views.
-OBSERVED, AT_21, CROWDED = "as observed", "at r = 21", "at r = 21, crowded"
-FAINTEST = 21.5  #: Vega-Ferrero et al. (2021) train a magnitude deeper than this, but score only to here
-
-_FAINTEST_ORIGINAL = 19.0  # a fainter galaxy has too much noise and seeing of its own to be copied
 
 _GALAXIES_PER_TASK = 16
 _MOST_IN_ONE_PROCESS = 100  # galaxies: for so few, starting workers takes longer than it saves
-
-
-class Version(NamedTuple):
-    """A galaxy as observed, or one faint copy of it."""
-
-    image: MultibandImage | None  #: None if it could not be read or made
-    magnitude: float = math.nan  #: the r magnitude that a copy was given
-    position: Position | None = None  #: of the galaxy, if it is not at the centre
-    fwhm: float = math.nan  #: of a copy's PSF, in pixels
-    out_of_range: bool = False  #: it could not be made, since the galaxy's redshift or band has no k+e correction
-
-    @classmethod
-    def of_copy(cls, copy: Observation, magnitude: float) -> "Version":
-        fwhm_arcsec = copy.fwhm_arcsec.get(copy.bands[copy.reference], math.nan)
-        return cls(copy.centred(), magnitude, fwhm=fwhm_arcsec / (copy.pixel_scale_arcsec or math.nan))
 
 
 class _ImageKey(NamedTuple):
@@ -68,41 +46,37 @@ class _ImageKey(NamedTuple):
     pixel_scale_arcsec: float
     out_of_range: bool
 
-
-def _can_be_copied(image: MultibandImage, position: Position | None) -> bool:
-    """Not if the galaxy is faint already, or if what lies at its position is the edge of another."""
-    source = measure_source(image, position)
-    elsewhere = position is not None and math.dist(position, (source.x, source.y)) > CENTRE_RADII * source.radius
-    return not (elsewhere or image.magnitude(source.flux) > _FAINTEST_ORIGINAL)
+    @classmethod
+    def of(cls, row: int, name: str, version: Version) -> "_ImageKey":
+        scale = version.image.pixel_scale_arcsec if version.image else None
+        return cls(int(row), name, version.magnitude, scale or math.nan, version.out_of_range)
 
 
-def galaxy_versions(labels: Labels, row: int, seed: int, *, faint: bool, colour: bool) -> dict[str, Version]:
-    """A galaxy as observed and, with `faint`, at r = 21 and as its "rnd" and "max" copies, by those names.
+def _predict_batch(classifier: Classifier, observed: Sequence[Version]) -> tuple[np.ndarray, np.ndarray]:
+    """The predictions for galaxies of one `_kind`, and whether each can be copied. One measurement serves for both."""
+    images = [version.image for version in observed if version.image]
+    if images:
+        numbers = {image: number for number, image in enumerate(dict.fromkeys(images))}
+        x, y = np.array(
+            [each.position or middle_of(image.shape) for each, image in zip(observed, images, strict=True)]
+        ).T
+        places, centred = (
+            Places(list(numbers), np.array([numbers[image] for image in images]), x.copy(), y.copy()),
+            not observed[0].position,
+        )
+        with suppress(InputError):
+            sources = measure_sources(places, centred=centred)
+            copyable = can_be_copied(places, sources.measured, centred=centred)
+            return classifier.measured(places, sources, centred=centred)["predictions"], copyable
+    if len(observed) == 1:
+        return classifier.refused(1, Status.UNREADABLE)["predictions"], np.ones(1, bool)
+    predictions, copyable_each = zip(*(_predict_batch(classifier, [version]) for version in observed), strict=True)
+    return np.concatenate(predictions), np.concatenate(copyable_each)
 
-    A galaxy that is faint already gets no copies. The random draws depend only on the seed and the id, so every model
-    is scored on the same images.
-    """
-    versions = {OBSERVED: Version(None)}
-    if faint:
-        versions[AT_21] = versions[CROWDED] = Version(None, standard_copies.MAGNITUDE)
-    try:
-        image, position = load_labelled_image(labels, row, colour=colour)
-        versions[OBSERVED] = Version(image, position=position)
-        if faint and not _can_be_copied(image, position):
-            return {OBSERVED: versions[OBSERVED]}
-        if faint:
-            original, rng = load_labelled(labels, row), np.random.default_rng([seed, *labels.id[row].encode()])
-            for name, copy in zip((AT_21, CROWDED), standard_copies.standard_copies(original, rng), strict=True):
-                versions[name] = Version.of_copy(copy, standard_copies.MAGNITUDE)
-            pair = paper_pair(original, labels.z[row], labels.targets[LATE_TYPE.name][row], Conditions(), rng)
-            for name, (copy, magnitude) in pair.items():
-                if magnitude < FAINTEST:
-                    versions[name] = Version.of_copy(copy, magnitude)
-    except OutOfRangeError:
-        versions["rnd"] = versions["max"] = Version(None, out_of_range=True)
-    except (InputError, SettingError):
-        pass  # a version that is left without an image is scored as unclassified
-    return versions
+
+def _kind(version: Version) -> tuple[int, bool]:
+    """Galaxies are classified together if they agree in their number of bands, and in whether they have positions."""
+    return len(version.image.bands) if version.image else 0, not version.position
 
 
 def _predict_rows(
@@ -110,17 +84,27 @@ def _predict_rows(
 ) -> tuple[list[_ImageKey], np.ndarray]:
     """One task: the predictions for every version of these galaxies, which are these `rows` of all the labels."""
     model = load_model(model_folder)
-    keys = []
+    classifier, colour = Classifier(model), model.settings.input.colour
+    observed = [observed_version(labels, row, colour=colour) for row in range(len(labels))]
+    runs = [list(run) for _, run in groupby(observed, _kind)]
+    batches = [run[span] for run in runs for span in split_into_tasks(len(run), BATCH)]
+    parts, copyable = zip(*(_predict_batch(classifier, batch) for batch in batches), strict=True)
+    keys = [_ImageKey.of(row, OBSERVED, version) for row, version in zip(rows, observed, strict=True)]
 
-    def galaxies() -> Iterator[Galaxy]:
-        for row in range(len(labels)):
-            versions = galaxy_versions(labels, row, seed, faint=faint, colour=model.settings.input.colour)
+    def copies() -> Iterator[Galaxy]:
+        for row in np.flatnonzero(np.concatenate(copyable) & faint).tolist():
+            versions = faint_versions(labels, row, seed) if observed[row].image else UNMADE
             for name, version in versions.items():
-                scale = version.image.pixel_scale_arcsec if version.image else None
-                keys.append(_ImageKey(int(rows[row]), name, version.magnitude, scale or math.nan, version.out_of_range))
+                keys.append(_ImageKey.of(rows[row], name, version))
                 yield Galaxy(version.image, version.position, version.fwhm)
 
-    return keys, Classifier(model).each(galaxies(), errors={})["predictions"]
+    predictions = np.concatenate([*parts, classifier.each(copies(), errors={})["predictions"]])
+    # A copy of an infrared image shows infrared light, whatever its own bands are called.
+    bits = {
+        row: band_status(each.image.band_names if each.image else ()) for row, each in zip(rows, observed, strict=True)
+    }
+    predictions["status"] |= np.array([bits[key.row] for key in keys], predictions["status"].dtype)
+    return keys, predictions
 
 
 def _label_columns(labels: Labels, settings: ModelSettings) -> dict[str, np.ndarray]:
@@ -139,7 +123,7 @@ def _prediction_table(labels: Labels, keys: list[_ImageKey], predictions: np.nda
     """The table of `predict_labelled`."""
     rows, versions, magnitudes, scales, out_of_range = map(np.array, zip(*keys, strict=True))
     labels = labels[rows]
-    predictions["status"][out_of_range] = Status.OUT_OF_RANGE
+    predictions["status"][out_of_range] ^= Status.UNREADABLE | Status.OUT_OF_RANGE  # they had no image
     leading = {
         "id": labels.id.astype(str),
         "sample": labels.sample.astype(str),
@@ -170,8 +154,10 @@ def _task_rows(labels: Labels) -> list[np.ndarray]:
     """A field's galaxies make one task, so that its stars are measured once, and go from the bottom up."""
     stamps = np.flatnonzero(~labels.shares_file)
     tasks = [stamps[span] for span in split_into_tasks(len(stamps), _GALAXIES_PER_TASK)]
-    for file in dict.fromkeys(labels.file[labels.shares_file]):
-        rows = np.flatnonzero(labels.shares_file & (labels.file == file))
+    fields = defaultdict(list)
+    for row in np.flatnonzero(labels.shares_file):
+        fields[labels.file[row], labels.tile[row] and labels.tile[row].name].append(row)  # a file may hold several
+    for rows in map(np.array, fields.values()):
         tasks.append(rows[np.lexsort((labels.dec[rows], labels.y[rows]))])
     return tasks
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from faintmorph.evaluation import metrics
 from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
-from faintmorph.evaluation.predictions import OBSERVED
+from faintmorph.evaluation.versions import OBSERVED
 from faintmorph.inference import flags
 from faintmorph.plotting import plots
 

@@ -12,7 +12,7 @@ from astropy.table import Table
 from faintmorph.analysis.intervals import Fraction, mean_fraction, wilson
 from faintmorph.evaluation import metrics
 from faintmorph.evaluation.answers import NO, YES, LabelledAnswers
-from faintmorph.evaluation.predictions import FAINTEST, OBSERVED
+from faintmorph.evaluation.versions import FAINTEST, OBSERVED
 from faintmorph.inference import flags
 from faintmorph.inference.priors import reweight
 from faintmorph.plotting.table_text import rows_table

@@ -4,6 +4,7 @@ A PSF here is the one seen in the image, the pixel's own response included. Size
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ SEEING_PER_RADIUS, SEEING_BETA = 0.2, 3.5
 
 _SAFE_FWHM_RATIO = 0.6  # a shrunken PSF this much narrower than the target's is sharper, even if their wings differ
 _MIN_LOG_GAUSSIAN = -28.0  # this floor keeps products clear of denormal numbers, which are very slow
+
+_gaussians_of_one_beta = lru_cache(moffat_gaussians)
 
 
 def widest_source_fwhm(target_fwhm: Any, shrink: Any) -> Any:
@@ -47,7 +50,9 @@ class Moffat:
 
     def _as_gaussians(self) -> tuple[np.ndarray, np.ndarray]:
         """Weights w and widths s, each (n, Gaussian), such that the transform is the sum of w exp(-s k^2)."""
-        variances, weights = moffat_gaussians(self.beta)
+        variances, weights = (
+            moffat_gaussians(self.beta) if np.ndim(self.beta) else _gaussians_of_one_beta(float(self.beta))
+        )
         return weights, np.reshape(self.fwhm_arcsec, (-1, 1)) ** 2 * variances / 2
 
     def transfer(self, ky: Array, kx: Array) -> Array:

@@ -18,6 +18,8 @@ _MARGIN = 6  # pixels between opposite edges of an image, so that correlated noi
 
 def to_float32(values: Any, like: Array) -> Array:
     """`values` as a float32 array in the library, and on the device, of the array `like`."""
+    if isinstance(like, np.ndarray):  # finding the library takes longer than converting a few numbers
+        return np.asarray(values, np.float32)
     xp = array_namespace(like)
     return xp.asarray(values, dtype=xp.float32, device=device(like))
 

@@ -28,6 +28,11 @@ def _load_field(path: Path, stretch: str, colour: bool, _digest: str) -> Multiba
     return load_file(path, stretch=stretch, colour=colour)
 
 
+@lru_cache(maxsize=1)
+def _field_observation(path: str, stretch: str, _digest: str) -> Observation:
+    return load_observation(path, stretch=stretch)
+
+
 class _OpenTile:
     """The tile that was last asked for. It stays open, since the next row is likely to lie on it too."""
 
@@ -94,7 +99,11 @@ def load_labelled(labels: Labels, row: int) -> Observation:
     """One row's stamp, centred on its galaxy, ready to be redshifted."""
     if labels.tile[row]:
         return _cut_from_tile(labels, row)
-    whole = load_observation(labels.file[row], stretch=labels.stretch[row])
+    file, stretch = labels.file[row], labels.stretch[row]
+    if labels.shares_file[row]:
+        whole = _field_observation(file, stretch, files_digest([file]))
+    else:
+        whole = load_observation(file, stretch=stretch)
     if math.isnan(labels.ra[row]) and math.isnan(labels.x[row]):
         return whole
     image, position = load_labelled_image(labels, row)

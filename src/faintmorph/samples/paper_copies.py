@@ -1,6 +1,7 @@
 """Faint copies of a labelled sample: the `rnd` and `max` pairs of Vega-Ferrero et al. (2021), section 3.2.2."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,45 +57,56 @@ def faint_copy(
     return at_magnitude(source.gri, magnitude, radius_arcsec, conditions, rng, side=side)
 
 
+def _pair(magnitudes: dict[str, float], make: Callable[[str], Observation], limit: float) -> dict[str, FaintCopy]:
+    """The "rnd" copy is made even if it is too faint, so that the limit changes neither the noise nor an error."""
+    names = ["rnd"] if magnitudes["max"] >= limit else ["rnd", "max"]
+    copies = {name: FaintCopy(make(name), magnitudes[name]) for name in names}
+    return {name: copy for name, copy in copies.items() if limit == math.inf or copy.magnitude < limit}
+
+
 def _pair_by_redshift(
-    source: Observation, track: Track, conditions: Conditions, rng: np.random.Generator
+    source: Observation, track: Track, conditions: Conditions, rng: np.random.Generator, limit: float
 ) -> dict[str, FaintCopy]:
     band, magnitude = source.bands[source.reference] or "r", source.magnitude
     z_max = track.z_max(magnitude, _STAMP_RADII * source.measurement.radius, band)
     redshifts = {"rnd": rng.uniform(track.z0, z_max), "max": z_max}
-    return {
-        name: FaintCopy(at_redshift(source, track, z, conditions, rng), magnitude + float(track.dimming(z, band)))
-        for name, z in redshifts.items()
-    }
+    magnitudes = {name: magnitude + float(track.dimming(z, band)) for name, z in redshifts.items()}
+    return _pair(magnitudes, lambda name: at_redshift(source, track, redshifts[name], conditions, rng), limit)
 
 
-def _pair_by_magnitude(source: Observation, conditions: Conditions, rng: np.random.Generator) -> dict[str, FaintCopy]:
-    limit = Limits().magnitude
-    faintest = rng.uniform(limit - _MAX_COPY_RANGE, limit)
+def _pair_by_magnitude(
+    source: Observation, conditions: Conditions, rng: np.random.Generator, limit: float
+) -> dict[str, FaintCopy]:
+    deepest = Limits().magnitude
+    faintest = rng.uniform(deepest - _MAX_COPY_RANGE, deepest)
     magnitudes = {"rnd": rng.uniform(_LABELLED_LIMIT, faintest), "max": faintest}
-    return {
-        name: FaintCopy(faint_copy(source, magnitude, conditions, rng), magnitude)
-        for name, magnitude in magnitudes.items()
-    }
+    return _pair(magnitudes, lambda name: faint_copy(source, magnitudes[name], conditions, rng), limit)
 
 
 def paper_pair(
-    source: Observation, z0: float, ltg: float, conditions: Conditions, rng: np.random.Generator
+    source: Observation,
+    z0: float,
+    ltg: float,
+    conditions: Conditions,
+    rng: np.random.Generator,
+    *,
+    brighter_than: float = math.inf,
 ) -> dict[str, FaintCopy]:
     """A galaxy's "rnd" and "max" copies. Its redshift `z0` and its label `ltg` are NaN if they are not known.
 
     With a redshift, a class and a calibration, "max" is at the highest redshift within the limits and "rnd" at a
     uniform draw below it. Without them, both are asked for by magnitude and size: "max" from the last two magnitudes
-    before the limit, and "rnd" from anywhere between the labelled galaxies and that.
+    before the limit, and "rnd" from anywhere between the labelled galaxies and that. A copy that is not
+    `brighter_than` that magnitude is left out.
     """
     calibrated = source.zero_point is not None and source.pixel_scale_arcsec
     if z0 > _MIN_REDSHIFT and ltg in (0, 1) and calibrated:
         try:
             track = Track(z0, "ltg" if ltg else "etg", source.survey.filters or "decam")
-            return _pair_by_redshift(source, track, conditions, rng)
+            return _pair_by_redshift(source, track, conditions, rng, brighter_than)
         except SettingError as error:  # the redshift or the band, which are this galaxy's own, is not in the k+e table
             raise OutOfRangeError(source.name, f"cannot be moved from z = {z0:g}: {error}") from error
-    return _pair_by_magnitude(source, conditions, rng)
+    return _pair_by_magnitude(source, conditions, rng, brighter_than)
 
 
 def _write_pair(
