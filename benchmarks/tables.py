@@ -25,7 +25,7 @@ from faintmorph.inference.priors import Priors
 from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.footprints import TileIndex, footprint_of
-from faintmorph.pipeline.mode import Options
+from faintmorph.pipeline.options import Options
 from faintmorph.pipeline.running import Run, Shard
 from faintmorph.pipeline.targets import ColumnChoices, read_targets
 from faintmorph.runtime.checkpoints import FolderCheckpoints

@@ -18,7 +18,7 @@ from faintmorph.inference.model import Model
 from faintmorph.pipeline import classifier, vetting
 from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.footprints import build_index
-from faintmorph.pipeline.mode import Options
+from faintmorph.pipeline.options import Options
 from faintmorph.pipeline.targets import ColumnChoices, read_targets
 from faintmorph.runtime.executors import one_thread, run_tasks
 

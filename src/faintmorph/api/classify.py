@@ -39,7 +39,8 @@ from faintmorph.pipeline.catalog_mode import CatalogMode
 from faintmorph.pipeline.catalogue import Catalogue
 from faintmorph.pipeline.detect_mode import DetectMode
 from faintmorph.pipeline.footprints import TileListing, list_tiles
-from faintmorph.pipeline.mode import Mode, Options
+from faintmorph.pipeline.mode import Mode
+from faintmorph.pipeline.options import Options
 from faintmorph.pipeline.radius_check import WrongRadiiError
 from faintmorph.pipeline.running import Run, Shard
 from faintmorph.pipeline.stamps_mode import STAMPS_PER_TASK, StampListing, StampsMode

@@ -32,6 +32,7 @@ from faintmorph.runtime.folders import publish
 from faintmorph.runtime.guard import claim_folder, guarded, protect_inputs
 from faintmorph.runtime.paths import PathLike, as_list
 from faintmorph.runtime.progress import progress_bar, say
+from faintmorph.runtime.remote.urls import without_secrets
 from faintmorph.samples.extraction import StampReport, StampRequest, cut_from_images, stamp_file_names
 from faintmorph.samples.typed_labels import LABELS_FILE, MERGED_FILES, SET_ASIDE_FILE, TypedLabels
 
@@ -165,7 +166,9 @@ def cutouts(
     if size is not None and not MIN_SIDE <= size <= MAX_STAMP_SIDE:
         raise SettingError(f"the size must be from {MIN_SIDE} to {MAX_STAMP_SIDE} pixels, not {size}")
     if service and not re.match(r"https?://[^/\s]", service):
-        raise SettingError(f"the service must be an http or https address, not {service!r}")
+        raise SettingError(
+            f"the service must be an http or https address, as in https://mirror.example/viewer/cutout.fits"
+        )
     paths = as_list(images) if images else []
     protect_inputs(paths, tables_and_sidecars([catalog]), option_files(survey))
     resuming = Path(output, _UNFINISHED).exists()
@@ -173,7 +176,7 @@ def cutouts(
     TypedLabels(folder, _OWN_COLUMNS)  # a table that cannot be read is reported before the work
     profile = load_survey(survey) if survey else None
     band_names = band_list(bands)
-    index = build_index(paths, profile, band_names, workers) if paths else None
+    index = build_index(paths, profile, band_names, workers, progress=progress) if paths else None
     index = index and _without_own_stamps(index, folder).on_sky("cutouts finds galaxies only by RA and Dec")
     protect_inputs(path for tile in (index.tiles if index else ()) for path in tile.paths)
 
@@ -199,7 +202,7 @@ def cutouts(
         "size": size,
         "bands": "".join(band_names),
         "layer": layer,
-        "service": service,
+        "service": service and without_secrets(service),
         "survey profile": profile and asdict(profile),
     }
     checkpoints = FolderCheckpoints(folder, manifest, restart=overwrite)

@@ -4,7 +4,6 @@ import re
 
 import numpy as np
 import pyarrow as pa
-from astropy import units as u
 
 from faintmorph.catalogs.angles import AngleColumn, from_sexagesimal, is_minus
 from faintmorph.catalogs.arrow import field_metadata, to_floats
@@ -26,13 +25,6 @@ _PIXEL_COLUMNS = [
 ]  # fmt: skip
 
 _MAX_RA_DEG = 720  # An RA of up to two turns is wrapped. A larger one, such as -999, marks a missing value.
-
-
-def unit_vectors(ra: np.ndarray, dec: np.ndarray) -> np.ndarray:
-    """Positions in degrees as points (n, 3) on the unit sphere, where neither RA = 0 nor a pole is a special case."""
-    from astropy.coordinates import UnitSphericalRepresentation
-
-    return UnitSphericalRepresentation(ra << u.deg, dec << u.deg).to_cartesian().get_xyz(xyz_axis=-1).value
 
 
 def _column_or_zeros(batch: pa.Table, name: str) -> np.ndarray:

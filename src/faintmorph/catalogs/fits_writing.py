@@ -12,21 +12,11 @@ from astropy.table import Column
 
 from faintmorph.catalogs.arrow import elements, field_metadata, is_varying, to_astropy, to_numpy
 from faintmorph.catalogs.fits_extents import BLOCK_BYTES
+from faintmorph.catalogs.fits_text import LONGEST_NAME, header_text, name_length
 from faintmorph.catalogs.table_summary import Batches, Meta, Summary, row_lengths
 
-LONGEST_NAME = 68  # characters: a column's name must fit on one header card, where a quote takes two
 _MOST_COLUMNS = 999
 _HEAP_FORMATS = {"b1": "L", "u1": "B", "i2": "I", "i4": "J", "i8": "K", "f4": "E", "f8": "D"}
-
-
-def header_text(text: object) -> str:
-    """Text that a FITS header can hold, with escapes for any other characters."""
-    return "".join(each if " " <= each <= "~" else each.encode("unicode_escape").decode() for each in str(text))
-
-
-def name_length(name: str) -> int:
-    """The characters that a column's name takes on a header card."""
-    return len(header_text(name)) + name.count("'")
 
 
 def why_not_fits_columns(names: Sequence[str]) -> str:

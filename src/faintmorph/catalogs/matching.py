@@ -8,8 +8,9 @@ import pyarrow as pa
 from astropy import units as u
 from scipy.spatial import KDTree
 
-from faintmorph.catalogs.coordinates import Positions, unit_vectors
+from faintmorph.catalogs.coordinates import Positions
 from faintmorph.catalogs.reader import BATCH_ROWS, TableReader
+from faintmorph.catalogs.sphere import unit_vectors
 from faintmorph.runtime.errors import SettingError
 
 MAX_RADIUS_ARCSEC = 3600.0

@@ -16,7 +16,8 @@ from pyarrow import csv, parquet
 
 from faintmorph.catalogs.arrow import elements, is_text, to_astropy
 from faintmorph.catalogs.binary import ASTROPY_METADATA
-from faintmorph.catalogs.fits_writing import header_text, why_not_fits_columns, write_fits
+from faintmorph.catalogs.fits_text import header_text
+from faintmorph.catalogs.fits_writing import why_not_fits_columns, write_fits
 from faintmorph.catalogs.sidecar import sidecar, write_notes
 from faintmorph.catalogs.table_summary import Batches, Meta, summarise
 from faintmorph.catalogs.text_values import guard_formulas

@@ -27,7 +27,7 @@ from faintmorph.inference.status import Status
 from faintmorph.measure.sources import measure_sources
 from faintmorph.pipeline.catalogue import as_table
 from faintmorph.pipeline.classifier import BATCH, Classifier, Galaxy
-from faintmorph.pipeline.mode import band_status
+from faintmorph.pipeline.vetting import band_status
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import map_in_order, split_into_tasks, worker_count
 from faintmorph.runtime.progress import progress_bar

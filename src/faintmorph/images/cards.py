@@ -9,7 +9,7 @@ from typing import Any
 
 from astropy.io import fits
 
-CARD_BYTES, BLOCK_BYTES = 80, 2880
+from faintmorph.catalogs.fits_extents import CARD_BYTES
 
 _COMMENTARY = ("COMMENT ", "HISTORY ", " " * 8)
 #: One match for each card, which holds its keyword if that is plain. A value such as 'AXIS.1: 1' adds to the keyword.

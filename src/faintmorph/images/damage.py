@@ -11,7 +11,7 @@ from io import BufferedIOBase
 
 import numpy as np
 
-from faintmorph.images.cards import BLOCK_BYTES
+from faintmorph.catalogs.fits_extents import BLOCK_BYTES
 from faintmorph.images.checksums import MODULUS, fewest_flips, rotations, word_sum
 from faintmorph.images.headers import Hdu, fits_errors, read_headers
 from faintmorph.images.planes import LayerReader

@@ -15,8 +15,9 @@ import numpy as np
 from astropy.io import fits
 from astropy.utils.exceptions import AstropyWarning
 
+from faintmorph.catalogs.fits_extents import BLOCK_BYTES, CARD_BYTES
 from faintmorph.images import limits, structure
-from faintmorph.images.cards import BLOCK_BYTES, CARD_BYTES, Header
+from faintmorph.images.cards import Header
 from faintmorph.images.checksums import Seal, seal_of
 from faintmorph.images.surveys import Survey
 from faintmorph.images.wcs_header import celestial_cards

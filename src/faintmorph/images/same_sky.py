@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from faintmorph.catalogs.coordinates import unit_vectors
+from faintmorph.catalogs.sphere import unit_vectors
 from faintmorph.images.entries import Field
 from faintmorph.images.headers import fits_errors
 from faintmorph.images.tiles import Plane

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from astropy.io import fits
 
+from faintmorph.catalogs.fits_extents import BLOCK_BYTES, CARD_BYTES
 from faintmorph.images.binning import Box
-from faintmorph.images.cards import BLOCK_BYTES, CARD_BYTES
 from faintmorph.images.surveys import SURVEY_CARD, built_in
 
 _MAX_SEEING_CARDS = 10  # a FITS keyword has eight characters, which leaves one digit after PSFFWHM

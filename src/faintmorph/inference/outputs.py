@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from faintmorph.catalogs.fits_writing import LONGEST_NAME, name_length
+from faintmorph.catalogs.fits_text import LONGEST_NAME, name_length
 from faintmorph.inference.output_kinds import MAX_MEMBERS, Angle, Category, Number, Output, Size, YesNo
 from faintmorph.inference.typed_json import dataclass_from, typed
 from faintmorph.runtime.errors import SettingError, require_choice

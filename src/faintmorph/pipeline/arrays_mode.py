@@ -14,8 +14,10 @@ from faintmorph.images.stretches import FULL_BYTE, STRETCHES, fits_in_bytes, is_
 from faintmorph.images.tally import Tally
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.classifier import Galaxy
-from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results
+from faintmorph.pipeline.mode import Mode, Results, WorkUnit, join_results
+from faintmorph.pipeline.options import Options
 from faintmorph.pipeline.stamps_mode import split_stamps
+from faintmorph.pipeline.vetting import band_status
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError, SettingError
 from faintmorph.runtime.executors import Task

@@ -1,89 +1,34 @@
 """`classify --catalog`: the galaxies are the rows of a table, and each is found by WCS or by its x and y."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from faintmorph.catalogs.units import ARCSEC_IN, pixels_in
-from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
 from faintmorph.images.tiles import Tile
 from faintmorph.inference.output_kinds import Column
 from faintmorph.inference.status import Status
-from faintmorph.pipeline.assignment import NO_TILE, assign_by_name, assign_tiles, rows_by_tile
+from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, as_columns, running_number
-from faintmorph.pipeline.footprints import Footprint, TileIndex
+from faintmorph.pipeline.footprints import TileIndex
 from faintmorph.pipeline.gathering import GatheredPredictions
-from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, layout_of
+from faintmorph.pipeline.mode import Mode, Results, WorkUnit, layout_of
+from faintmorph.pipeline.named_images import assign_by_name
+from faintmorph.pipeline.options import Options
 from faintmorph.pipeline.radius_check import RadiusCheck
 from faintmorph.pipeline.targets import TargetList
+from faintmorph.pipeline.tile_tasks import TileTargets, classify_tile, tile_address
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.executors import Task
 
 _SECONDS_PER_GALAXY, _SECONDS_PER_PIXEL = 5e-4, 1e-9
 _ROWS_PER_GALAXY, _ROWS_FOR_THE_PSF = 100, 800  # of pixels, which are decoded whole
-
-
-class TileTargets(NamedTuple):
-    """A catalogue's galaxies on one tile. Lengths are in the tile's pixels."""
-
-    coordinates: tuple[np.ndarray, np.ndarray]
-    on_sky: bool  #: the coordinates are RA and Dec, and not x and y
-    radii: np.ndarray | None
-    fwhm: np.ndarray
-
-    def on_other_tile(self, rows: np.ndarray, zoom: float) -> "TileTargets":
-        """Some of them, for a tile that has `zoom` pixels along each of this one's."""
-        radii = None if self.radii is None else self.radii[rows] * zoom
-        ra, dec = self.coordinates
-        return TileTargets((ra[rows], dec[rows]), self.on_sky, radii, self.fwhm[rows] * zoom)
-
-
-def _classify_on(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
-    with open_tile(tile) as opened:
-        image = opened.with_overrides(options.overrides)
-        x, y = (image.grid.to_pixels if targets.on_sky else image.from_file_pixels)(*targets.coordinates)
-        result = options.classifier().on_image(image, x, y, targets.radii, targets.fwhm)
-    if targets.on_sky:  # the catalogue's own positions are kept
-        del result["ra"], result["dec"]
-    result["predictions"]["status"] |= band_status(tile.bands)
-    return result
-
-
-def classify_tile(tile: Tile, targets: TileTargets, options: Options, neighbours: Sequence[Footprint] = ()) -> Arrays:
-    """A galaxy at whose place this tile is blank is taken from the next best of its `neighbours` that is not.
-
-    The result's "moved" are those rows, and "moved_to" the address of each one's tile.
-    """
-    result = _classify_on(tile, targets, options)
-    moved: dict[int, str] = {}
-    predictions = result["predictions"]
-    waiting = [(np.flatnonzero(predictions["status"] & Status.CENTRE_MASKED), list(neighbours))]
-    while waiting:
-        blank, untried = waiting.pop()
-        if not (blank.size and untried):
-            continue
-        ra, dec = targets.coordinates
-        for number, some in rows_by_tile(assign_tiles(untried, ra[blank], dec[blank])).items():
-            other, rows = untried[number].tile, blank[some]
-            zoom = (options.pixel_scale(tile) or 1) / (options.pixel_scale(other) or 1)
-            again = _classify_on(other, targets.on_other_tile(rows, zoom), options)["predictions"]
-            seen = again["status"] & Status.CENTRE_MASKED == 0
-            predictions[rows[seen]] = again[seen]
-            moved |= dict.fromkeys(rows[seen], _address(other))
-            waiting.append((rows[~seen], untried[:number] + untried[number + 1 :]))
-    return result | {"moved": np.array(list(moved), int), "moved_to": np.array(list(moved.values()), str)}
-
-
-def _address(tile: Tile) -> str:
-    """What tells a tile from every other, in this run and the next."""
-    return f"{tile.name} {tile.reference.science.path}"
 
 
 class CatalogMode(Mode):
@@ -166,7 +111,7 @@ class CatalogMode(Mode):
         ra, dec = targets.ra, targets.dec
         if targets.pixels is not None:
             ra, dec = ra.copy(), dec.copy()
-        tile_of, numbers = self._tile_of.copy(), {_address(tile): at for at, tile in enumerate(self._index.tiles)}
+        tile_of, numbers = self._tile_of.copy(), {tile_address(tile): at for at, tile in enumerate(self._index.tiles)}
         for unit, result in results:
             assert unit.rows is not None
             if result is None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from faintmorph.catalogs.coordinates import unit_vectors
+from faintmorph.catalogs.sphere import unit_vectors
 from faintmorph.images.coverage import is_known_at
 from faintmorph.images.opening import open_tile
 from faintmorph.images.tally import count
@@ -16,7 +16,9 @@ from faintmorph.pipeline.assignment import NO_TILE, assign_tiles, rows_by_tile
 from faintmorph.pipeline.catalogue import CatalogueRows, running_number
 from faintmorph.pipeline.classifier import BATCH
 from faintmorph.pipeline.footprints import TileIndex
-from faintmorph.pipeline.mode import Mode, Options, Results, WorkUnit, band_status, join_results, layout_of
+from faintmorph.pipeline.mode import Mode, Results, WorkUnit, join_results, layout_of
+from faintmorph.pipeline.options import Options
+from faintmorph.pipeline.vetting import band_status
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.executors import Task
 

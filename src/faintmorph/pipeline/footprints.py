@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from faintmorph.catalogs.coordinates import unit_vectors
+from faintmorph.catalogs.sphere import unit_vectors
 from faintmorph.images.entries import Entry, Field, Inventory, UndecidedError, tile_of
 from faintmorph.images.files import Group, find_groups, parse_urls, require_paths
 from faintmorph.images.filters import band_order, default_bands, is_near_infrared

@@ -2,52 +2,21 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from faintmorph.images.filters import is_near_infrared
-from faintmorph.images.multiband import Overrides
-from faintmorph.images.surveys import Survey
 from faintmorph.images.tally import Tally
 from faintmorph.images.tiles import Tile
-from faintmorph.inference.model import Model, load_model
-from faintmorph.inference.status import Status
-from faintmorph.measure.seeing import GivenPsf
 from faintmorph.pipeline.catalogue import CatalogueRows
-from faintmorph.pipeline.classifier import Classifier
+from faintmorph.pipeline.options import Options
 from faintmorph.runtime.checkpoints import Arrays
 from faintmorph.runtime.executors import Task
 from faintmorph.runtime.paths import PathLike, files_digest
 from faintmorph.runtime.remote.urls import Url, urls_among
-
-
-@dataclass(frozen=True)
-class Options:
-    """What every task of a run shares."""
-
-    model_folder: Path | None = None  #: None for the shipped model, which each worker finds for itself
-    bands: tuple[str, ...] = ()
-    survey: Survey | None = None
-    stretch: str | None = None
-    psf: GivenPsf | None = None
-    overrides: Overrides = field(default_factory=Overrides)
-
-    @property
-    def model(self) -> Model:
-        """The model, which each process opens once."""
-        return load_model(self.model_folder)
-
-    def classifier(self) -> Classifier:
-        """A new classifier, with no rows yet."""
-        return Classifier(self.model, self.bands, self.psf)
-
-    def pixel_scale(self, tile: Tile) -> float | None:
-        """The scale of a tile's reference band, in arcsec."""
-        return self.overrides.pixel_scale_arcsec or tile.reference.pixel_scale_arcsec
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,11 +74,6 @@ class Mode(Protocol):
     def identity(self) -> dict[str, Any]:
         """Whatever the results depend on, beside the options and the image files."""
         return {}
-
-
-def band_status(bands: Iterable[str]) -> int:
-    """The status bits of every row that is classified in these bands."""
-    return Status.NEAR_INFRARED if any(map(is_near_infrared, bands)) else 0
 
 
 def layout_of(tile: Tile) -> list[Any]:

@@ -4,10 +4,12 @@ benchmarks/measuring.py gives the rates, on mock fields of several depths, seein
 were set by. Those for saturation, streaks and clusters were also adjusted on real fields; see docs/model-card.md.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
+from faintmorph.images.filters import is_near_infrared
 from faintmorph.images.multiband import MultibandImage, in_bands
 from faintmorph.images.places import Places
 from faintmorph.inference.status import Status
@@ -45,6 +47,11 @@ class Vetting(NamedTuple):
 
     status: np.ndarray
     resolved: np.ndarray
+
+
+def band_status(bands: Iterable[str]) -> int:
+    """The status bits of every row that is classified in these bands."""
+    return Status.NEAR_INFRARED if any(map(is_near_infrared, bands)) else 0
 
 
 def are_off_centre(measured: np.ndarray, places: Places, psfs: Psfs, slack: np.ndarray | float) -> np.ndarray:

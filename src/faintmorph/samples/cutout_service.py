@@ -23,6 +23,7 @@ from faintmorph.images.stamp_files import name_survey
 from faintmorph.runtime.atomic import atomic_write
 from faintmorph.runtime.cache import cache_folder
 from faintmorph.runtime.errors import FaintmorphError, InputError, OutputError
+from faintmorph.runtime.remote.urls import without_secrets
 from faintmorph.samples.extraction import BAD_RADIUS, StampReport, StampRequest, side_for_radius
 
 SERVICE = "https://www.legacysurvey.org/viewer/cutout.fits"
@@ -194,7 +195,7 @@ class Downloader:
     def require_known_layer(self) -> None:
         """Raise, with the service's own words, if it has said that it lacks the layer."""
         if self._refusal:
-            raise InputError(self._service, self._refusal)
+            raise InputError(without_secrets(self._service), self._refusal)
 
     def is_working(self) -> bool:
         """Whether a position that gave a cutout still does. If it does not, nothing more is asked for."""
@@ -299,7 +300,9 @@ def fetch_from_service(
         finally:
             downloader.stop()
             pool.shutdown(cancel_futures=True)
-    failures = [f"{service}: {outcome}" for outcome in outcomes if isinstance(outcome, FaintmorphError)]
+    failures = [
+        f"{without_secrets(service)}: {outcome}" for outcome in outcomes if isinstance(outcome, FaintmorphError)
+    ]
     others = sorted(downloader.bands_received - {asked})
     remarks = [f"{layer} lacks some of the bands {asked}, so the stamps have {came}" for came in others]
     return StampReport(list(map(str, outcomes)), failures), remarks
