@@ -20,7 +20,7 @@ from faintmorph.analysis.demo import FIELD
 from faintmorph.inference.model import load_model
 
 STORED = Path(__file__).parents[1] / "stored"
-ABSENT = object()
+ABSENT = ...
 COUNTS = [[[1] * 8] * 2] * 5
 TRIALS = 40
 

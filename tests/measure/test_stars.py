@@ -5,30 +5,34 @@ import numpy as np
 import pytest
 from starfields import NOISE, SCALE, discs, draw, field, psf_profile, stars
 
+from faintmorph.measure.moments import Ellipse
+from faintmorph.measure.psf import Psf
 from faintmorph.measure.stars import find_candidates, fit_psf, stellar_locus
 
 
 def measured(image):
-    return fit_psf(stellar_locus(find_candidates(image)))
+    """What gives the PSF at a position, or None."""
+    fitted = fit_psf(stellar_locus(find_candidates(image)))
+    return fitted and (lambda x, y: Psf(Ellipse(*fitted.cores(np.array([x]), np.array([y]))[0]), fitted.profile))
 
 
 @pytest.mark.parametrize("kind", ["moffat", "gaussian", "kolmogorov", "two gaussians"])
 @pytest.mark.parametrize("fwhm", [0.6 / SCALE, 1.0 / SCALE, 1.5 / SCALE, 1.5 / 0.168])
 def test_the_fwhm_is_right_whatever_the_profile(kind, fwhm):
     psf = psf_profile(fwhm, kind)
-    assert measured(field([*stars(psf), *discs(psf)])[0]).at(100, 60).fwhm == pytest.approx(fwhm, rel=0.02)
+    assert measured(field([*stars(psf), *discs(psf)])[0])(100, 60).fwhm == pytest.approx(fwhm, rel=0.02)
 
 
 @pytest.mark.parametrize("beta", [2.0, 2.5, 4.7])
 def test_the_wings_are_measured(beta):
     psf = galsim.Moffat(beta, fwhm=4, trunc=60)
-    found = measured(field(stars(psf, 12))[0]).at(100, 60)
+    found = measured(field(stars(psf, 12))[0])(100, 60)
     assert found.half_light_radius == pytest.approx(psf.half_light_radius, rel=0.04)
 
 
 @pytest.mark.parametrize(("e1", "e2"), [(0.0, 0.0), (0.1, 0.0), (-0.1, 0.2), (0.0, -0.3)])
 def test_the_flattening_is_measured(e1, e2):
-    found = measured(field(stars(psf_profile(4).shear(e1=e1, e2=e2), 12))[0]).at(100, 60)
+    found = measured(field(stars(psf_profile(4).shear(e1=e1, e2=e2), 12))[0])(100, 60)
     assert (found.core.e1, found.core.e2) == pytest.approx((e1, e2), rel=0.1, abs=0.005)
     assert found.fwhm == pytest.approx(4, rel=0.01)
 
@@ -46,12 +50,12 @@ def varying_field(count, change):
 def test_the_psf_is_followed_across_the_image(count, change, error):
     image, x, y, fwhm = varying_field(count, change)
     psf = measured(image)
-    np.testing.assert_allclose([psf.at(*at).fwhm for at in zip(x, y, strict=True)], fwhm(x, y), rtol=error)
+    np.testing.assert_allclose([psf(*at).fwhm for at in zip(x, y, strict=True)], fwhm(x, y), rtol=error)
 
 
 def test_the_trend_is_not_followed_beyond_the_stars():
     psf = measured(varying_field(48, 0.3)[0])
-    assert psf.at(1e5, 200).fwhm == pytest.approx(psf.at(485, 200).fwhm, rel=0.005)
+    assert psf(1e5, 200).fwhm == pytest.approx(psf(485, 200).fwhm, rel=0.005)
 
 
 @pytest.mark.parametrize("profile", [galsim.Exponential, galsim.DeVaucouleurs])
@@ -80,7 +84,7 @@ def test_a_saturated_star_counts_once_and_is_left_out():
     psf = psf_profile()
     image = np.minimum(field([psf.withFlux(5e6), *stars(psf)])[0], 1.5e4)
     assert sum(each.x < 64 and each.y < 64 for each in find_candidates(image)) <= 1
-    assert measured(image).at(100, 60).fwhm == pytest.approx(3.6, rel=0.02)
+    assert measured(image)(100, 60).fwhm == pytest.approx(3.6, rel=0.02)
     assert measured(image[:64, :64]) is None
 
 
@@ -105,7 +109,7 @@ def test_only_a_few_strips_of_a_large_image_are_read():
     for bottom, left in ((0, 100), (64, 600)):
         strip[bottom : bottom + 64, left : left + 64] += draw(psf_profile().withFlux(5e4))
     image = CountedRows(strip, 10_000)
-    assert measured(image).at(500, 5000).fwhm == pytest.approx(3.6, rel=0.02)
+    assert measured(image)(500, 5000).fwhm == pytest.approx(3.6, rel=0.02)
     assert image.read.mean() < 0.1
 
 
@@ -114,4 +118,4 @@ def test_faint_compact_galaxies_do_not_swamp_the_stars():
     shapes = (galsim.Exponential(half_light_radius=radius) for radius in rng.uniform(1.1, 2.0, 50))
     faint = [galsim.Convolve(shape, psf).withFlux(rng.uniform(2500, 4000)) for shape in shapes]
     sheared = [each.shear(g=0.08, beta=rng.uniform(0, 3) * galsim.radians) for each in faint]
-    assert measured(field([*stars(psf, 9), *sheared])[0]).at(100, 60).fwhm == pytest.approx(5.5, rel=0.02)
+    assert measured(field([*stars(psf, 9), *sheared])[0])(100, 60).fwhm == pytest.approx(5.5, rel=0.02)

@@ -94,3 +94,13 @@ def test_a_binned_stamps_zero_point_allows_for_the_area_of_its_pixels(service, t
     monkeypatch.setattr(cutout_service, "_MAX_SIDE", 50)
     labels = faintmorph.cutouts(output=tmp_path / "a", catalog=ROWS, size=100, **service[0])
     assert fits.getval(tmp_path / "a" / labels["file"][0], "MAGZERO") == pytest.approx(22.5 - 1.505, abs=0.001)
+
+
+def test_a_mirrors_password_and_token_are_never_shown_or_stored(service, tmp_path):
+    options, scripts, _ = service
+    scripts.update({20: [400]})
+    mirror = options["service"].replace("://", "://me:secret@") + "?token=secret"
+    with pytest.raises(IncompleteRunError) as raised:
+        faintmorph.cutouts(output=tmp_path / "a", catalog=ROWS, **options | {"service": mirror})
+    assert "secret" not in str(raised.value)
+    assert not [file for file in tmp_path.rglob("*") if file.is_file() and b"secret" in file.read_bytes()]

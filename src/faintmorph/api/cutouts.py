@@ -166,9 +166,7 @@ def cutouts(
     if size is not None and not MIN_SIDE <= size <= MAX_STAMP_SIDE:
         raise SettingError(f"the size must be from {MIN_SIDE} to {MAX_STAMP_SIDE} pixels, not {size}")
     if service and not re.match(r"https?://[^/\s]", service):
-        raise SettingError(
-            f"the service must be an http or https address, as in https://mirror.example/viewer/cutout.fits"
-        )
+        raise SettingError("the service must be an http or https address")
     paths = as_list(images) if images else []
     protect_inputs(paths, tables_and_sidecars([catalog]), option_files(survey))
     resuming = Path(output, _UNFINISHED).exists()

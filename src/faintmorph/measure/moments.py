@@ -22,10 +22,6 @@ class Ellipse(NamedTuple):
     e1: float  #: positive along x
     e2: float  #: positive along the diagonal x = y
 
-    @classmethod
-    def from_covariance(cls, xx: float, xy: float, yy: float) -> "Ellipse":
-        return cls(*ellipse_of(float(xx), float(xy), float(yy)))
-
     @property
     def covariance(self) -> tuple[float, float, float]:
         """(xx, xy, yy)."""

@@ -18,7 +18,7 @@ from faintmorph.images.regions import Pixels
 from faintmorph.measure.background import OUTER_QUARTER, background_of, measure_background
 from faintmorph.measure.boxes import Position
 from faintmorph.measure.moments import Ellipse, core_of, matched_snr
-from faintmorph.measure.psf import Profile, Psf, fit_profile
+from faintmorph.measure.psf import Profile, fit_profile
 from faintmorph.measure.segmentation import SMOOTHED_NOISE, smooth
 from faintmorph.runtime.compiled import kernel
 
@@ -279,9 +279,6 @@ class StellarPsf:
 
     trend: Trend
     profile: Profile
-
-    def at(self, x: float, y: float) -> Psf:
-        return Psf(Ellipse(*self.cores(np.array([x]), np.array([y]))[0].tolist()), self.profile)
 
     def cores(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
         """As `Psfs.cores`, at these positions."""
