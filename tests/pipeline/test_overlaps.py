@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from astropy.io import fits
 from helpers import ROW, sersic, tan, write
 
+from small_tiles import change
+
 import faintmorph
-from faintmorph import Status
+from faintmorph import IncompleteRunError, Status
 
 
 @pytest.fixture
@@ -31,3 +34,18 @@ def test_a_detected_galaxy_is_kept_once(tiles):
     write(tiles / "d_r.fits", sersic(), **tan((101, 101)))
     result = faintmorph.classify(tiles, detect=True)
     assert result["TILE"][result["SNR"] > 100].tolist() == ["c"]
+
+
+def test_a_damaged_neighbour_costs_only_the_rows_that_need_it(tiles, tmp_path_factory):
+    output, sound = tmp_path_factory.mktemp("out") / "classes.fits", fits.HDUList.fromstring((tiles / "c_r.fits").read_bytes())
+    rows = {"ra": [150.0, 150.0, 150.0], "dec": [2.0, 2.006, 10.0]}
+    write(tiles / "far_r.fits", sersic(), **tan((101, 101), dec=10.0))
+    sound.writeto(tiles / "c_r.fits", checksum=True, overwrite=True)
+    clean = faintmorph.classify(tiles, catalog=rows)
+    change(tiles / "c_r.fits", 9002, 4)
+    with pytest.raises(IncompleteRunError, match=r"^1 tile\(s\) failed: \S*c_r.fits: is damaged"):
+        faintmorph.classify(tiles, output, catalog=rows)
+    result = faintmorph.classify(tiles, catalog=rows, partial=True)
+    assert result["STATUS"].tolist() == [Status.NOT_RUN, *clean["STATUS"][1:]]
+    change(tiles / "c_r.fits", 9002, 4)
+    assert faintmorph.classify(tiles, output, catalog=rows)["TILE"].tolist() == ["c", "a", "far"]

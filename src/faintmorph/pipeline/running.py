@@ -70,6 +70,11 @@ class Run:
             return result
         return None
 
+    def _is_finished(self, unit: WorkUnit) -> bool:
+        """A result in which some rows wait for a damaged tile serves for `--partial`, and is made again next time."""
+        result = self._saved_result(unit)
+        return result is not None and "awaited" not in result
+
     def save(self, unit: WorkUnit, result: Arrays, digest: str) -> None:
         """Keep a unit's result, with the digest that its files had before they were read."""
         rows = {} if unit.rows is None else {"rows": unit.rows}
@@ -83,7 +88,7 @@ class Run:
         """Do this shard's unfinished units."""
         mode, units = self.mode, self.mode.units[self.shard.number :: self.shard.count]
         self.checkpoints.remove(self.shard.marker(self.shard.number))
-        unfinished = [unit for unit in units if self._saved_result(unit) is None]
+        unfinished = [unit for unit in units if not self._is_finished(unit)]
         if finished := len(units) - len(unfinished):
             mode.notes.append(f"Went on from an earlier run: {finished} of {len(units)} tiles were finished.")
         if self._changed:
@@ -118,6 +123,8 @@ class Run:
             result = self._saved_result(unit)
             if result is None:
                 self.failures.setdefault(unit.name, "failed in another shard, or its files changed during the run")
+            elif "awaited" in result:
+                self.failures.setdefault(*result["awaited"].tolist())
             yield unit, result
 
     def merge(self) -> CatalogueRows:

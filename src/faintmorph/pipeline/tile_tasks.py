@@ -13,6 +13,7 @@ from faintmorph.pipeline.footprints import Footprint
 from faintmorph.pipeline.options import Options
 from faintmorph.pipeline.vetting import band_status
 from faintmorph.runtime.checkpoints import Arrays
+from faintmorph.runtime.errors import InputError, cause_of
 
 
 class TileTargets(NamedTuple):
@@ -44,7 +45,8 @@ def _classify_on(tile: Tile, targets: TileTargets, options: Options) -> Arrays:
 def classify_tile(tile: Tile, targets: TileTargets, options: Options, neighbours: Sequence[Footprint] = ()) -> Arrays:
     """A galaxy at whose place this tile is blank is taken from the next best of its `neighbours` that is not.
 
-    The result's "moved" are those rows, and "moved_to" the address of each one's tile.
+    The result's "moved" are those rows, and "moved_to" the address of each one's tile. If a neighbour cannot be read,
+    only the rows that need it are `NOT_RUN`, and "awaited" has its name and the error.
     """
     result = _classify_on(tile, targets, options)
     moved: dict[int, str] = {}
@@ -58,7 +60,11 @@ def classify_tile(tile: Tile, targets: TileTargets, options: Options, neighbours
         for number, some in rows_by_tile(assign_tiles(untried, ra[blank], dec[blank])).items():
             other, rows = untried[number].tile, blank[some]
             zoom = (options.pixel_scale(tile) or 1) / (options.pixel_scale(other) or 1)
-            again = _classify_on(other, targets.on_other_tile(rows, zoom), options)["predictions"]
+            try:
+                again = _classify_on(other, targets.on_other_tile(rows, zoom), options)["predictions"]
+            except InputError as error:
+                predictions["status"][rows], result["awaited"] = Status.NOT_RUN, np.array([other.name, cause_of(error)])
+                continue
             seen = again["status"] & Status.CENTRE_MASKED == 0
             predictions[rows[seen]] = again[seen]
             moved |= dict.fromkeys(rows[seen], tile_address(other))
