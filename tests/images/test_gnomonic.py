@@ -36,6 +36,8 @@ def test_positions_are_astropys(steps, ra, dec):
     assert ((ours[0] >= 0) & (ours[0] < 360)).all()
     for found in (ours, Grid(cards, "a file").to_sky(x, y)):
         assert np.degrees(angular_separation(*np.radians(found), *expected)).max() < 1e-9
+    np.testing.assert_allclose(Grid(cards, "a file").to_pixels(*np.degrees(expected)), (x, y), rtol=0, atol=1e-6)
+    assert np.isnan(Grid(cards, "a file").to_pixels([ra + 180, np.nan, np.inf], [-dec, dec, dec])).all()
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from astropy.io import fits
 from helpers import ROW, sersic, tan, write
-
 from small_tiles import change
 
 import faintmorph
@@ -37,7 +36,10 @@ def test_a_detected_galaxy_is_kept_once(tiles):
 
 
 def test_a_damaged_neighbour_costs_only_the_rows_that_need_it(tiles, tmp_path_factory):
-    output, sound = tmp_path_factory.mktemp("out") / "classes.fits", fits.HDUList.fromstring((tiles / "c_r.fits").read_bytes())
+    output, sound = (
+        tmp_path_factory.mktemp("out") / "classes.fits",
+        fits.HDUList.fromstring((tiles / "c_r.fits").read_bytes()),
+    )
     rows = {"ra": [150.0, 150.0, 150.0], "dec": [2.0, 2.006, 10.0]}
     write(tiles / "far_r.fits", sersic(), **tan((101, 101), dec=10.0))
     sound.writeto(tiles / "c_r.fits", checksum=True, overwrite=True)

@@ -1,7 +1,8 @@
-"""The undistorted TAN projection, which most postage stamps have, for many images at once.
+"""The undistorted TAN projection, which most tiles and postage stamps have, for many images at once.
 
-Astropy takes longer to build a stamp's WCS than the networks take over its galaxy. It is still used for every other
-projection, and is the oracle of this one in the tests. See Calabretta & Greisen (2002), sections 2 and 5.1.3.
+Astropy takes longer to build a stamp's WCS than the networks take over its galaxy, and importing it is a sixth of each
+worker's start. It is used for every other projection, and is the oracle of this one in the tests.
+See Calabretta & Greisen (2002), sections 2 and 5.1.3.
 """
 
 from typing import Any
@@ -43,10 +44,22 @@ def tan_numbers(cards: dict[str, Any]) -> list[float]:
 
 
 def tan_to_sky(numbers: np.ndarray, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """RA and Dec in degrees of 0-based pixels (..., n), each on the projection with those `tan_numbers` (n, 8)."""
+    """RA and Dec in degrees of 0-based pixels (..., n), each on the projection with those `tan_numbers` ([n,] 8)."""
     ra, dec, x0, y0, cd11, cd12, cd21, cd22 = numbers.T
     dx, dy, dec = x + 1 - x0, y + 1 - y0, np.radians(dec)
     east, north = np.radians(cd11 * dx + cd12 * dy), np.radians(cd21 * dx + cd22 * dy)
     outward, poleward = np.cos(dec) - north * np.sin(dec), np.sin(dec) + north * np.cos(dec)
     ra = (ra + np.degrees(np.arctan2(east, outward))) % 360
     return ra, np.degrees(np.arctan2(poleward, np.hypot(east, outward)))
+
+
+def tan_to_pixels(numbers: np.ndarray, ra: np.ndarray, dec: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The inverse of `tan_to_sky`. The far side of the sky gives NaN."""
+    ra0, dec0, x0, y0, cd11, cd12, cd21, cd22 = numbers.T
+    turn, dec, dec0 = np.radians(ra - ra0), np.radians(dec), np.radians(dec0)
+    with np.errstate(invalid="ignore"):
+        along, across, poleward = np.cos(dec) * np.cos(turn), np.cos(dec) * np.sin(turn), np.sin(dec)
+    depth = along * np.cos(dec0) + poleward * np.sin(dec0)
+    scale = np.degrees(1) / np.where(depth > 0, depth, np.nan) / (cd11 * cd22 - cd12 * cd21)
+    east, north = scale * across, scale * (poleward * np.cos(dec0) - along * np.sin(dec0))
+    return x0 - 1 + cd22 * east - cd12 * north, y0 - 1 + cd11 * north - cd21 * east

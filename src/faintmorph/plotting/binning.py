@@ -17,7 +17,7 @@ _FEWEST_BINS, _MOST_BINS = 4, 60
 def equal_bins(values: np.ndarray, count: int) -> np.ndarray:
     """The edges of `count` equal bins over all but the extremes of the finite values, or over 0 to 1 with none."""
     sample = values[:: max(1, len(values) // _ROWS_FOR_QUANTILES)]
-    sample = sample[np.isfinite(sample)]
+    sample = sample[np.isfinite(sample)].astype(float)
     trimmed = _TRIMMED_FRACTION if len(sample) > _FEWEST_TO_TRIM else 0
     low, high = np.quantile(sample, [trimmed, 1 - trimmed]) if len(sample) else (0, 1)
     margin = (high - low) * 1e-4 or 0.5  # the highest value must lie inside the last bin, and no bin have zero width
@@ -32,7 +32,9 @@ def histogram(coordinates: list[np.ndarray], edges: list[np.ndarray], selected: 
         inside = selected[rows].copy()
         flat_index: Any = 0.0
         for values, bins, length in zip(coordinates, edges, shape, strict=True):
-            index = np.floor((values[rows] - float(bins[0])) / float(bins[1] - bins[0]))
+            # In half precision, whole numbers end at 2,048, and a map has more cells.
+            precise = values[rows].astype(np.promote_types(values.dtype, np.float32), copy=False)
+            index = np.floor((precise - float(bins[0])) / float(bins[1] - bins[0]))
             inside &= (index >= 0) & (index < length)
             flat_index = flat_index * length + np.where(inside, index, 0)
         counts += np.bincount(flat_index[inside].astype(np.intp), minlength=len(counts))
