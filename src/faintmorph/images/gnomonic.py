@@ -30,7 +30,7 @@ _USUAL: dict[str, tuple[Any, ...]] = {
 def is_plain_tan(cards: dict[str, Any]) -> bool:
     """Whether the cards hold only an undistorted TAN projection in ICRS, which does not touch the sky at a pole."""
     are_usual = all(
-        value in _USUAL[key] if key in _USUAL else key in _NUMBERS and type(value) in (int, float)
+        value in _USUAL[key] if key in _USUAL else key in _NUMBERS and isinstance(value, int | float)
         for key, value in cards.items()
     )
     return are_usual and cards.keys() >= _REQUIRED and abs(cards["CRVAL2"]) < 90 and sky_steps(cards) is not None
