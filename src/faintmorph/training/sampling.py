@@ -135,12 +135,12 @@ class Images(NamedTuple):
 
 
 class StepBatch(NamedTuple):
-    """What one step learns from. It is made as arrays, which are then turned into tensors."""
+    """What one step learns from."""
 
-    network_input: Any
-    targets: Any
-    weights: Any
-    folds: Any
+    network_input: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+    folds: np.ndarray
 
 
 class StepBatches:
