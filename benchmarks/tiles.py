@@ -28,10 +28,15 @@ def classify(catalog, *options):
 
 
 def headline():
-    """The baseline's cost is the same for every tile, so it runs on one, and its start-up is not counted."""
+    """The baseline's cost is the same for every tile, so it runs on one, and its start-up is not counted.
+
+    Our run is ten times as short, and so more at the mercy of other work on the machine. It is the median of five.
+    """
     catalog, total = survey() / "catalog.fits", TILES * PER_TILE
-    ours, single = classify(catalog), classify(catalog, "--workers", 1)
+    repeats = [classify(catalog) for _ in range(2)]
     paper = timed(sys.executable, "paper_inference.py", survey() / "tiles", first_rows(PER_TILE))
+    repeats += [classify(catalog) for _ in range(3)]
+    ours, single = sorted(repeats, key=lambda run: run.seconds)[2], classify(catalog, "--workers", 1)
     runs = [
         ("The paper's inference", PER_TILE, float(paper.output.split()[-1]), paper.megabytes),
         ("faintmorph, one worker", total, single.seconds, single.megabytes),
@@ -45,6 +50,7 @@ def headline():
         (name, f"{n:,}", f"{s:.1f}", f"{n / s:,.0f}", f"{n / s / base:.1f}", f"{mb:,.0f}") for name, n, s, mb in runs
     ]
     show("Full tiles", ["", "Galaxies", "Seconds", "Galaxies/s", "Times the paper's", "MB a process"], rows)
+    print(f"\nfaintmorph's five runs took {', '.join(f'{run.seconds:.1f}' for run in repeats)} s.")
 
 
 def _tile_tasks():
