@@ -112,7 +112,7 @@ def test_extensions_are_matched_by_name_where_a_band_is_missing(tmp_path):
 
 def test_round_galaxies_in_extensions_that_name_them(tmp_path):
     by_card = write_hdus(tmp_path / "a.fits", *(hdu(pixels, OBJECT=f"g{at}") for at, pixels in enumerate(ROUND)))
-    by_name = write_hdus(tmp_path / "b.fits", *map(hdu, ROUND, ("NGC1", "UGC22", "IC5")))
+    by_name = write_hdus(tmp_path / "b.fits", *map(hdu, ROUND, ("NGC1", "UGC22", "IC5"), strict=True))
     assert len(faintmorph.classify([by_card, by_name], stamps=True)) == 6
 
 

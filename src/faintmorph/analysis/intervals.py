@@ -21,7 +21,7 @@ class Fraction(NamedTuple):
         return {name: self.value, LOW_COLUMN: self.low, HIGH_COLUMN: self.high}
 
     @classmethod
-    def from_row(cls, row: Any, name: str) -> "Fraction":
+    def from_row(cls, row: Any, name: str) -> Fraction:
         """The inverse of `columns`."""
         return cls(row[name], row[LOW_COLUMN], row[HIGH_COLUMN])
 

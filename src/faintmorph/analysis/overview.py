@@ -202,7 +202,7 @@ def _draw_snr_trend(axes: Axes, results: Results) -> None:
         ("called ETG", results.early, plots.ETG),
         ("secure", results.secure, plots.INTERMEDIATE),
     ):
-        fractions = list(map(wilson, histogram([log_snr], [edges], rows), totals))
+        fractions = list(map(wilson, histogram([log_snr], [edges], rows), totals, strict=True))
         plots.with_intervals(axes, centres, fractions, label, colour)
     axes.set(xscale="log", xlabel="S/N", ylabel="Share", ylim=(-0.02, 1.02))
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -247,7 +247,7 @@ def odd_tiles(results: Results) -> Table:
     tile_count = len(results.tile_names)
     classified = np.bincount(results.tile[results.classified], minlength=tile_count)
     early = np.bincount(results.tile[results.early], minlength=tile_count)
-    overall, fraction = early.sum() / max(classified.sum(), 1), early / np.maximum(classified, 1)
+    overall, fraction = early.sum() / max(int(classified.sum()), 1), early / np.maximum(classified, 1)
     binomial_variance = max(overall * (1 - overall), 1e-9)  # of one galaxy
     sigmas = (fraction - overall) * np.sqrt(classified / binomial_variance)
     odd = np.flatnonzero(

@@ -56,7 +56,7 @@ class Results:
     def __len__(self) -> int:
         return len(self.flag_ltg)
 
-    def __getitem__(self, rows: Any) -> "Results":
+    def __getitem__(self, rows: Any) -> Results:
         arrays: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         return replace(self, **{name: array[rows] for name, array in arrays.items()})
 

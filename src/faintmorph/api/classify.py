@@ -346,7 +346,7 @@ def classify(
     run = Run(mode, checkpoints, part)
     try:
         run.execute(workers=workers, scheduler=scheduler, progress=progress)
-    except (WrongRadiiError, UndecidedError):
+    except WrongRadiiError, UndecidedError:
         checkpoints.discard()  # or the run with the right unit or stretch would be refused as a changed one
         raise
 

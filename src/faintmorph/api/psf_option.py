@@ -59,7 +59,7 @@ def _from_band_fwhms(given: Mapping[str, float] | Mapping[str, str]) -> GivenPsf
     """They are put from blue to red, which is the order of bands that have no names."""
     try:
         fwhms = {band_name(band): float(fwhm) for band, fwhm in given.items()}
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SettingError(f"--psf needs a number for each band, not {dict(given)}") from None
     bands = sorted(fwhms, key=lambda band: band_order(band)[0])
     name = ",".join(f"{band}={fwhms[band]:g}" for band in bands)

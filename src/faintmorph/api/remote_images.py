@@ -4,17 +4,13 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from faintmorph.images.files import parse_urls
 from faintmorph.runtime.paths import as_list
 from faintmorph.runtime.remote.download_folder import downloading
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
-
-def takes_urls(verb: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def takes_urls[**Arguments, Result](verb: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Hide the secrets of the URLs among a verb's `images`, and give it a folder for downloads until it returns."""
     signature = inspect.signature(verb)
 

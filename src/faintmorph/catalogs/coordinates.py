@@ -114,7 +114,7 @@ class PixelPositions:
         self._reader, self.columns = reader, [x, y]
 
     @classmethod
-    def find(cls, reader: TableReader, x: str | None = None, y: str | None = None) -> "PixelPositions | None":
+    def find(cls, reader: TableReader, x: str | None = None, y: str | None = None) -> PixelPositions | None:
         """By the columns that the user chose, or else by their usual names. None if the table has no such pair."""
         pair = _pixel_columns(reader, x, y)
         return cls(reader, *pair) if pair else None

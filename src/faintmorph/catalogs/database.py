@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     import duckdb
 
 
-def confined_database(readable: Path | None = None, *, memory_bytes: int | None = None) -> "duckdb.DuckDBPyConnection":
+def confined_database(readable: Path | None = None, *, memory_bytes: int | None = None) -> duckdb.DuckDBPyConnection:
     """A database in memory that loads no extension, and can reach no URL and no file but `readable`."""
     import duckdb  # Only text tables and --where need it, so other runs start without it.
 

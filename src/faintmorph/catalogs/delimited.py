@@ -110,7 +110,7 @@ class DelimitedTable(TableReader):
     def _for_type(self, text: pa.ChunkedArray, dtype: pa.DataType) -> pa.ChunkedArray:
         return without_thousands_commas(text) if self._dialect.groups_thousands and dtype != pa.string() else text
 
-    def _lines(self) -> Generator[str, None, None]:
+    def _lines(self) -> Generator[str]:
         stream = open_bytes(self._path) if self._content is None else io.BytesIO(self._content)
         with io.TextIOWrapper(stream, "utf-8-sig", newline="") as text:
             while line := text.readline(_TEXT_BYTES):

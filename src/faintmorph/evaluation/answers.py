@@ -30,7 +30,7 @@ class LabelledAnswers:
     @classmethod
     def of(
         cls, predictions: Table, labels: np.ndarray, output: YesNo, member_count: int, priors: np.ndarray | None = None
-    ) -> "LabelledAnswers":
+    ) -> LabelledAnswers:
         """`labels` is 0, 1 or NaN for each prediction, and `priors` its prior of a yes, if the classes are not equal.
 
         The classes are those that a FLAG column does or would give.
@@ -56,7 +56,7 @@ class LabelledAnswers:
     def __len__(self) -> int:
         return len(self.truth)
 
-    def __getitem__(self, rows: np.ndarray) -> "LabelledAnswers":
+    def __getitem__(self, rows: np.ndarray) -> LabelledAnswers:
         per_row: dict[str, Any] = {name: values[rows] for name, values in vars(self).items() if name != "output"}
         return replace(self, **per_row)
 
@@ -73,11 +73,11 @@ class LabelledAnswers:
         """Which version of its galaxy each image is, by the names in `evaluation.versions`."""
         return self.column("view")
 
-    def paper_sample(self) -> "LabelledAnswers":
+    def paper_sample(self) -> LabelledAnswers:
         """The test sample of Vega-Ferrero et al. (2021): the originals, with their "rnd" and "max" copies."""
         return self[~np.isin(self.version, (AT_21, CROWDED))]
 
-    def by_sample_and_version(self) -> dict[tuple[str, str], "LabelledAnswers"]:
+    def by_sample_and_version(self) -> dict[tuple[str, str], LabelledAnswers]:
         """The answers in each group of `by_sample_and_version`."""
         return {key: self[rows] for key, rows in by_sample_and_version(self.table).items()}
 

@@ -47,7 +47,7 @@ class _ImageKey(NamedTuple):
     out_of_range: bool
 
     @classmethod
-    def of(cls, row: int, name: str, version: Version) -> "_ImageKey":
+    def of(cls, row: int, name: str, version: Version) -> _ImageKey:
         scale = version.image.pixel_scale_arcsec if version.image else None
         return cls(int(row), name, version.magnitude, scale or math.nan, version.out_of_range)
 

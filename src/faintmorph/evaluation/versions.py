@@ -35,7 +35,7 @@ class Version(NamedTuple):
     out_of_range: bool = False  #: it could not be made, since the galaxy's redshift or band has no k+e correction
 
     @classmethod
-    def of_copy(cls, copy: Observation, magnitude: float) -> "Version":
+    def of_copy(cls, copy: Observation, magnitude: float) -> Version:
         fwhm_arcsec = copy.fwhm_arcsec.get(copy.bands[copy.reference], math.nan)
         return cls(copy.centred(), magnitude, fwhm=fwhm_arcsec / (copy.pixel_scale_arcsec or math.nan))
 
@@ -48,7 +48,7 @@ def observed_version(labels: Labels, row: int, *, colour: bool) -> Version:
     """A galaxy as it was observed."""
     try:
         image, position = load_labelled_image(labels, row, colour=colour)
-    except (InputError, SettingError):
+    except InputError, SettingError:
         return Version(None)
     return Version(image, position=position)
 
@@ -79,6 +79,6 @@ def faint_versions(labels: Labels, row: int, seed: int, *, paper: bool = True) -
             versions |= {name: Version.of_copy(*copy) for name, copy in pair.items()}
     except OutOfRangeError:
         versions["rnd"] = versions["max"] = Version(None, out_of_range=True)
-    except (InputError, SettingError):
+    except InputError, SettingError:
         pass  # a version that is left without an image is scored as unclassified
     return versions

@@ -32,7 +32,7 @@ def _option(hdu: Hdu, name: str, default: int) -> int:
     values = {str(hdu.own(f"ZNAME{number}")).upper(): hdu.own(f"ZVAL{number}") for number in numbers}
     try:
         return int(values.get(name, default))
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return 0
 
 

@@ -86,7 +86,7 @@ class Group:
         passed_over = self.stated[0].role is Role.OTHER if self.stated else first.name.by_archive and not first.named
         return first.is_picture and not passed_over
 
-    def apart(self) -> list["Group"]:
+    def apart(self) -> list[Group]:
         """The groups that it would be without a comparison of pixels: its own, and one for each companion field."""
         families = defaultdict(list)
         for file in self.files:

@@ -64,7 +64,7 @@ class Hdu(Header):
     ends_in_zeros = False  #: it is the file's last, and the last bytes of its data are 0
     seal = Seal()
 
-    def __init__(self, index: int, cards: bytes, primary: "Hdu | None", offset: int) -> None:
+    def __init__(self, index: int, cards: bytes, primary: Hdu | None, offset: int) -> None:
         super().__init__(cards)
         self.index, self.primary, self.offset = index, primary or self, offset
 
@@ -79,7 +79,7 @@ class Hdu(Header):
             return None
         try:
             value = float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             return None
         return value if math.isfinite(value) else None
 

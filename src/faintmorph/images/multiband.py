@@ -64,14 +64,14 @@ class MultibandImage:
     overrides: Overrides = field(default_factory=Overrides)
 
     @classmethod
-    def of_tile(cls, bands: Sequence[Pixels], tile: Tile, *, centred: bool, square: bool) -> "MultibandImage":
+    def of_tile(cls, bands: Sequence[Pixels], tile: Tile, *, centred: bool, square: bool) -> MultibandImage:
         """The image of a tile's planes. With `square`, any whose pixels are not square on the sky are resampled."""
         squared = tuple(plane.squaring() if square else None for plane in tile.planes)
         pixels = [SquarePixels(band, how) if how else band for band, how in zip(bands, squared, strict=True)]
         return cls(tuple(pixels), tile, centred=centred, squared=squared)
 
     @classmethod
-    def of_array(cls, cube: np.ndarray) -> "MultibandImage":
+    def of_array(cls, cube: np.ndarray) -> MultibandImage:
         """The postage stamp in an array (band, y, x), which is copied. Masks, fill values and smears are unknown."""
         bands = np.array(np.ma.filled(np.ma.asarray(cube, np.float32), np.nan), order="C")
         for band in bands:
@@ -79,7 +79,7 @@ class MultibandImage:
             mark_smears(band)
         return cls(tuple(bands))
 
-    def with_overrides(self, overrides: Overrides) -> "MultibandImage":
+    def with_overrides(self, overrides: Overrides) -> MultibandImage:
         """The same image, with what the user says in place of what its header does."""
         return replace(self, overrides=overrides)
 
@@ -205,9 +205,9 @@ class MultibandImage:
     def cut(self, x: float, y: float, width: float, size: int) -> list[Stamp]:
         """One galaxy's stamp in every band; see `cut_bands`."""
         pixels, clipped, masked = cut_bands(Places.on(self, x, y), np.array([width], float), size)
-        return list(map(Stamp, pixels[0], clipped[0].tolist(), masked[0].tolist()))
+        return list(map(Stamp, pixels[0], clipped[0].tolist(), masked[0].tolist(), strict=True))
 
-    def crop(self, x: float, y: float, side: int) -> tuple["MultibandImage", float, float]:
+    def crop(self, x: float, y: float, side: int) -> tuple[MultibandImage, float, float]:
         """A postage stamp of whole pixels about (x, y), and that position on it. Bands on other grids are left out."""
         kept = [band for band, pixels in enumerate(self.bands) if band not in self.other_grids]
         boxes = [read_box(self.bands[band], *self.locate(band, x, y)[:2], side) for band in kept]

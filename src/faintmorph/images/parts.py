@@ -113,7 +113,7 @@ class Part:
         words = [word for word in self.name_words if band_name(word) != self.bands[0]]
         return self.hdu.name if words == self.name_words else "_".join(words)
 
-    def same_wcs(self, other: "Part") -> bool | None:
+    def same_wcs(self, other: Part) -> bool | None:
         """Whether the two lie on the same sky; None if one has no WCS."""
         return headers.same_wcs(self.wcs, other.wcs) if self.wcs and other.wcs else None
 

@@ -81,7 +81,7 @@ class Sample:
         enough = below.size > _NEGATIVE_SHARE * np.count_nonzero(self.values)
         return bool(enough) and len(np.unique(below)) > 2 and self.is_noisy
 
-    def unlike_science(self, others: Sequence["Sample"]) -> str:
+    def unlike_science(self, others: Sequence[Sample]) -> str:
         """What shows this to be a model or a map beside images of the same sky; "" if nothing does."""
         if not self.values.any():
             return ""  # these rows may only be uncovered

@@ -3,20 +3,17 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from faintmorph.images.regions import Pixels, read_regions, region_starts
 
-Image = TypeVar("Image", covariant=True)
-Other = TypeVar("Other")
-
 _STRIP_PIXELS = 2**19  # read at a time, so that they stay in the processor's cache, however large a galaxy is
 
 
 @dataclass(frozen=True)
-class Places(Generic[Image]):
+class Places[Image]:
     """n positions, in 0-based pixels, each on one of `images`. Indexing takes some of them."""
 
     images: Sequence[Image]
@@ -25,7 +22,7 @@ class Places(Generic[Image]):
     y: np.ndarray
 
     @staticmethod
-    def on(image: Other, x: Any, y: Any) -> "Places[Other]":
+    def on[Other](image: Other, x: Any, y: Any) -> Places[Other]:
         """One position, or many, on one image."""
         x, y = np.array(x, float, ndmin=1), np.array(y, float, ndmin=1)
         return Places([image], np.zeros(len(x), np.int64), x, y)
@@ -33,10 +30,10 @@ class Places(Generic[Image]):
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, rows: Any) -> "Places[Image]":
+    def __getitem__(self, rows: Any) -> Places[Image]:
         return Places(self.images, self.image_of[rows], self.x[rows], self.y[rows])
 
-    def moved_to(self, x: np.ndarray, y: np.ndarray) -> "Places[Image]":
+    def moved_to(self, x: np.ndarray, y: np.ndarray) -> Places[Image]:
         return Places(self.images, self.image_of, np.array(x), np.array(y))
 
     def each(self, describe: Callable[[Any], Any]) -> np.ndarray:

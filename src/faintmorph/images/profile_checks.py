@@ -23,7 +23,7 @@ class Rule(NamedTuple):
 def _is_pattern(value: Any) -> bool:
     try:
         return isinstance(value, str) and bool(re.compile(value))
-    except (re.error, OverflowError, RecursionError):
+    except re.error, OverflowError, RecursionError:
         return False
 
 

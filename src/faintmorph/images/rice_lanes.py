@@ -36,8 +36,8 @@ VECTOR_LANES = 16
 POSITION, VALUE, AHEAD, LATEST, _LOW_BITS, UNUSUAL, END, REMAINING, STATE_SIZE = range(0, 9 * LANES, LANES)
 
 
-def _operator(instruction: str) -> Callable[["_Vector", "_Vector | int"], "_Vector"]:
-    def apply(self: "_Vector", other: "_Vector | int") -> "_Vector":
+def _operator(instruction: str) -> Callable[[_Vector, _Vector | int], _Vector]:
+    def apply(self: _Vector, other: _Vector | int) -> _Vector:
         operand = other.value if isinstance(other, _Vector) else self.value.type([other] * VECTOR_LANES)
         return _Vector(self.builder, getattr(self.builder, instruction)(self.value, operand))
 
@@ -54,23 +54,23 @@ class _Vector:
     __lshift__, __rshift__ = _operator("shl"), _operator("lshr")
     __and__, __or__, __xor__ = _operator("and_"), _operator("or_"), _operator("xor")
 
-    def resized(self, bits: int) -> "_Vector":
+    def resized(self, bits: int) -> _Vector:
         change = self.builder.zext if bits > self.value.type.element.width else self.builder.trunc
         return _Vector(self.builder, change(self.value, ir.VectorType(ir.IntType(bits), VECTOR_LANES)))
 
-    def _call(self, name: str, *arguments: Any) -> "_Vector":
+    def _call(self, name: str, *arguments: Any) -> _Vector:
         kind = ir.FunctionType(self.value.type, [each.type for each in (self.value, *arguments)])
         function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}.v{VECTOR_LANES}i32")
         return _Vector(self.builder, self.builder.call(function, [self.value, *arguments]))
 
-    def leading_zeros(self) -> "_Vector":
+    def leading_zeros(self) -> _Vector:
         return self._call("ctlz", cgutils.false_bit)
 
-    def followed_by(self, rest: "_Vector", bits: "_Vector") -> "_Vector":
+    def followed_by(self, rest: _Vector, bits: _Vector) -> _Vector:
         """Shifted left by `bits` modulo 32, and filled with the highest bits of `rest`."""
         return self._call("fshl", rest.value, bits.value)
 
-    def interleaved(self, other: "_Vector", half: int) -> "_Vector":
+    def interleaved(self, other: _Vector, half: int) -> _Vector:
         """The first or the second half of this vector and of another, an item from each in turn."""
         order = [half * VECTOR_LANES // 2 + at // 2 + at % 2 * VECTOR_LANES for at in range(VECTOR_LANES)]
         return _Vector(self.builder, self.builder.shuffle_vector(self.value, other.value, self.value.type(order)))

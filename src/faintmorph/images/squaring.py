@@ -22,7 +22,7 @@ class Squaring:
     shape: tuple[int, int]  #: of the square-pixel image that holds it all
 
     @classmethod
-    def of(cls, sky_steps: np.ndarray, shape: tuple[int, ...]) -> "Squaring | None":
+    def of(cls, sky_steps: np.ndarray, shape: tuple[int, ...]) -> Squaring | None:
         """For an image whose CD matrix is `sky_steps`. None if its pixels are square already."""
         metric = sky_steps.T @ sky_steps
         area = math.sqrt(metric[0, 0] * metric[1, 1] - metric[0, 1] ** 2)

@@ -35,7 +35,7 @@ def block_shape(header: Header) -> tuple[int, ...]:
     counts = [-(-length // side) for length, side in zip(lengths, sides, strict=True)] if usable else [-1]
     if math.prod(counts) != header.own("NAXIS2"):
         raise DamageError(MISFIT)
-    return tuple(map(min, lengths[::-1], sides[::-1]))
+    return tuple(map(min, lengths[::-1], sides[::-1], strict=True))
 
 
 def require_intact_header(cards: bytes, seal: Seal) -> None:

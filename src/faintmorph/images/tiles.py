@@ -72,7 +72,7 @@ class Plane:
         steps = sky_steps(self.wcs)
         return None if steps is None else Squaring.of(steps, self.shape)
 
-    def same_grid(self, other: "Plane") -> bool:
+    def same_grid(self, other: Plane) -> bool:
         """Whether the two planes' pixels coincide, as far as can be known."""
         return self.shape == other.shape and (self.wcs == other.wcs or not self.wcs or not other.wcs)
 
@@ -99,7 +99,7 @@ class Tile:
         """Every file that is read."""
         return list(dict.fromkeys(layer.path for plane in self.planes for layer in plane.layers))
 
-    def with_bands(self, bands: Sequence[str]) -> "Tile":
+    def with_bands(self, bands: Sequence[str]) -> Tile:
         """The same tile with only these bands. Planes that nothing names are kept."""
         return Tile(self.name, tuple(plane for plane in self.planes if plane.band in bands or not plane.band))
 

@@ -89,7 +89,7 @@ class Grid:
         """(RA, Dec)."""
         return self._projection.to_sky(*(self._squaring.from_square(x, y) if self._squaring else (x, y)))
 
-    def map_to(self, other: "Grid", x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
+    def map_to(self, other: Grid, x: Any, y: Any) -> tuple[Any, Any, np.ndarray]:
         """Positions on `other`, and the matrices (..., 2, 2) that take a step here to a step there."""
         there = other.to_pixels(*self.to_sky(np.ravel([x, x + 1, x]), np.ravel([y, y, y + 1])))
         here, right, up = np.stack(there, axis=-1).reshape(3, *np.shape(x), 2)

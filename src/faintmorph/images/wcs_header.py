@@ -156,7 +156,7 @@ def celestial_cards(keywords: Collection[str], value_of: Callable[[str], Any]) -
     try:
         with warnings.catch_warnings(action="ignore"):
             found = _through_astropy(header)
-    except (ValueError, TypeError, LookupError, MemoryError):  # wcslib reports some bad cards as a lack of memory.
+    except ValueError, TypeError, LookupError, MemoryError:  # wcslib reports some bad cards as a lack of memory.
         # Only positions need a WCS, so the fault is reported when a grid is made of these cards.
         return cards if "CTYPE1" in cards else {}
     return found if "CTYPE1" in found else {}

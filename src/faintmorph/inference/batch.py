@@ -45,7 +45,7 @@ class StampBatch:
         from_picture: Sequence[bool] | bool = False,
         status: Sequence[int] | int = 0,
         resolved: Sequence[bool] | bool = False,
-    ) -> "StampBatch":
+    ) -> StampBatch:
         """The batch of these galaxies, each a sequence of one stamp for each band."""
         return cls(
             pixels=np.array([[stamp.pixels for stamp in bands] for bands in stamps]),

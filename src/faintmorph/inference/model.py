@@ -79,7 +79,7 @@ class ModelSettings:
         return next(output for output in self.outputs if output.name == name and isinstance(output, YesNo))
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "ModelSettings":
+    def from_json(cls, content: dict[str, Any]) -> ModelSettings:
         """The settings in a parsed model.json, of this format or an earlier one. Raises `SettingError`."""
         fields = dict(typed(dict[str, Any], content, "the whole file"))
         version = typed(int, fields.pop("format_version", None), "format_version")

@@ -30,7 +30,7 @@ class Priors:
             if share is not None and not 0 < np.float32(share) < 1:
                 raise SettingError(f"the share of {name} must lie between 0 and 1, not {share}")
 
-    def for_recipe(self, recipe: str) -> "Priors":
+    def for_recipe(self, recipe: str) -> Priors:
         """Vega-Ferrero et al. (2021) apply no prior, so a model of their recipe has none unless one is asked for."""
         if recipe != "paper":
             return self

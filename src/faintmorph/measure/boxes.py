@@ -76,11 +76,11 @@ class Boxes:
         pixels = self.pixels[row, : height * width].reshape(height, width)
         return Box(pixels, left, bottom, step, Background(sky, noise, unevenness), single, image)
 
-    def take(self, rows: np.ndarray) -> "Boxes":
+    def take(self, rows: np.ndarray) -> Boxes:
         """A copy of these rows."""
         return Boxes(self.places[rows], self.frames[rows], self.pixels[rows])
 
-    def put(self, rows: np.ndarray, other: "Boxes", chosen: np.ndarray) -> None:
+    def put(self, rows: np.ndarray, other: Boxes, chosen: np.ndarray) -> None:
         """Replace these rows by the `chosen` ones of other boxes, which are of the same list of images."""
         self.places.image_of[rows] = other.places.image_of[chosen]
         self.frames[rows], self.pixels[rows] = other.frames[chosen], other.pixels[chosen]

@@ -32,7 +32,7 @@ class Ellipse(NamedTuple):
         xx, xy, yy = self.covariance
         return np.sqrt(yy * dx**2 - 2 * xy * dx * dy + xx * dy**2) / self.sigma**2
 
-    def transformed(self, matrix: np.ndarray) -> "Ellipse":
+    def transformed(self, matrix: np.ndarray) -> Ellipse:
         """The ellipse on a grid to which `matrix` takes a step on this one."""
         return Ellipse(*transformed_cores(np.array([self]), matrix)[0].tolist())
 

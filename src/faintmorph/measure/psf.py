@@ -61,7 +61,7 @@ class Profile:
     fractions: np.ndarray
 
     @classmethod
-    def of_gaussians(cls, variances: np.ndarray, fractions: np.ndarray) -> "Profile":
+    def of_gaussians(cls, variances: np.ndarray, fractions: np.ndarray) -> Profile:
         """The profile of Gaussians with these flux fractions, whose variances are in any unit."""
         core = float(np.exp(fractions @ np.log(variances)))
         for _ in range(_CORE_ITERATIONS):  # the window that matches the core is the one that halves its variance
@@ -137,7 +137,7 @@ class Psf(NamedTuple):
     def half_light_radius(self) -> float:
         return self.core.sigma * self.profile.half_light_radius
 
-    def transformed(self, matrix: np.ndarray) -> "Psf":
+    def transformed(self, matrix: np.ndarray) -> Psf:
         """The PSF on a grid to which `matrix` takes a step on this one."""
         return Psf(self.core.transformed(matrix), self.profile)
 
@@ -153,13 +153,13 @@ class Psf(NamedTuple):
         return draw_radial(self.profile.transfer_table, self.core.covariance, ky, kx)
 
     @classmethod
-    def moffat(cls, fwhm: float, beta: float = DEFAULT_BETA) -> "Psf":
+    def moffat(cls, fwhm: float, beta: float = DEFAULT_BETA) -> Psf:
         """A round Moffat profile."""
         profile = moffat_profile(beta)
         return cls(Ellipse(fwhm / profile.fwhm, 0.0, 0.0), profile)
 
     @classmethod
-    def from_image(cls, image: np.ndarray) -> "Psf | None":
+    def from_image(cls, image: np.ndarray) -> Psf | None:
         """The PSF in an image of one star, of any normalisation and centre. None if it shows no star, or several.
 
         The sky is subtracted if the image is wide enough to show it, and is otherwise taken to be 0.
@@ -194,13 +194,13 @@ class Psfs:
     profiles: Sequence[Profile]
 
     @classmethod
-    def of(cls, psfs: Sequence[Sequence[Psf]]) -> "Psfs":
+    def of(cls, psfs: Sequence[Sequence[Psf]]) -> Psfs:
         """The PSFs of each galaxy's bands."""
         numbers: dict[Profile, int] = {}
         profile_of = [[numbers.setdefault(psf.profile, len(numbers)) for psf in bands] for bands in psfs]
         return cls(np.array([[psf.core for psf in bands] for bands in psfs]), np.array(profile_of), list(numbers))
 
-    def __getitem__(self, index: Any) -> "Psfs":
+    def __getitem__(self, index: Any) -> Psfs:
         return Psfs(self.cores[index], self.profile_of[index], self.profiles)
 
     def one(self, index: Any) -> Psf:

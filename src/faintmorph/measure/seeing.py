@@ -56,7 +56,7 @@ class LocalPsfs:
     origin: np.ndarray
     exact: np.ndarray
 
-    def __getitem__(self, index: Any) -> "LocalPsfs":
+    def __getitem__(self, index: Any) -> LocalPsfs:
         return LocalPsfs(self.psfs[index], self.origin[index], self.exact[index])
 
 

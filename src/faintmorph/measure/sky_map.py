@@ -51,7 +51,7 @@ class SkyMap:
         return self.down[rows, used] @ self.levels[used]
 
     @classmethod
-    def measure(cls, image: Pixels) -> "SkyMap":
+    def measure(cls, image: Pixels) -> SkyMap:
         height, width = image.shape
         down, across = height // _CELL, width // _CELL
         if min(down, across) >= _FEWEST_CELLS:
@@ -67,7 +67,7 @@ class SkyMap:
         return cls._level(image)
 
     @classmethod
-    def _level(cls, image: Pixels) -> "SkyMap":
+    def _level(cls, image: Pixels) -> SkyMap:
         """One level, for an image that is small, has no noise, or is known only in scraps that the sample missed."""
         height, width = image.shape
         parts, known, peak = list[np.ndarray](), 0, 0.0

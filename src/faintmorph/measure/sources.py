@@ -108,7 +108,7 @@ class Sources(_Look):
         light = self.light[row, : box.pixels.size].reshape(box.pixels.shape)
         return Source(x, y, radius, flux, brightness, label, box, light, self.finest[row], int(self.bands[row]))
 
-    def take(self, rows: np.ndarray) -> "Sources":
+    def take(self, rows: np.ndarray) -> Sources:
         """A copy of these rows."""
         boxes, finest = self.boxes.take(rows), self.finest.take(rows)
         return Sources(self.measured[rows], boxes, self.light[rows], finest, self.bands[rows])

@@ -187,9 +187,7 @@ class Trend:
         return np.array(_terms(*self._scaled(x, y))[: len(self.coefficients)]).T @ self.coefficients
 
     @classmethod
-    def fit(
-        cls, x: np.ndarray, y: np.ndarray, shapes: np.ndarray, errors: np.ndarray, fewest_terms: int = 1
-    ) -> "Trend":
+    def fit(cls, x: np.ndarray, y: np.ndarray, shapes: np.ndarray, errors: np.ndarray, fewest_terms: int = 1) -> Trend:
         """The weighted least-squares fit of the highest degree that there are stars enough for."""
         terms = max(count for count in (1, 3, 6) if count <= fewest_terms or count * _STARS_PER_TERM <= len(x))
         trend = cls(np.zeros((terms, 3)), (x.min(), y.min()), (x.max(), y.max()))

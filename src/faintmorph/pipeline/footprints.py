@@ -87,7 +87,7 @@ class TileIndex:
         ra, dec, radii = np.array([(each.ra, each.dec, each.radius_deg) for each in self.footprints]).T
         return unit_vectors(ra, dec), np.radians(radii)
 
-    def on_sky(self, advice: str) -> "TileIndex":
+    def on_sky(self, advice: str) -> TileIndex:
         """The index for finding sky positions, in which a tile with no usable WCS is broken, with this advice."""
         self.require_no_rivals()
         errors = {

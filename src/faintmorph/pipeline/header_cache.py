@@ -79,7 +79,7 @@ def _read(file: Path, groups: dict[str, Group]) -> dict[str, Examined]:
     try:
         stored = json.loads(gzip.decompress(file.read_bytes()))
         return {digest: _from_json(group, *stored[digest]) for digest, group in groups.items() if digest in stored}
-    except (OSError, EOFError, zlib.error, ValueError, TypeError, LookupError, AttributeError):
+    except OSError, EOFError, zlib.error, ValueError, TypeError, LookupError, AttributeError:
         return {}
 
 

@@ -35,7 +35,7 @@ class OnSky(NamedTuple):
     axes: np.ndarray  #: (n, 2, 2): takes a step on the image to one west and north
 
     @classmethod
-    def at(cls, places: Places[MultibandImage]) -> "OnSky":
+    def at(cls, places: Places[MultibandImage]) -> OnSky:
         x, y = places.x + np.array([[0], [1], [0]]), places.y + np.array([[0], [0], [1]])
         degrees = _sky_positions(places, x, y)
         # The components of each step's end in the plane that touches the sky at its start.

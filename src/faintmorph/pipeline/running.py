@@ -28,7 +28,7 @@ class Shard:
     count: int = 1
 
     @classmethod
-    def parse(cls, text: str | tuple[int, int] | None) -> "Shard":
+    def parse(cls, text: str | tuple[int, int] | None) -> Shard:
         """The shard "I/N" or (I, N); with None, the whole run."""
         try:
             number, count = map(int, text.split("/") if isinstance(text, str) else text or (0, 1))

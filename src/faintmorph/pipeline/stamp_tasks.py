@@ -34,7 +34,7 @@ class _StampRow(NamedTuple):
     bad_file: str = ""
     cause: str = ""
 
-    def failed(self, error: InputError) -> "_StampRow":
+    def failed(self, error: InputError) -> _StampRow:
         return _StampRow(self.path, self.tile, bad_file=error.source, cause=error.cause)
 
 

@@ -48,7 +48,7 @@ class ColumnNames:
     radius: str | None
 
     @classmethod
-    def of(cls, catalogue: TableReader) -> "ColumnNames":
+    def of(cls, catalogue: TableReader) -> ColumnNames:
         """`classify` puts all three before P1_LTG. If they have since been moved, their usual names are tried."""
         names = list(catalogue.fields)
         match names[: names.index("P1_LTG")]:

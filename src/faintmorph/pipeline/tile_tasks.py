@@ -24,7 +24,7 @@ class TileTargets(NamedTuple):
     radii: np.ndarray | None
     fwhm: np.ndarray
 
-    def on_other_tile(self, rows: np.ndarray, zoom: float) -> "TileTargets":
+    def on_other_tile(self, rows: np.ndarray, zoom: float) -> TileTargets:
         """Some of them, for a tile that has `zoom` pixels along each of this one's."""
         radii = None if self.radii is None else self.radii[rows] * zoom
         ra, dec = self.coordinates

@@ -98,7 +98,7 @@ class Observation:
         return [wavelet_noise(image[rows, columns]) for image in self.pixels]
 
     @cached_property
-    def gri(self) -> "Observation":
+    def gri(self) -> Observation:
         """The stamp as g, r and i. Where it lacks any of those, its reference band stands for all three."""
         if self.bands == _GRI:
             return self

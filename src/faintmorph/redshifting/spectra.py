@@ -74,7 +74,7 @@ class FourierGrid:
     width: int
 
     @classmethod
-    def covering(cls, height: int, width: int) -> "FourierGrid":
+    def covering(cls, height: int, width: int) -> FourierGrid:
         """The smallest fast grid that holds an image of this shape, with a margin."""
         return cls(_fast_odd_length(height + _MARGIN), _fast_odd_length(width + _MARGIN))
 

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 #: For float32 pixels. Python's own would widen them, which halves the number that are handled at a time.
 INFINITY, NAN = np.float32("inf"), np.float32("nan")
@@ -34,7 +32,7 @@ class _Kernel:
         return self._dispatcher(*arguments)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function on its first call, and keep the machine code on disk for later runs.
 
     Division by zero gives infinity or NaN, as in NumPy. Other threads run meanwhile.
@@ -42,7 +40,7 @@ def kernel(function: Function) -> Function:
     return cast(Function, _Kernel(function, fastmath=False))
 
 
-def vector_kernel(function: Function) -> Function:
+def vector_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """A `kernel` whose sums may be taken in any order, and so many terms at a time. NaN keeps its meaning."""
     return cast(Function, _Kernel(function, fastmath={"reassoc", "contract", "nsz", "arcp"}))
 

@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import cache, wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from faintmorph.runtime.atomic import HIDDEN_PREFIX, locked_output, real_path, write_errors
 from faintmorph.runtime.checkpoints import work_folder
@@ -20,8 +20,6 @@ from faintmorph.runtime.folder_record import FolderRecord
 from faintmorph.runtime.paths import PathLike, split_choice
 from faintmorph.runtime.remote.urls import is_url, without_secrets
 
-Parameters = ParamSpec("Parameters")
-Result = TypeVar("Result")
 _Identity = tuple[int, int]  # a file's device and inode, which are the same by every name and link
 
 _MAY_BE_URLS = ("images", "service", "scheduler")  # of the verbs' parameters
@@ -30,7 +28,7 @@ _MAY_BE_URLS = ("images", "service", "scheduler")  # of the verbs' parameters
 def _identity(path: PathLike) -> _Identity | None:
     try:
         status = os.stat(path)  # noqa: PTH116  (`Path` is slow for tens of thousands)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return status.st_dev, status.st_ino
 
@@ -86,7 +84,7 @@ def _refuse_urls(arguments: Iterable[tuple[str, Any]]) -> None:
                 raise InputError(without_secrets(str(given)), cause)
 
 
-def guarded(verb: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+def guarded[**Parameters, Result](verb: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Give a function a guard while it runs. One that is called by another shares the other's."""
     names = list(inspect.signature(verb).parameters)
 

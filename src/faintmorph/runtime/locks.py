@@ -65,7 +65,7 @@ class _Holder(NamedTuple):
     parts: int
 
     @classmethod
-    def of(cls, name: str) -> "_Holder | None":
+    def of(cls, name: str) -> _Holder | None:
         match = _TICKET.fullmatch(name)
         return cls(match[1], match[2], *map(int, match.groups()[2:])) if match else None
 

@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_LINES = 60
 class _Bar:
     """One bar of a progress display. Where that cannot be drawn, as in a log file, it prints a line now and then."""
 
-    def __init__(self, display: "Progress", description: str, total: float, done: float) -> None:
+    def __init__(self, display: Progress, description: str, total: float, done: float) -> None:
         self._display, self._description, self._total = display, description, total
         self._task = display.add_task(description, total=total, completed=int(done))
         self._last_line = time.monotonic()

@@ -67,7 +67,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.file)
 
-    def __getitem__(self, rows: Any) -> "Labels":
+    def __getitem__(self, rows: Any) -> Labels:
         columns = {name: getattr(self, name)[rows] for name in _ARRAYS}
         return Labels(**columns, targets={name: values[rows] for name, values in self.targets.items()})
 

@@ -107,7 +107,7 @@ class _Library(NamedTuple):
     axis_ratios: np.ndarray
 
     @classmethod
-    def draw(cls, bulges: dict[str, Any], rng: np.random.Generator) -> "_Library":
+    def draw(cls, bulges: dict[str, Any], rng: np.random.Generator) -> _Library:
         logs = rng.multivariate_normal(bulges["mean"], bulges["covariance"], _LIBRARY_SIZE)
         flux_ratio, index, radius = np.exp(logs).T
         disc_axis_ratio = rng.uniform(*_DISC_AXIS_RATIO_RANGE, _LIBRARY_SIZE)

@@ -31,7 +31,7 @@ def _make_batch(step: int) -> StepBatch:
         return _batches[step]
 
 
-def load_batches(batches: StepBatches, steps: range, workers: int) -> Generator[StepBatch, None, None]:
+def load_batches(batches: StepBatches, steps: range, workers: int) -> Generator[StepBatch]:
     """The batch of each step in turn. With no `workers` they are made here. Closing this ends the workers."""
     if not (workers and steps):
         yield from (batches[step] for step in steps)

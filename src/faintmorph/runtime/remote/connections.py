@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 _CONNECTIONS = 4  # at once; archives are shared, and some bar those who open many
 _NEVER = threading.Event()
 _stop: ContextVar[threading.Event] = ContextVar("stop", default=_NEVER)
-
-Given = TypeVar("Given")
-Result = TypeVar("Result")
 
 
 class _Abandoned(BaseException):
@@ -37,7 +33,7 @@ def connections() -> Iterator[ThreadPoolExecutor]:
         pool.shutdown(cancel_futures=True)
 
 
-def in_threads(
+def in_threads[Given, Result](
     function: Callable[[Given], Result], items: Sequence[Given], advance: Callable[[float], None] = lambda _: None
 ) -> list[Result]:
     """The function's result for each item, from a few connections at once."""

@@ -27,7 +27,7 @@ _SMALL_FILE = 2**17  # bytes; one request for the whole of it is quicker than se
 # A file that had to be fetched whole for its headers is kept for its task, while the folder holds less than this.
 _KEPT_BYTES, _KEPT_FILES = 2**30, 256
 _readers = Counter[Path]()  # of each of this process's own copies
-_partial_copies: dict[Path, "_PartialCopy"] = {}
+_partial_copies: dict[Path, _PartialCopy] = {}
 
 
 @cache

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from faintmorph.runtime.atomic import remove
 from faintmorph.runtime.errors import InputError
@@ -19,8 +19,6 @@ from faintmorph.runtime.remote.urls import Url
 _WORKERS_PER_TASK_AHEAD = 4  # with more workers, several often finish together
 _ABSENT = (404, 410)
 _OWN_FAULT = (400, 401, 403, 500)  # these may be about one file; a cutout service gives 500 for a place that it lacks
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 def run_with_copies(urls: Sequence[Url], task: Task) -> Any:
@@ -47,7 +45,7 @@ def run_with_copies(urls: Sequence[Url], task: Task) -> Any:
         return task()
 
 
-class Prefetcher(Generic[Key]):
+class Prefetcher[Key: Hashable]:
     """Goes through tasks' keys in order, yielding each once its files are on the disk. `done` deletes them.
 
     With no `workers` on this machine, nothing is fetched, and each task is left to download its own.
@@ -59,7 +57,7 @@ class Prefetcher(Generic[Key]):
         self._fetches: dict[Url, Future[None]] = {}
         self._needed_by = Counter[Url]()  # how many of the tasks that are running or next
 
-    def __enter__(self) -> "Prefetcher[Key]":
+    def __enter__(self) -> Prefetcher[Key]:
         """Clear what the listing or a killed run left, unless these tasks can use it."""
         urls = [url for each in self._urls.values() for url in each]
         wanted = set(map(short_digest, urls))

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn
 
 from faintmorph.runtime.errors import InputError
 from faintmorph.runtime.progress import progress_bar
@@ -22,8 +22,6 @@ _FIRST_BYTES, _TELLING_BYTES = 2880, 2**15
 #: For each host, whether it has ever answered. One that never has, in all the attempts at one file, is not waited for.
 _has_answered: dict[str, bool] = {}
 
-Result = TypeVar("Result")
-
 
 def error_of(url: Url) -> InputError:
     """The error for a URL that has a `failure`."""
@@ -31,7 +29,7 @@ def error_of(url: Url) -> InputError:
     return InputError(url, f"cannot be fetched: {url.failure.cause}")
 
 
-def with_retries(url: Url, attempt: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
+def with_retries[Result](url: Url, attempt: Callable[[], Result], progress: Callable[[], int] = int) -> Result:
     """Make attempts, with longer and longer waits, until one succeeds. One that adds to `progress` is not counted."""
     from faintmorph.runtime.remote.servers import RequestError
 
@@ -64,7 +62,7 @@ def _fail(cause: str, *, passing: bool = True) -> NoReturn:
     raise RequestError(Failure(cause, passing=passing))
 
 
-def _body(reply: "Reply", stop: int | None = None) -> Iterator[bytes]:
+def _body(reply: Reply, stop: int | None = None) -> Iterator[bytes]:
     """The body, up to this byte of the file or else to its end. It is an error if less comes than was announced."""
     at, ends = reply.start, [end for end in (stop, reply.size) if end is not None]
     while at != stop and (chunk := reply.read()):
@@ -106,7 +104,7 @@ def learn_states(urls: Iterable[Url], *, progress: bool = False) -> None:
             in_threads(learn, unknown, advance)
 
 
-def _require_same_file(state: RemoteState, reply: "Reply") -> None:
+def _require_same_file(state: RemoteState, reply: Reply) -> None:
     """Parts of two versions must never be joined. A file that a service makes on demand has a new date each time."""
     pairs = [(state.etag, reply.etag), (state.size, reply.size)]
     pairs += [(state.modified, reply.modified)] if state.ranged and not state.etag else []

@@ -56,7 +56,7 @@ class Url(str):
     failure: Failure | None = None  #: once every attempt has failed, no more are made in this run
 
     @classmethod
-    def parse(cls, text: str) -> "Url":
+    def parse(cls, text: str) -> Url:
         """The `Url` of text for which `is_url` holds."""
         start = _START.match(text)
         assert start is not None
@@ -133,7 +133,7 @@ class Url(str):
         """All of it, secrets and all."""
         return urlsplit(self.address).query
 
-    def joined(self, reference: str) -> "Url":
+    def joined(self, reference: str) -> Url:
         """Where a link from here leads. On the same server it keeps the password, and the query unless it has one."""
         if is_url(reference):
             return Url.parse(reference)
