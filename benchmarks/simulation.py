@@ -70,9 +70,13 @@ def training():
     copies = steps * sampling.BATCH / json.loads((model / "model.json").read_text())["provenance"]["training_seconds"]
     torch.set_num_threads(1)
     network, rng = PaperNetwork().to(memory_format=torch.channels_last), np.random.default_rng(0)
-    optimiser, count = torch.optim.Adam(network.parameters(), fused=True), paper_recipe.BATCH
-    batch = torch.rand(count, 3, 64, 64), torch.as_tensor(paper_recipe.draw_warps(count, rng)), *torch.ones(2, count)
-    theirs = rate(lambda: paper_recipe.learn(network, optimiser, *batch), count, 8)
+    optimiser, images = torch.optim.Adam(network.parameters()), rng.random((paper_recipe.BATCH, 3, 64, 64), np.float32)
+    ones = np.ones(paper_recipe.BATCH)
+    theirs = rate(
+        lambda: paper_recipe.learn(network, optimiser, paper_recipe.augment(images, rng), ones, ones),
+        paper_recipe.BATCH,
+        8,
+    )
     rows = [
         ("The paper's: one network, copies made beforehand", theirs),
         ("Ours: fresh copies, each shown to four members", copies),

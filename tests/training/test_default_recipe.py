@@ -85,18 +85,6 @@ def test_muon_takes_every_hidden_matrix_and_no_output_layer(heads):
     assert [weight.shape for weight in adam if weight.ndim > 1] == [(heads, 128)] * 2
 
 
-@pytest.mark.parametrize("fill", [False, True])
-def test_a_member_weighs_the_other_folds_equally_and_its_own_not_at_all(fill):
-    rng = np.random.default_rng(0)
-    for own_fraction in (0, 0.2, 0.9):
-        folds = np.where(rng.random(160) < own_fraction, 2, 4)
-        rows, shares = default_recipe.member_rows(folds, 2, fill=fill)
-        assert len(rows) == (160 if fill else np.sum(folds != 2))
-        assert (folds[rows] != 2).all()
-        np.testing.assert_allclose(np.bincount(rows, shares, 160), (folds != 2) / np.sum(folds != 2), rtol=1e-6)
-    assert not default_recipe.member_rows(np.full(160, 2), 2, fill=fill)[1].any()
-
-
 def test_a_model_of_format_1_can_be_adapted(labelled, tmp_path):
     stored = Path(__file__).parents[1] / "stored" / "model-1"
     adapted = faintmorph.train(labelled, tmp_path / "m", from_model=stored, steps=1, faint=False, workers=1)

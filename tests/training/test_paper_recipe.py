@@ -26,19 +26,6 @@ def test_the_papers_recipe_makes_a_model_that_classify_loads(labelled, tmp_path)
     assert ((result["MP_LTG"] > 0) & (result["MP_LTG"] < 1)).all()
 
 
-def test_warps_zoom_flip_and_shift_by_the_papers_amounts():
-    y, x = np.indices((64, 64)) - 31.5
-    spot = np.exp(-((x - 10) ** 2 + y**2) / 8).astype(np.float32)
-    warps = torch.as_tensor(paper_recipe.draw_warps(400, np.random.default_rng(0)))
-    images = paper_recipe.warped(torch.as_tensor(spot).expand(400, 1, 64, 64), warps).numpy()[:, 0]
-    flux = images.sum((1, 2))
-    zoom = np.sqrt(flux / spot.sum())
-    along, across = (images * x).sum((1, 2)) / flux, (images * y).sum((1, 2)) / flux
-    assert (zoom.min(), zoom.max()) == pytest.approx((0.75, 1.3), abs=0.01)
-    assert np.mean(along > 0) == pytest.approx(0.5, abs=0.07)
-    assert (np.abs(across).max(), np.abs(np.abs(along) - 10 * zoom).max()) == pytest.approx((3.2, 3.2), abs=0.1)
-
-
 @pytest.mark.parametrize("dead", [1, 99])
 def test_a_paper_network_that_dies_is_started_again(dead, monkeypatch):
     made = []
@@ -80,7 +67,7 @@ def test_a_killed_paper_network_goes_on_to_the_same_weights(monkeypatch):
         return fit.train(), fit.best.state_dict()
 
     monkeypatch.setattr(
-        paper_recipe, "PaperNetwork", lambda: torch.nn.Sequential(torch.nn.Conv2d(3, 1, 4), torch.nn.Flatten())
+        paper_recipe, "PaperNetwork", lambda: torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(48, 1))
     )
     monkeypatch.setattr(paper_recipe, "_CHECKPOINT_SECONDS", -1)
     history, weights = trained(Checkpoints())

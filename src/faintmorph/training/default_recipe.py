@@ -20,7 +20,6 @@ from faintmorph.training.networks import AlignedMember, Ensemble, Member
 from faintmorph.training.objectives import Objectives
 from faintmorph.training.optimiser import ConvMuon
 from faintmorph.training.sampling import StepBatch, StepBatches, weigh_sample
-from faintmorph.training.steps import Stepper, is_replayed
 from faintmorph.training.validation import validated_settings
 from faintmorph.training.workspace import TrainingRun
 
@@ -61,7 +60,7 @@ def make_optimisers(ensemble: Ensemble) -> list[torch.optim.Optimizer]:
                 others.append(weight)
     return [
         ConvMuon(matrices, lr=_MUON_RATE, weight_decay=_MUON_WEIGHT_DECAY),
-        torch.optim.AdamW(others, lr=_ADAM_RATE, weight_decay=0, fused=True, capturable=is_replayed(others[0].device)),
+        torch.optim.AdamW(others, lr=_ADAM_RATE, weight_decay=0),
     ]
 
 
@@ -70,75 +69,31 @@ def _rate_schedule(step: int, steps: int) -> float:
     return min((step + 1) / _WARM_UP_STEPS, 1, (steps - step) / (_DECAY_FRACTION * steps))
 
 
-def member_rows(folds: np.ndarray, member: int, *, fill: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of a batch that are outside this member's fold, and each one's weight in their mean.
-
-    With `fill`, some are repeated until they are as many as the batch has, since a replayed step has fixed shapes.
-    """
-    rows = np.flatnonzero(folds != member)
-    usable = len(rows) >= _FEWEST_ROWS
-    if not usable:
-        rows = np.arange(len(folds))
-    chosen = np.arange(len(folds)) * len(rows) // len(folds) if fill else np.arange(len(rows))
-    return rows[chosen], (usable / (len(rows) * np.bincount(chosen)[chosen])).astype(np.float32)
-
-
-class Learner:
-    """Teaches an ensemble one batch at a time. Each member learns from the rows that are outside its own fold.
-
-    In adapting, the `teacher` answers wherever there is no label, so that what is not being taught is not forgotten,
-    and batch normalisation keeps the teacher's statistics.
-    """
-
-    def __init__(self, ensemble: Ensemble, teacher: Ensemble | None, objectives: Objectives) -> None:
-        self.ensemble, self.teacher, self.objectives = ensemble.train(teacher is None), teacher, objectives
-        self.optimisers = make_optimisers(ensemble)
-        self._device = next(ensemble.parameters()).device
-        self._stepper = Stepper(self._learn, self._device)
-
-    def step(self, batch: StepBatch, rate_factor: float) -> None:
-        """Learn from this batch, at this fraction of the peak learning rates."""
-        members, fill = range(len(self.ensemble.members)), is_replayed(self._device)
-        rows, shares = zip(*(member_rows(batch.folds, member, fill=fill) for member in members), strict=True)
-        taught = np.concatenate(rows)
-        self._stepper(
-            np.array(rate_factor, np.float32),
-            batch.network_input,
-            batch.targets[taught],
-            batch.weights[taught],
-            np.concatenate(shares) * len(taught),
-            *rows,
-        )
-
-    def _learn(
-        self,
-        rate_factor: torch.Tensor,
-        network_input: torch.Tensor,
-        targets: torch.Tensor,
-        weights: torch.Tensor,
-        shares: torch.Tensor,
-        *rows: torch.Tensor,
-    ) -> None:
-        """`targets`, `weights` and `shares` hold the `rows` of each member in turn."""
-
-        def logits(ensemble: Ensemble) -> torch.Tensor:
-            return torch.cat([ensemble.member_logits(member, network_input[own]) for member, own in enumerate(rows)])
-
-        self.ensemble.zero_grad()
-        if self.teacher is not None:
+def _accumulate_gradients(
+    ensemble: Ensemble, teacher: Ensemble | None, batch: StepBatch, objectives: Objectives
+) -> None:
+    """Each member learns from the rows of the batch that are outside its own fold."""
+    for fold in range(len(ensemble.members)):
+        rows = batch.folds != fold
+        if rows.sum() < _FEWEST_ROWS:
+            continue
+        images = batch.network_input[rows]
+        targets, weights = batch.targets[rows], batch.weights[rows]
+        if teacher is not None:
             with torch.no_grad():
-                targets, weights = self.objectives.filled_by_teacher(targets, weights, logits(self.teacher))
-        self.objectives.loss(logits(self.ensemble), targets, weights * shares[:, None]).backward()
-        for optimiser in self.optimisers:
-            optimiser.param_groups[0]["lr"] = optimiser.defaults["lr"] * rate_factor
-            optimiser.step()
+                targets, weights = objectives.filled_by_teacher(targets, weights, teacher.member_logits(fold, images))
+        objectives.loss(ensemble.member_logits(fold, images), targets, weights).backward()
 
 
 def _fit(ensemble: Ensemble, batches: StepBatches, run: TrainingRun, steps: int, loaders: int) -> float:
     """Train the ensemble, going on from a checkpoint if there is one. Returns the seconds spent, in all sittings."""
     objectives, adapting = batches.sample.objectives, run.options.parent is not None
-    learner = Learner(ensemble, _initial_ensemble(run, objectives).eval() if adapting else None, objectives)
-    optimisers, peak_factor = learner.optimisers, _ADAPTING_RATE_FACTOR if adapting else 1
+    optimisers = make_optimisers(ensemble)
+    peak_rates = [optimiser.defaults["lr"] * (_ADAPTING_RATE_FACTOR if adapting else 1) for optimiser in optimisers]
+    # In adapting, the parent answers wherever there is no label, so that what is not being taught is not forgotten,
+    # and batch normalisation keeps the parent's statistics.
+    teacher = _initial_ensemble(run, objectives).eval() if adapting else None
+    ensemble.train(not adapting)
 
     counters = run.restore("checkpoint", [ensemble], optimisers)
     first_step, last_saved = int(counters.get("step", 0)), time.monotonic()
@@ -147,8 +102,14 @@ def _fit(ensemble: Ensemble, batches: StepBatches, run: TrainingRun, steps: int,
         closing(load_batches(batches, range(first_step, steps), loaders)) as loaded,
         progress_bar("Training", steps, show=run.options.progress, done=first_step) as advance,
     ):
-        for step, batch in enumerate(loaded, first_step):
-            learner.step(batch, peak_factor * _rate_schedule(step, steps))
+        for step, arrays in enumerate(loaded, first_step):
+            for optimiser, peak_rate in zip(optimisers, peak_rates, strict=True):
+                optimiser.param_groups[0]["lr"] = peak_rate * _rate_schedule(step, steps)
+            ensemble.zero_grad()
+            batch = StepBatch(*(torch.as_tensor(array, device=run.device) for array in arrays))
+            _accumulate_gradients(ensemble, teacher, batch, objectives)
+            for optimiser in optimisers:
+                optimiser.step()
             if time.monotonic() - last_saved > _CHECKPOINT_SECONDS or step + 1 == steps:
                 last_saved = time.monotonic()
                 run.save("checkpoint", [ensemble], optimisers, step=step + 1, seconds=last_saved - began)

@@ -53,11 +53,10 @@ class _Standardise(nn.Module):
         self.batches = nn.Buffer(torch.zeros(()))
 
     def forward(self, numbers: torch.Tensor) -> torch.Tensor:
-        if self.training:
-            counted = (self.batches < _STANDARDISING_BATCHES).float()  # not a branch, which a GPU could not replay
-            self.batches += counted
-            self.mean.lerp_(numbers.mean(0), counted / self.batches)
-            self.scatter.lerp_(numbers.std(0) + _LEAST_SCATTER, counted / self.batches)
+        if self.training and self.batches < _STANDARDISING_BATCHES:
+            self.batches += 1
+            self.mean.lerp_(numbers.mean(0), 1 / self.batches)
+            self.scatter.lerp_(numbers.std(0) + _LEAST_SCATTER, 1 / self.batches)
         return (numbers - self.mean) / self.scatter
 
 

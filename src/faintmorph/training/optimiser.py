@@ -10,14 +10,14 @@ _NEWTON_SCHULZ_STEPS = 5
 _NEWTON_SCHULZ_COEFFICIENTS = (3.4445, -4.7750, 2.0315)  # Jordan et al. (2024)
 
 
-def _orthogonalised(matrices: torch.Tensor) -> torch.Tensor:
-    """Each matrix with its singular values pushed towards 1, by repeating X <- aX + b(XX')X + c(XX')(XX')X."""
+def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """The matrix with its singular values pushed towards 1, by repeating X <- aX + b(XX')X + c(XX')(XX')X."""
     a, b, c = _NEWTON_SCHULZ_COEFFICIENTS
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
+    matrix = matrix / (matrix.norm() + 1e-12)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)
-    return matrices
+        gram = matrix @ matrix.T
+        matrix = a * matrix + (b * gram + c * gram @ gram) @ matrix
+    return matrix
 
 
 class ConvMuon(torch.optim.Optimizer):
@@ -29,17 +29,11 @@ class ConvMuon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:
         for group in self.param_groups:
-            by_shape: dict[torch.Size, list[torch.Tensor]] = {}
             for weight in group["params"]:
-                by_shape.setdefault(weight.shape, []).append(weight)
-            for weights in by_shape.values():
-                directions = torch.stack([self._nesterov(weight, group["momentum"]).flatten(1) for weight in weights])
-                decay = 1 - group["lr"] * group["weight_decay"]
-                for weight, update in zip(weights, group["lr"] * _orthogonalised(directions), strict=True):
-                    weight.mul_(decay).sub_(update.view(weight.shape))
-
-    def _nesterov(self, weight: torch.Tensor, momentum: float) -> torch.Tensor:
-        state = self.state[weight]
-        if not state:
-            state["velocity"] = torch.zeros_like(weight)
-        return weight.grad.lerp(state["velocity"].lerp_(weight.grad, 1 - momentum), momentum)
+                if weight.grad is None:
+                    continue
+                velocity = self.state[weight].setdefault("velocity", torch.zeros_like(weight))
+                velocity.lerp_(weight.grad, 1 - group["momentum"])
+                update = _orthogonalised(weight.grad.lerp(velocity, group["momentum"]).reshape(len(weight), -1))
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.add_(update.view(weight.shape), alpha=-group["lr"])

@@ -7,9 +7,10 @@ import copy
 import math
 import time
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
+import cv2
 import numpy as np
 import torch
 from torch.nn import functional
@@ -30,7 +31,6 @@ from faintmorph.samples.labelled_images import load_labelled
 from faintmorph.samples.labels import Labels, paper_edge_on, paper_ltg
 from faintmorph.samples.paper_copies import paper_pair
 from faintmorph.training.networks import Ensemble, PaperNetwork
-from faintmorph.training.steps import Stepper, is_replayed
 from faintmorph.training.workspace import TrainingRun
 
 SETTINGS = InputSettings("paper")
@@ -43,7 +43,6 @@ _COPIES = 3  # the original, `rnd` and `max`
 
 _LARGEST_PIXEL = 100  # in units of the band's maximum; a band with no light can give values too large for float16
 _MOST_VALIDATION_IN_A_SHORT_RUN = 1200  # so that it does not spend its time validating
-_PREDICTED_AT_ONCE = 120
 _CHECKPOINT_SECONDS = 60
 
 # Adam can switch off every unit of a layer, for good. The network is then dead: it gives every image the same logit.
@@ -89,51 +88,45 @@ def _prepare_copies(labels: Labels, first_row: int, *, seed: int) -> np.ndarray:
     return images.clip(-_LARGEST_PIXEL, _LARGEST_PIXEL)
 
 
-def draw_warps(count: int, rng: np.random.Generator) -> np.ndarray:
-    """Random zooms, flips and shifts, as matrices (n, 2, 3) from a new image's (x, y) to the old one's.
-
-    Those run from -1 to 1 across the image.
-    """
-    scales = rng.uniform(*_ZOOM_RANGE, (count, 1, 1)) * rng.choice([-1, 1], (count, 2, 1))
-    shifts = 2 * rng.uniform(-_LARGEST_SHIFT, _LARGEST_SHIFT, (count, 2, 1))
-    return (np.concatenate([np.tile(np.eye(2), (count, 1, 1)), -shifts], 2) / scales).astype(np.float32)
-
-
-def warped(images: torch.Tensor, warps: torch.Tensor) -> torch.Tensor:
-    """Images (n, band, y, x) under `draw_warps`. Beyond its edges, an image has the value of the nearest pixel."""
-    grid = functional.affine_grid(warps, list(images.shape), align_corners=False)
-    return functional.grid_sample(images.float(), grid, padding_mode="border", align_corners=False)
+def augment(images: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Images (n, band, y, x), each zoomed, flipped and shifted at random."""
+    side = images.shape[-1]
+    result = np.empty(images.shape, np.float32)
+    for image, out in zip(images.astype(np.float32), result, strict=True):
+        scale = rng.uniform(*_ZOOM_RANGE) * rng.choice([-1, 1], 2)
+        origin = (side - 1) / 2 * (1 - scale) + rng.uniform(-_LARGEST_SHIFT, _LARGEST_SHIFT, 2) * side
+        matrix = np.column_stack([np.diag(scale), origin])
+        out[:] = [cv2.warpAffine(band, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE) for band in image]
+    return result
 
 
-def _logits(network: torch.nn.Module, images: torch.Tensor) -> torch.Tensor:
-    return network(images.float().contiguous(memory_format=torch.channels_last)).squeeze(1)
+def _logits(network: torch.nn.Module, images: np.ndarray) -> torch.Tensor:
+    tensor = torch.tensor(images, dtype=torch.float32, device=next(network.parameters()).device)
+    return network(tensor.contiguous(memory_format=torch.channels_last)).squeeze(1)
 
 
-def _loss(logits: torch.Tensor, truth: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
-    return functional.binary_cross_entropy_with_logits(logits, truth.float(), weights.float())
+def _loss(logits: torch.Tensor, truth: np.ndarray, weights: np.ndarray) -> torch.Tensor:
+    return functional.binary_cross_entropy_with_logits(logits, logits.new_tensor(truth), logits.new_tensor(weights))
 
 
 def _predict(network: torch.nn.Module, images: np.ndarray, rows: np.ndarray) -> torch.Tensor:
     """The logits of these rows, without dropout."""
     network.eval()
-    device = next(network.parameters()).device
-    batches = (images[rows[span]] for span in split_into_tasks(len(rows), _PREDICTED_AT_ONCE))
     with torch.no_grad():
-        return torch.cat([_logits(network, torch.as_tensor(batch, device=device)) for batch in batches]).cpu()
+        return torch.cat([_logits(network, images[rows[span]]) for span in split_into_tasks(len(rows), BATCH)]).cpu()
 
 
 def learn(
     network: torch.nn.Module,
     optimiser: torch.optim.Optimizer,
-    images: torch.Tensor,
-    warps: torch.Tensor,
-    truth: torch.Tensor,
-    weights: torch.Tensor,
+    images: np.ndarray,
+    truth: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
     """Take one step on one batch."""
     network.train()
     optimiser.zero_grad()
-    _loss(_logits(network, warped(images, warps)), truth, weights).backward()
+    _loss(_logits(network, images), truth, weights).backward()
     optimiser.step()
 
 
@@ -172,34 +165,26 @@ class NetworkFit:
         self._seed = [run.options.seed, SCHEMES.index(scheme), fold]
         self._network = self._fresh_network(self._seed)
         self.best = copy.deepcopy(self._network)
-        self._optimiser = torch.optim.Adam(self._network.parameters(), fused=True, capturable=is_replayed(run.device))
+        self._optimiser = torch.optim.Adam(self._network.parameters(), LEARNING_RATE)
         self._checkpoint = f"checkpoint-{scheme.name}-{fold}"
         counters: dict[str, Any] = run.restore(self._checkpoint, [self._network, self.best], [self._optimiser])
         self._progress = _Progress(**counters)
         self._steps_per_epoch = math.ceil(len(data.training) / BATCH)
-        self._stepper = self._fresh_stepper()
-        self._shuffled = lru_cache(1)(self._shuffle)
 
     def _fresh_network(self, seed: list[int]) -> torch.nn.Module:
         _seed_torch(np.random.default_rng(seed))
         return PaperNetwork().to(self.run.device, memory_format=torch.channels_last)
 
-    def _fresh_stepper(self) -> Stepper:
-        """A replayed step keeps the optimiser's state and learning rate as they were, so each start needs its own."""
-        self._optimiser.param_groups[0]["lr"] = LEARNING_RATE / _SLOWING_PER_RESTART**self._progress.restarts
-        return Stepper(partial(learn, self._network, self._optimiser), self.run.device)
-
-    def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([*self._seed, epoch]).permutation(self.data.training)
-
     def _take_step(self) -> np.ndarray:
         """Learn from the next batch, which depends only on the seed and the step, and return its rows."""
         data, progress = self.data, self._progress
         epoch, batch = divmod(progress.step, self._steps_per_epoch)
-        rows = self._shuffled(epoch)[batch * BATCH : (batch + 1) * BATCH]
+        shuffled = np.random.default_rng([*self._seed, epoch]).permutation(data.training)
+        rows = shuffled[batch * BATCH : (batch + 1) * BATCH]
         rng = np.random.default_rng([*self._seed, epoch, batch + 1])
         _seed_torch(rng)
-        self._stepper(data.images[rows], draw_warps(len(rows), rng), data.truth[rows], data.weights[rows])
+        self._optimiser.param_groups[0]["lr"] = LEARNING_RATE / _SLOWING_PER_RESTART**progress.restarts
+        learn(self._network, self._optimiser, augment(data.images[rows], rng), data.truth[rows], data.weights[rows])
         progress.step += 1
         return rows
 
@@ -215,14 +200,13 @@ class NetworkFit:
             raise SettingError(f"the paper's {self.scheme.name} network dies from every start on these galaxies")
         self._network.load_state_dict(self._fresh_network([*self._seed, progress.restarts]).state_dict())
         self._optimiser.state.clear()
-        self._stepper = self._fresh_stepper()
 
     def _validate(self) -> None:
         """Keep the weights if they are the best so far, and stop if `PATIENCE` epochs have brought none better."""
         data, progress = self.data, self._progress
         epoch = math.ceil(progress.step / self._steps_per_epoch)
         logits = _predict(self._network, data.images, data.validation)
-        loss = float(_loss(logits, *(torch.as_tensor(each[data.validation]) for each in (data.truth, data.weights))))
+        loss = float(_loss(logits, data.truth[data.validation], data.weights[data.validation]))
         if loss < progress.best_loss:
             progress.best_loss, progress.best_epoch = loss, epoch
             self.best.load_state_dict(self._network.state_dict())

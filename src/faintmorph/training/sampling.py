@@ -135,12 +135,12 @@ class Images(NamedTuple):
 
 
 class StepBatch(NamedTuple):
-    """What one step learns from."""
+    """What one step learns from. It is made as arrays, which are then turned into tensors."""
 
-    network_input: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
-    folds: np.ndarray
+    network_input: Any
+    targets: Any
+    weights: Any
+    folds: Any
 
 
 class StepBatches:

@@ -106,17 +106,10 @@ class TrainingRun:
                 parameters = {int(key.split("/")[0]) for key in _tensors_under(f"opt/{index}/", arrays)}
                 state = {parameter: _tensors_under(f"opt/{index}/{parameter}/", arrays) for parameter in parameters}
                 optimiser.load_state_dict({**optimiser.state_dict(), "state": state})
-                _lay_out_as_weights(optimiser)
         except (RuntimeError, ValueError, TypeError, KeyError) as error:
             file = self.checkpoints.folder / f"{name}.npz"
             raise InputError(file, "is not a checkpoint of this run; remove it to train from the start") from error
         return {key: value.item() for key, value in arrays.items() if "/" not in key}
-
-
-def _lay_out_as_weights(optimiser: torch.optim.Optimizer) -> None:
-    """Fused optimisers go through a weight and its state in the order of memory, which a checkpoint does not keep."""
-    for weight, state in optimiser.state.items():
-        state |= {key: torch.empty_like(weight).copy_(value) for key, value in state.items() if value.ndim}
 
 
 def _tensors_under(prefix: str, arrays: Arrays) -> dict[str, torch.Tensor]:
