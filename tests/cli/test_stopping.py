@@ -11,7 +11,7 @@ from output_helpers import names
 
 #: The command, with a verb that stands still half way through a file. Like some libraries, it swallows one exception.
 SLOW_VERB = """
-import contextlib, pathlib, time, faintmorph.cli
+import contextlib, time, faintmorph.cli
 from faintmorph.runtime.atomic import atomic_write, locked_output
 def demo(output, **_):
     with locked_output(output, []), atomic_write(output) as scratch:
@@ -19,8 +19,7 @@ def demo(output, **_):
         with contextlib.suppress(BaseException):
             print(flush=True)
             time.sleep(60)
-        for _ in range(6000):
-            time.sleep(0.01)
+        time.sleep(60)
 faintmorph.demo = demo
 faintmorph.cli.main()
 """
@@ -38,6 +37,7 @@ def test_a_signal_is_a_clean_stop(tmp_path, number):
         process.stdout.readline()
         assert len(names(tmp_path)) == 2
         process.send_signal(number)
+        process.wait(30)  # the verb would wait for longer
         assert process.stderr.read() == f"faintmorph: stopped by {number.name}\n"
     assert (process.returncode, names(tmp_path)) == (128 + number, [])
 

@@ -2,7 +2,9 @@
 
 import _thread
 import signal
+import socket
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,7 +22,11 @@ class _Stop(BaseException):
 
 
 class _Stopper:
-    """Libraries may swallow an exception that is raised in a callback, so it is raised again until the verb ends."""
+    """Stops the verb, and reminds it until it has ended.
+
+    Libraries may swallow an exception that is raised in a callback. And Python runs no handler for a signal that comes
+    just before a wait begins, until that wait is over.
+    """
 
     def __init__(self) -> None:
         self.received: int | None = None
@@ -30,15 +36,27 @@ class _Stopper:
         insisting = self.received is not None and number == signal.SIGINT
         if self.received is None:
             self.received = number
-            _thread.start_new_thread(self._remind, ())  # `threading` takes locks, which the stopped code may hold
         is_cleaning_up = sys.exception() is not None
         if not self.ended and (insisting or not is_cleaning_up):
             raise _Stop
 
-    def _remind(self) -> None:
+    def watch(self, numbers: list[int]) -> None:
+        """Begin the reminders when one of these signals arrives, whether or not its handler has run."""
+        arrivals, self._wake_up = socket.socketpair()
+        self._wake_up.setblocking(False)
+        signal.set_wakeup_fd(self._wake_up.fileno(), warn_on_full_buffer=False)
+        threading.Thread(target=self._remind, args=(arrivals, numbers), daemon=True).start()
+
+    def _remind(self, arrivals: socket.socket, numbers: list[int]) -> None:
+        while arrivals.recv(1)[0] not in numbers:
+            pass
+        time.sleep(_SECONDS_BETWEEN_REMINDERS)
         while not self.ended:
+            if sys.platform == "win32":
+                _thread.interrupt_main(signal.SIGTERM)
+            else:  # only a real signal ends a wait in a system call
+                signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
             time.sleep(_SECONDS_BETWEEN_REMINDERS)
-            _thread.interrupt_main(signal.SIGTERM)
 
     def report_unraisable(self, unraisable: Any) -> None:
         if self.received is None:
@@ -51,7 +69,9 @@ def stopping_on_signals() -> Iterator[None]:
     stopper = _Stopper()
     sys.unraisablehook = stopper.report_unraisable
     try:
-        for number in (getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)):
+        numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
+        stopper.watch(numbers)
+        for number in numbers:
             if number == signal.SIGTERM or signal.getsignal(number) != signal.SIG_IGN:  # as nohup leaves SIGHUP
                 signal.signal(number, stopper.handle)
         yield
