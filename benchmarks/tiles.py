@@ -76,9 +76,9 @@ def _clock(spent, owner, name, label):
 
 def stages():
     """One tile on one core. Each stage's time excludes that of the stages that it calls."""
-    index, (task, *_) = _tile_tasks()
+    index, (task, another, *_) = _tile_tasks()
     spent = Counter()
-    task()  # loads the compiled kernels and the model
+    another()  # loads the compiled kernels and the model, but caches nothing of this tile
     with (
         one_thread(),
         _clock(spent, compressed.DecodedImage, "_decode", "Decoding and dequantising"),
